@@ -1,0 +1,99 @@
+"""Rows of a Hugging Face dataset."""
+
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import datasets
+import fsspec
+
+from ranklaw.catalog import HubDataset
+from ranklaw.corpus.spec import Corpus, sample_order
+from ranklaw.errors import RanklawError, first_line
+from ranklaw.files.records import Record
+
+LARGE_DOWNLOAD_BYTES = 2_000_000_000
+_PILE_MIN_CHARACTERS = 512
+
+
+def sample_rows(dataset: HubDataset, corpus: Corpus) -> Iterator[tuple[int, Record]]:
+    """The sampled rows in their order, each with its row number in the dataset."""
+    streamed = dataset.first_rows or corpus.fetch == "stream"
+    if streamed and corpus.limit is None:
+        raise RanklawError(f"A streamed sample of {dataset.path} needs a size. Add --limit.")
+    sampled: Iterator[tuple[int, Any]]
+    try:
+        rows = _load(dataset, streamed, may_be_large=corpus.fetch == "download")
+        if streamed:
+            sampled = enumerate(islice(rows, corpus.limit))
+        else:
+            order = sample_order(corpus, len(rows))
+            sampled = zip(order.tolist(), rows.select(order), strict=True)
+        for number, row in sampled:
+            yield number, Record(f"{dataset.path}, row {number + 1}", row)
+    except RanklawError:
+        raise
+    except Exception as error:  # datasets passes on errors of every library beneath it.
+        raise _explain(dataset, error) from error
+
+
+def _load(dataset: HubDataset, streamed: bool, may_be_large: bool) -> Any:
+    arguments = {
+        "path": dataset.path,
+        "name": dataset.config,
+        "data_files": list(dataset.data_files) or None,
+    }
+    builder = datasets.load_dataset_builder(**arguments)
+    splits = [str(split) for split in builder.config.data_files or builder.info.splits or ()]
+    if dataset.split is None and len(splits) != 1:
+        raise RanklawError(
+            f"{dataset.path} has the splits {', '.join(splits)}. Choose one with --split."
+        )
+    if not streamed and not may_be_large:
+        _refuse_large_download(dataset, builder)
+    rows = datasets.load_dataset(**arguments, split=dataset.split or splits[0], streaming=streamed)
+    if dataset.pile_set:
+        rows = rows.filter(_in_pile_set, fn_kwargs={"name": dataset.pile_set})
+    return rows
+
+
+def _in_pile_set(row: dict[str, Any], name: str) -> bool:
+    return row["meta"]["pile_set_name"] == name and len(row["text"]) > _PILE_MIN_CHARACTERS
+
+
+def _refuse_large_download(dataset: HubDataset, builder: Any) -> None:
+    if (Path(builder.cache_dir) / "dataset_info.json").exists():
+        return
+    size = 0 if dataset.data_files else builder.info.download_size or 0
+    if not size:
+        for url in (url for urls in (builder.config.data_files or {}).values() for url in urls):
+            filesystem, path = fsspec.url_to_fs(url)
+            size += filesystem.size(path)
+            if size > LARGE_DOWNLOAD_BYTES:
+                break
+    if size > LARGE_DOWNLOAD_BYTES:
+        raise RanklawError(
+            f"Sampling {dataset.path} takes a download of {size / 1e9:.1f} GB or more. "
+            "Add --fetch download to go ahead, or --fetch stream to read only its first rows, "
+            "which are not the paper's sample."
+        )
+
+
+def _explain(dataset: HubDataset, error: Exception) -> RanklawError:
+    if "scripts are no longer supported" in str(error):
+        return RanklawError(
+            f"{dataset.path} needs a loading script, which the datasets library no longer runs. "
+            "Download its Parquet copy (the branch refs/convert/parquet on the Hub) "
+            "and pass those files to --corpus."
+        )
+    if isinstance(error, ValueError):  # datasets lists the valid configs or splits itself.
+        return RanklawError(
+            f"Cannot load {dataset.path}: {' '.join(str(error).splitlines()[:2])} "
+            "Check --config and --split."
+        )
+    return RanklawError(
+        f"{dataset.path} is neither a file here nor a Hub dataset within reach "
+        f"({first_line(error)}). Check the name and the network, or run `hf auth login` "
+        "if it is gated."
+    )

@@ -1,0 +1,144 @@
+"""Draws the seeded sample of a corpus, whatever its source."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from ranklaw.catalog import CORPORA, DEFAULT_CORPUS, PAPER_DOCUMENTS, HubDataset
+from ranklaw.corpus.documents import Document, choose_fields, make_document
+from ranklaw.corpus.local import find_files, read_files
+from ranklaw.corpus.spec import Corpus, sample_order
+from ranklaw.corpus.spool import Spool
+from ranklaw.errors import RanklawError, note
+from ranklaw.files.records import Record
+
+_HUB_PREFIX = "hf:"
+_HUB_NAME = re.compile(r"\w[\w.-]*/[\w-]+(\.\d[\w-]*)*")
+_PYDOC_PASSAGE_CHARACTERS = 1500
+_PYDOC_DOCUMENTS = 100
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The documents to score, in sample order, and where they came from."""
+
+    name: str
+    source: str
+    fields: tuple[str, ...]
+    seed: int
+    is_task: bool
+    documents: Spool[Document]
+    fingerprint: str
+
+
+def draw_sample(corpus: Corpus) -> Sample:
+    """Read `corpus` and keep its sample on disk. Memory holds one document at a time."""
+    if not isinstance(corpus.source, str | os.PathLike):
+        items = Spool(Record.of(f"item {n}", item) for n, item in enumerate(corpus.source, 1))
+        return _collect(corpus, "texts", "an iterable", _shuffle(corpus, items.__iter__))
+    source = os.fspath(corpus.source)
+    if isinstance(corpus.source, str):
+        if source == DEFAULT_CORPUS:
+            corpus = replace(corpus, limit=corpus.limit or _PYDOC_DOCUMENTS)
+            return _collect(corpus, source, "pydoc_data.topics", _shuffle(corpus, _pydoc_records))
+        if source in CORPORA:
+            corpus = replace(corpus, limit=corpus.limit or PAPER_DOCUMENTS)
+            return _from_hub(corpus, source, CORPORA[source])
+    with tempfile.TemporaryDirectory() as scratch:
+        if files := find_files(source, corpus.encoding, Path(scratch)):
+            rows = _shuffle(corpus, lambda: read_files(files, corpus))
+            if source == "-":
+                return _collect(corpus, "stdin", "standard input", rows)
+            path = Path(source).expanduser().resolve()
+            return _collect(corpus, _name_of(path), str(path), rows)
+    is_local = Path(source).parent.is_dir() and "/" in source
+    if source.startswith(_HUB_PREFIX) or (_HUB_NAME.fullmatch(source) and not is_local):
+        dataset = HubDataset(source.removeprefix(_HUB_PREFIX))
+        return _from_hub(corpus, dataset.path.rpartition("/")[2], dataset)
+    raise RanklawError(
+        f"No files found at {source}. Give a file, folder or glob, a Hub dataset as "
+        f"hf:OWNER/NAME, or one of {', '.join([DEFAULT_CORPUS, *CORPORA])}."
+    )
+
+
+def _from_hub(corpus: Corpus, name: str, dataset: HubDataset) -> Sample:
+    from ranklaw.corpus.hub import sample_rows  # datasets takes a second to import.
+
+    dataset = replace(
+        dataset, config=corpus.config or dataset.config, split=corpus.split or dataset.split
+    )
+    if not corpus.answer_field:
+        corpus = replace(corpus, fields=corpus.fields or dataset.fields)
+    if corpus.fetch == "stream" and not dataset.first_rows:
+        name += "-streamed"
+        note(f"{name} is the first rows of {dataset.path}, not the paper's shuffled sample.")
+    source = " ".join(filter(None, [_HUB_PREFIX + dataset.path, dataset.config, dataset.split]))
+    return _collect(corpus, name, source, sample_rows(dataset, corpus))
+
+
+def _shuffle(corpus: Corpus, read: Callable[[], Iterator[Record]]) -> Iterator[tuple[int, Record]]:
+    """The sampled rows in sample order. One pass counts the rows and a second keeps the chosen."""
+    count = sum(1 for _ in read())
+    order = sample_order(corpus, count)
+    chosen = np.zeros(count, dtype=bool)
+    chosen[order] = True
+    kept = Spool(record for record, keep in zip(read(), chosen, strict=True) if keep)
+    for row, index in zip(order, np.searchsorted(np.flatnonzero(chosen), order), strict=True):
+        yield int(row), kept[index]
+
+
+def _collect(corpus: Corpus, name: str, source: str, rows: Iterable[tuple[int, Record]]) -> Sample:
+    fields: list[str] = []
+    fingerprint = hashlib.sha256()
+
+    def documents() -> Iterator[Document]:
+        for row, record in rows:
+            # Files of one folder may differ in their fields, so each record is asked.
+            chosen = choose_fields(corpus, record)
+            fields.extend(field for field in chosen if field not in fields)
+            document = make_document(corpus, chosen, record, row)
+            fingerprint.update(document.digest)
+            yield document
+
+    spool = Spool(documents())
+    if not len(spool):
+        raise RanklawError(f"{source} holds no documents. Give a corpus with some text in it.")
+    return Sample(
+        name=corpus.name or name,
+        source=source,
+        fields=tuple(fields),
+        seed=corpus.seed,
+        is_task=corpus.answer_field is not None,
+        documents=spool,
+        fingerprint=fingerprint.hexdigest(),
+    )
+
+
+def _name_of(path: Path) -> str:
+    """A file's name without suffixes, or the last folder of a glob that has no wildcard."""
+    if path.is_file():
+        return re.sub(r"(?i)(\.[a-z]+)?(\.(gz|gzip|zst|zstd))?$", "", path.name, count=1) or "text"
+    return next(part for part in reversed(path.parts) if not re.search(r"[*?\[]", part))
+
+
+def _pydoc_records() -> Iterator[Record]:
+    """Python's language reference, in passages that end at a paragraph."""
+    from pydoc_data.topics import topics
+
+    seen = set()
+    for topic, text in sorted(topics.items()):
+        passage = ""
+        for number, paragraph in enumerate(text.split("\n\n")):
+            if paragraph in seen:  # Broad topics repeat the text of narrow ones.
+                continue
+            seen.add(paragraph)
+            passage += paragraph + "\n\n"
+            if len(passage) >= _PYDOC_PASSAGE_CHARACTERS:
+                yield Record(topic, {"id": f"{topic}:{number}", "text": passage, "topic": topic})
+                passage = ""

@@ -1,0 +1,45 @@
+"""Problems that a user can fix, and things that a user should know."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class RanklawError(Exception):
+    """A problem that the user can fix. The message names the cause and the fix."""
+
+
+class RanklawWarning(UserWarning):
+    """Something was skipped, cut or assumed on the way to a result."""
+
+
+def note(message: str) -> None:
+    """Tell the user. The command prints notes on stderr, and the report lists them."""
+    warnings.warn(message, RanklawWarning, stacklevel=2)
+
+
+@contextmanager
+def collected_notes(on_note: Callable[[str], None] | None = None) -> Iterator[list[str]]:
+    """Gather each distinct note instead of warning. Other warnings go their usual way."""
+    notes: list[str] = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", RanklawWarning)
+        show_other = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
+            if not issubclass(category, RanklawWarning):
+                show_other(message, category, *rest)
+            elif str(message) not in notes:
+                notes.append(str(message))
+                if on_note:
+                    on_note(str(message))
+
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield notes
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of another library's error, for quoting inside one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(".") if lines else type(error).__name__

@@ -1,0 +1,1 @@
+"""Runs models. This is the only package that imports torch, transformers or Ray."""

@@ -1,0 +1,135 @@
+"""Ranks and log-probabilities without full logits. Knows tensors, and no models.
+
+`score_hidden(head, hidden, targets)` equals this, a tile of logits at a time:
+
+    logits = head.scale * (hidden @ head.weight.T + head.bias)
+    logits = head.cap * tanh(logits / head.cap)
+    own = logits.gather(1, targets[:, None])
+    rank, ties = (logits >= own).sum(1), (logits == own).sum(1) - 1
+    logprob, top = own[:, 0] - logits.logsumexp(1), logits.argmax(1)
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+
+import torch
+from torch import Tensor
+
+from ranklaw.scoring.matmul import linear
+from ranklaw.scoring.reduction import fold_tile
+
+# Tokens by vocabulary entries. A CPU tile stays in cache; a GPU tile fills the device.
+CPU_TILE = (512, 1024)
+GPU_TILE = (2048, 8192)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One entry per target token. The names are those of the store's columns."""
+
+    rank: Tensor
+    ties: Tensor
+    logprob: Tensor
+    top_token_id: Tensor
+
+    def columns(self) -> dict[str, Tensor]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def split(self, sizes: list[int]) -> list["Scores"]:
+        columns = (column.cpu().split(sizes) for column in self.columns().values())
+        return [Scores(*part) for part in zip(*columns, strict=True)]
+
+    @classmethod
+    def join(cls, parts: Sequence["Scores"]) -> "Scores":
+        columns = zip(*(part.columns().values() for part in parts), strict=True)
+        return cls(*(torch.cat(column) for column in columns))
+
+
+class Head:
+    """An output layer, with the scale and soft cap that the model applies after it."""
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor | None, scale: float = 1, cap: float | None = None
+    ) -> None:
+        self.weight, self.bias, self.scale, self.cap = weight, bias, scale, cap
+        # Logits often share a large offset that eats float32's digits. Taking the mean row out
+        # of the weights removes it, and changes neither ranks nor softmax, unless a cap follows.
+        parts = weight.split(CPU_TILE[1])
+        self.mean_row = torch.stack([part.float().sum(0) for part in parts]).sum(0) / len(weight)
+        if cap is not None:
+            self.mean_row.zero_()
+
+    def rows(self, ids: Tensor | slice) -> tuple[Tensor, Tensor | None]:
+        """Weights and biases of some vocabulary entries, in float32. The head is never copied."""
+        bias = None if self.bias is None else self.bias[ids].float()
+        return self.weight[ids] - self.mean_row, bias
+
+    def logits(self, hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        logits = linear(hidden, weight, bias)
+        if self.cap is not None:
+            return logits.mul_(self.scale / self.cap).tanh_().mul_(self.cap)
+        return logits if self.scale == 1 else logits.mul_(self.scale)
+
+
+class Tally:
+    """Running totals over the vocabulary for some tokens."""
+
+    def __init__(self, targets: Tensor, target_logit: Tensor) -> None:
+        self.targets, self.target_logit = targets, target_logit
+        self.rank, self.equal, self.top = (torch.zeros_like(targets) for _ in range(3))
+        self.peak = torch.full_like(target_logit, -torch.inf)
+        self.mass = torch.zeros_like(target_logit)  # The sum of exp(logit - peak).
+
+    def fold(self, tile: Tensor, first_id: int) -> None:
+        if not tile.is_cpu:
+            return self.fold_portably(tile, first_id)
+        state = self.targets, self.target_logit, self.rank, self.equal, self.peak, self.top
+        fold_tile(tile.numpy(), first_id, *(part.numpy() for part in state), self.mass.numpy())
+        return None
+
+    def fold_portably(self, tile: Tensor, first_id: int) -> None:
+        """For any device. Nothing here reads a value back, so a GPU never waits for the host."""
+        own = self.target_logit[:, None]
+        ids = torch.arange(first_id, first_id + tile.shape[1], device=tile.device)
+        # Computed twice, a token's own logit could round differently and outrank itself.
+        tile = torch.where(ids == self.targets[:, None], own, tile)
+        self.rank += (tile >= own).sum(1)
+        self.equal += (tile == own).sum(1)
+        highest, column = tile.max(1)
+        self.top = torch.where(highest > self.peak, column + first_id, self.top)
+        peak = torch.maximum(self.peak, highest)
+        self.mass = self.mass * (self.peak - peak).exp() + tile.sub_(peak[:, None]).exp_().sum(1)
+        self.peak = peak
+
+    def scores(self) -> Scores:
+        logprob = self.target_logit - self.peak - self.mass.log()
+        return Scores(self.rank, self.equal - 1, logprob, self.top)
+
+
+def score_hidden(head: Head, hidden: Tensor, targets: Tensor) -> Scores:
+    """Score `targets` [tokens] from the head's input `hidden` [tokens, width]."""
+    device = head.weight.device
+    tile_tokens, tile_ids = CPU_TILE if device.type == "cpu" else GPU_TILE
+    count = -(-len(targets) // tile_tokens)
+    blocks = hidden.to(device, torch.float32).tensor_split(count)
+    with torch.autocast(device.type, enabled=False):
+        # The targets' logits come from the same kind of product as the tiles, not from a plain
+        # dot product, so that identical rows of the head round alike and count as ties.
+        tallies = [
+            Tally(ids, head.logits(block, *head.rows(ids)).diagonal().clone())
+            for block, ids in zip(blocks, targets.to(device).tensor_split(count), strict=True)
+        ]
+        for first_id in range(0, len(head.weight), tile_ids):
+            rows = head.rows(slice(first_id, first_id + tile_ids))
+            for block, tally in zip(blocks, tallies, strict=True):
+                tally.fold(head.logits(block, *rows), first_id)
+    return Scores.join([tally.scores() for tally in tallies])
+
+
+def score_logits(logits: Tensor, targets: Tensor) -> Scores:
+    """Score `targets` [tokens] from `logits` [tokens, vocabulary] that already exist."""
+    targets = targets.to(logits.device)
+    tally = Tally(targets, logits.gather(1, targets[:, None])[:, 0].float())
+    for first_id in range(0, logits.shape[1], GPU_TILE[1]):
+        tally.fold_portably(logits[:, first_id : first_id + GPU_TILE[1]].float(), first_id)
+    return tally.scores()

@@ -1,0 +1,119 @@
+"""Scores several models on several corpora. One model's failure does not stop the others."""
+
+import gc
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Protocol
+
+from ranklaw.catalog import family_of
+from ranklaw.corpus import Sample
+from ranklaw.errors import RanklawError, note
+from ranklaw.scoring import anatomy
+from ranklaw.scoring.checkpoint import Checkpoint
+from ranklaw.scoring.loading import Recipe, choose_device, explained
+from ranklaw.scoring.measuring import Job, ScoreShards, measure
+from ranklaw.scoring.progress import LadderProgress
+from ranklaw.scoring.tokenizer import Tokenizer
+from ranklaw.scoring.windows import Windows
+from ranklaw.store import Measurement, ModelInfo, Settings
+from ranklaw.store.writing import WriteError
+
+
+class Runner(Protocol):
+    """Where models run: in this process, or on a Ray cluster."""
+
+    on_gpu: bool
+
+    def serving(self, recipe: Recipe) -> AbstractContextManager[ScoreShards]:
+        """Loads the model on first use, and frees it at the end."""
+
+
+class LocalRunner:
+    def __init__(self, device: str) -> None:
+        self._device = choose_device(device)
+        self.on_gpu = self._device.startswith("cuda")
+
+    @contextmanager
+    def serving(self, recipe: Recipe) -> Iterator[ScoreShards]:
+        scorer = cache(lambda: recipe.scorer(self._device))
+        try:
+            yield lambda shards: scorer().score(shards)
+        finally:
+            scorer.cache_clear()
+            gc.collect()
+
+
+@dataclass(frozen=True)
+class _Rung:
+    recipe: Recipe
+    model: ModelInfo
+    tokenizer: Tokenizer
+
+
+class Ladder:
+    """Checks every model at once, so that a wrong name shows before hours are spent."""
+
+    def __init__(
+        self,
+        sources: Mapping[str, str],
+        settings: Settings,
+        family: str | None,
+        trust_remote_code: bool,
+    ) -> None:
+        self.failures: dict[str, str] = {}
+        self._settings = settings
+        self._rungs: list[_Rung] = []
+        self._is_alone = len(sources) == 1
+        tokenizers: dict[str, Tokenizer] = {}
+        for name, source in sources.items():
+            with self._surviving(name):
+                with explained(name):
+                    checkpoint = Checkpoint.locate(source)
+                recipe = Recipe(name, checkpoint, settings, trust_remote_code)
+                skeleton, tokenizer = recipe.preview()
+                tokenizer = tokenizers.setdefault(tokenizer.definition, tokenizer)
+                implied = family_of(source.partition("@")[0]) if checkpoint.on_hub else None
+                if checkpoint.on_hub:
+                    source = f"{source.partition('@')[0]}@{checkpoint.folder.name}"
+                model = anatomy.describe(skeleton, tokenizer, name, family or implied, source, "")
+                self._rungs.append(_Rung(recipe, model, tokenizer))
+
+    def score(
+        self, samples: Sequence[Sample], store: Path, runner: Runner, show_progress: bool
+    ) -> list[Measurement]:
+        @cache
+        def cut(tokenizer: Tokenizer) -> list[Windows]:
+            return [Windows(sample, tokenizer, self._settings) for sample in samples]
+
+        work = sum(
+            rung.model.total_params * sum(windows.targets)
+            for rung in self._rungs
+            for windows in cut(rung.tokenizer)
+        )
+        progress = LadderProgress(work, show_progress)
+        measurements = []
+        for rung in self._rungs:
+            with self._surviving(rung.model.name), runner.serving(rung.recipe) as score_shards:
+                model = replace(rung.model, weights=rung.recipe.checkpoint.fingerprint())
+                for sample, windows in zip(samples, cut(rung.tokenizer), strict=True):
+                    job = Job(model, rung.tokenizer, sample, windows, self._settings)
+                    title, tokens = f"{model.name} on {sample.name}", sum(windows.targets)
+                    with progress.job(title, tokens, model.total_params) as advance:
+                        measurements.append(
+                            measure(job, store, score_shards, runner.on_gpu, advance)
+                        )
+        return measurements
+
+    @contextmanager
+    def _surviving(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if self._is_alone or isinstance(error, WriteError):
+                raise
+            known = isinstance(error, RanklawError)
+            self.failures[name] = str(error) if known else f"{name} failed with {error!r}."
+            note(f"Going on without {name}. {self.failures[name]}")

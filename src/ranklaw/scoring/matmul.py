@@ -1,0 +1,23 @@
+"""The fastest float32 matrix product that torch offers on this machine."""
+
+import platform
+
+import torch
+from torch import Tensor
+
+# torch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN,
+# which it also ships, uses it everywhere. The choice is by rule, not by timing, so that a resumed
+# run rounds as the first part did.
+_HAS_ONEDNN = (
+    platform.machine().lower() in ("x86_64", "amd64")
+    and torch.backends.mkldnn.is_available()
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The same as `torch.nn.functional.linear`."""
+    if _HAS_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32:
+        product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+        return product
+    return torch.nn.functional.linear(inputs, weight, bias)

@@ -1,0 +1,143 @@
+"""Runs one loaded model over windows: batches, threads, and recovery from a full device."""
+
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+import torch
+
+from ranklaw.errors import RanklawError, note
+from ranklaw.scoring import head
+from ranklaw.scoring.kernel import Scores, score_hidden, score_logits
+from ranklaw.scoring.windows import Window
+
+# Tokens per batch, padding included.
+CPU_BATCH_TOKENS = 1024
+GPU_BATCH_TOKENS = 16384
+_PADDING_SHARE = 0.04
+
+_Batches = list[tuple[list[int], Future[list[Scores]]]]
+
+
+class Scorer:
+    """Scores with a model that is in evaluation mode. It leaves no hook behind."""
+
+    def __init__(self, model: Any, name: str, context: int) -> None:
+        self._model, self._name = model, name
+        ids = head.probe_ids(model, context)
+        with torch.no_grad():
+            if not head.is_causal(model, ids):
+                raise RanklawError(
+                    f"{name} looks ahead at later tokens, as a masked model does, so its ranks "
+                    "would mean nothing. Use a causal language model."
+                )
+            self.head = head.find_head(model, ids)
+        on_cpu = model.device.type == "cpu"
+        self._batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
+        # Small products use several cores badly, so on a CPU each core takes its own batch.
+        self._threads = torch.get_num_threads() if on_cpu else 1
+        if self.head is None:
+            note(
+                f"{name} has an output head that cannot be tiled, so its own logits are used. "
+                "That is slower, and takes more memory."
+            )
+        if self.head is None or _changes_while_running(model):
+            self._batch_tokens, self._threads = 1, 1
+
+    def score(self, shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
+        """The scores of each shard's targets. Batches never span shards, so resuming is exact."""
+        with ExitStack() as stack:
+            if self.head is not None:
+                stack.enter_context(head.stopped_at_head(self._model))
+            cores = torch.get_num_threads()
+            stack.callback(torch.set_num_threads, cores)
+            each = max(1, cores // self._threads)
+            pool = ThreadPoolExecutor(self._threads, "ranklaw", torch.set_num_threads, (each,))
+            stack.callback(pool.shutdown, cancel_futures=True)
+            queued: deque[_Batches] = deque()
+            for windows in shards:
+                queued.append(
+                    [
+                        (batch, pool.submit(self._score_batch, [windows[i] for i in batch]))
+                        for batch in self._batches(windows)
+                    ]
+                )
+                # Wait for a shard only once later ones can keep every thread busy.
+                while sum(map(len, queued)) - len(queued[0]) >= self._threads:
+                    yield _collect(queued.popleft())
+            yield from map(_collect, queued)
+
+    def _batches(self, windows: list[Window]) -> Iterator[list[int]]:
+        """Longest first, within the token budget, and with little padding."""
+        batch: list[int] = []
+        width = padding = 0
+        for index in sorted(range(len(windows)), key=lambda i: -len(windows[i].ids)):
+            length = len(windows[index].ids) - 1
+            padding += width - length
+            too_large = (len(batch) + 1) * width > self._batch_tokens
+            if batch and (too_large or padding > _PADDING_SHARE * self._batch_tokens):
+                yield batch
+                batch = []
+            if not batch:
+                width, padding = length, 0
+            batch.append(index)
+        yield batch
+
+    def _score_batch(self, windows: list[Window]) -> list[Scores]:
+        tokens = len(windows) * (len(windows[0].ids) - 1)
+        if len(windows) == 1 or tokens <= self._batch_tokens:
+            try:
+                return self._run(windows)
+            except RuntimeError as error:
+                if "out of memory" not in str(error):  # MPS has no exception class for it.
+                    raise
+            if len(windows) == 1:
+                raise RanklawError(
+                    f"{self._name} runs out of device memory on a single window. "
+                    "Lower --context, or use --dtype bfloat16 or --device cpu."
+                )
+            self._batch_tokens = tokens // 2
+            note(f"{self._name} ran out of device memory, and goes on with smaller batches.")
+        half = len(windows) // 2
+        return self._score_batch(windows[:half]) + self._score_batch(windows[half:])
+
+    @torch.no_grad()
+    def _run(self, windows: list[Window]) -> list[Scores]:
+        ids = torch.zeros(len(windows), len(windows[0].ids), dtype=torch.int64)
+        is_target = torch.zeros_like(ids, dtype=torch.bool)
+        for row, window in enumerate(windows):
+            length = len(window.ids)
+            ids[row, :length] = torch.from_numpy(window.ids.copy())
+            is_target[row, length - window.targets : length] = True
+        inputs, predicts, targets = ids[:, :-1], is_target[:, 1:], ids[is_target]
+        if self.head is None:
+            logits = head.own_logits(self._model, inputs)[0, -len(targets) :]
+            finite, scores = logits.logsumexp(1).isfinite().all(), score_logits(logits, targets)
+        else:
+            hidden = head.head_input(self._model, inputs)[predicts]
+            finite, scores = hidden.sum(dtype=torch.float32).isfinite(), score_hidden(self.head, hidden, targets)
+        if not (finite and scores.logprob.isfinite().all()):
+            fix = "Check its weights" if self._model.dtype == torch.float32 else "Score it"
+            raise RanklawError(
+                f"{self._name} gives NaN or infinite logits in {self._model.dtype}, so it has no "
+                f"ranks. {fix} with --dtype float32."
+            )
+        return scores.split([window.targets for window in windows])
+
+
+def _collect(batches: _Batches) -> Scores:
+    by_window = {
+        index: scores
+        for batch, future in batches
+        for index, scores in zip(batch, future.result(), strict=True)
+    }
+    return Scores.join([by_window[index] for index in sorted(by_window)])
+
+
+def _changes_while_running(model: Any) -> bool:
+    """Some rotary embeddings follow the batch's length, and offloaded layers come and go."""
+    rope = str(getattr(model.config.get_text_config(), "rope_parameters", ""))
+    offloaded = any(parameter.is_meta for parameter in model.parameters())
+    return "dynamic" in rope or "longrope" in rope or offloaded

@@ -1,0 +1,66 @@
+"""Finds the measurements of a store, and decides which of them analysis sees."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from ranklaw.errors import RanklawError, note
+from ranklaw.store.manifest import MANIFEST_NAME, DamagedError
+from ranklaw.store.measurement import Measurement
+
+
+def all_measurements(path: Path) -> list[Measurement]:
+    """Every measurement in a store, oldest request first. `path` may also be one measurement."""
+    folders = [path] if (path / MANIFEST_NAME).is_file() else _folders(path)
+    if not folders:
+        raise RanklawError(
+            f"{path} holds no measurements. Give the folder that `ranklaw score --out` filled."
+        )
+    return sorted(map(Measurement.open, folders), key=lambda found: found.manifest.requested)
+
+
+def readable_measurements(store: Path) -> list[Measurement]:
+    """As `all_measurements`, for a writer: it goes on past damage, which it may be repairing."""
+    found = []
+    for folder in _folders(store):
+        with suppress(DamagedError):
+            found.append(Measurement.open(folder))
+    return found
+
+
+def latest(measurements: Iterable[Measurement]) -> list[Measurement]:
+    """The last requested of each model name, corpus name and settings, given oldest first."""
+    slots = {
+        (found.manifest.model.name, found.manifest.corpus.name, found.manifest.settings): found
+        for found in measurements
+    }
+    return list(slots.values())
+
+
+def current_measurements(path: Path) -> list[Measurement]:
+    """What analysis sees: the latest measurements, if finished. The rest get a note."""
+    found = all_measurements(path)
+    current = latest(found)
+    if earlier := len(found) - len(current):
+        note(
+            f"{path} also keeps {earlier} earlier measurement(s) under the same names, with other "
+            "weights or documents. They are not used; `ranklaw list` shows them."
+        )
+    finished = []
+    for measurement in current:
+        if missing := measurement.missing_shards():
+            note(
+                f"{measurement} is unfinished ({len(missing)} of {len(measurement.manifest.shards)}"
+                " shards missing) and left out. Repeat the command that scored it."
+            )
+        else:
+            finished.append(measurement)
+    if not finished:
+        raise RanklawError(
+            f"No measurement in {path} is finished. Repeat the command that scored it."
+        )
+    return finished
+
+
+def _folders(store: Path) -> list[Path]:
+    return sorted(path.parent for path in store.glob(f"*--*/{MANIFEST_NAME}"))

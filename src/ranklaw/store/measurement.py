@@ -1,0 +1,54 @@
+"""Reads one measurement's folder."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from ranklaw.errors import RanklawError
+from ranklaw.store import shards
+from ranklaw.store.manifest import MANIFEST_NAME, Manifest
+
+_CHUNK_ROWS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One model's scores on one corpus under one set of settings."""
+
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: Path) -> "Measurement":
+        return cls(folder, Manifest.read(folder / MANIFEST_NAME))
+
+    def __str__(self) -> str:
+        return f"{self.manifest.model.name} on {self.manifest.corpus.name}"
+
+    @property
+    def shard_folder(self) -> Path:
+        return self.folder / "tokens"
+
+    def shard_paths(self) -> dict[int, Path]:
+        paths = self.shard_folder.glob("[0-9]" * 6 + "*-*.parquet")
+        return {shards.index_of(path): path for path in paths}
+
+    def missing_shards(self) -> list[int]:
+        present = self.shard_paths()
+        return [index for index in range(len(self.manifest.shards)) if index not in present]
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        """All rows in order, in chunks of bounded size. A document may span chunks."""
+        if self.missing_shards():
+            raise RanklawError(f"{self} is unfinished. Repeat the command that scored it.")
+        paths = self.shard_paths()
+        chunk: list[pa.Table] = []
+        rows = 0
+        for index, info in enumerate(self.manifest.shards):
+            chunk.append(shards.read(paths[index], info, columns))
+            rows += info.tokens
+            if rows >= _CHUNK_ROWS or index == len(self.manifest.shards) - 1:
+                yield pa.concat_tables(chunk)
+                chunk, rows = [], 0
