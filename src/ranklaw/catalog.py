@@ -9,6 +9,7 @@ from ranklaw.quantities import parse_size
 DEFAULT_MODELS = "pythia:160m"
 DEFAULT_CORPUS = "pydoc"
 DEFAULT_STORE = "ranklaw-out"
+DEFAULT_CONTEXT = 512
 PAPER_DOCUMENTS = 1000
 
 

@@ -10,6 +10,18 @@ class RanklawError(Exception):
     """A problem that the user can fix. The message names the cause and the fix."""
 
 
+class ScoringError(RanklawError):
+    """Some models of several failed. `failures` has the reason for each, by name."""
+
+    def __init__(self, failures: dict[str, str], models: int) -> None:
+        super().__init__(failures, models)
+        self.failures, self.models = failures, models
+
+    def __str__(self) -> str:
+        reasons = "".join(f"\n  {reason}" for reason in self.failures.values())
+        return f"{len(self.failures)} of {self.models} models could not be scored.{reasons}"
+
+
 class RanklawWarning(UserWarning):
     """Something was skipped, cut or assumed on the way to a result."""
 

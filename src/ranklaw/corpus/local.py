@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ranklaw.corpus.documents import expected_fields
 from ranklaw.corpus.spec import Corpus
-from ranklaw.errors import RanklawError, note
+from ranklaw.errors import note
 from ranklaw.files import limits
 from ranklaw.files.decoding import BinaryFileError, File
 from ranklaw.files.records import Record, detect_format, read_records
@@ -87,7 +87,7 @@ def _passages(file: File, whole_paragraphs: bool) -> Iterator[tuple[int, str]]:
             yield from run
             continue
         lines, length = [], 0
-        for number, line in run:  # noqa: B031  The other use of `run` is on another branch.
+        for number, line in run:
             lines.append(line)
             length += len(line)
             limits.check_length(length, f"{file.name}, the paragraph at line {number}")

@@ -9,11 +9,7 @@ from ranklaw.errors import RanklawError
 from ranklaw.scoring import hub
 from ranklaw.store.manifest import fingerprint
 
-# In the order that transformers prefers them.
-_WEIGHTS = (
-    ["model*.safetensors", "adapter_model.safetensors"],
-    ["pytorch_model*.bin", "adapter_model.bin"],
-)
+_SUFFIXES = {"model": ".safetensors", "pytorch_model": ".bin"}  # As transformers prefers them.
 _CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _CONFIG_KEYS_WITHOUT_EFFECT = {"transformers_version", "_name_or_path", "base_model_name_or_path"}
 
@@ -57,13 +53,17 @@ class Checkpoint:
 
     def weight_files(self) -> list[Path]:
         """Downloads them, if need be."""
-        for patterns in _WEIGHTS:
+        for stem, suffix in _SUFFIXES.items():
+            names = [f"adapter_model{suffix}" if self.base else stem + suffix]
+            index = self.folder / f"{names[0]}.index.json"
+            if index.is_file() and not (self.folder / names[0]).is_file():
+                names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
             if self.on_hub:
-                hub.download(self.source, patterns, commit=self.folder.name)
-            if files := sorted(file for pattern in patterns for file in self.folder.glob(pattern)):
-                return files
+                hub.download(self.source, names, commit=self.folder.name)
+            if all((self.folder / name).is_file() for name in names):
+                return [self.folder / name for name in names]
         raise RanklawError(
-            f"{self.source} has no model.safetensors or pytorch_model.bin. "
+            f"{self.source} lacks model.safetensors, pytorch_model.bin or a part of one. "
             "Give a model saved by transformers' save_pretrained."
         )
 
@@ -74,7 +74,9 @@ class Checkpoint:
 
     def fingerprint(self) -> str:
         """Covers the weights, and the configuration and code that give them meaning."""
-        config = json.loads((self.folder / (_ADAPTER_CONFIG if self.base else _CONFIG)).read_bytes())
+        config = json.loads(
+            (self.folder / (_ADAPTER_CONFIG if self.base else _CONFIG)).read_bytes()
+        )
         code = sorted(self.folder.glob("*.py")) if "auto_map" in config else []
         return fingerprint(
             {key: config[key] for key in config.keys() - _CONFIG_KEYS_WITHOUT_EFFECT},

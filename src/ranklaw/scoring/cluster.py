@@ -43,7 +43,9 @@ def connected(address: str, workers: int | None, device: str) -> Iterator["RayRu
                 "Give the HOST:PORT that `ray start --head` printed, or use --ray local."
             ) from error
     try:
-        yield RayRunner([node["Resources"] for node in ray.nodes() if node["Alive"]], workers, device)
+        yield RayRunner(
+            [node["Resources"] for node in ray.nodes() if node["Alive"]], workers, device
+        )
     finally:
         if is_ours:
             ray.shutdown()

@@ -44,9 +44,9 @@ def own_logits(model: Any, ids: Tensor) -> Tensor:
     return logits
 
 
-def probe_ids(model: Any, length: int) -> Tensor:
+def probe_ids(model: Any, context: int) -> Tensor:
     vocabulary = model.config.get_text_config().vocab_size
-    shape = (1, min(length, _PROBE_TOKENS))
+    shape = (1, min(context, _PROBE_TOKENS))
     return torch.randint(vocabulary, shape, generator=torch.Generator().manual_seed(0))
 
 
@@ -96,7 +96,11 @@ def _find_transform(model: Any, layer: Any, ids: Tensor) -> tuple[float, float |
         with layer.register_forward_hook(replace):
             return own_logits(model, ids)[0, 0].float().cpu()
 
-    one, huge, ramp = torch.tensor(1.0), torch.tensor(2.0**14), torch.linspace(-64, 64, len(layer.weight))
+    one, huge, ramp = (
+        torch.tensor(1.0),
+        torch.tensor(2.0**14),
+        torch.linspace(-64, 64, len(layer.weight)),
+    )
     at_one, at_huge = float(transformed(one)[0]), float(transformed(huge)[0])
     if not 0 < at_one < at_huge:
         return None

@@ -14,6 +14,7 @@ from dataclasses import dataclass, fields
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ranklaw.scoring.matmul import linear
 from ranklaw.scoring.reduction import fold_tile
@@ -21,6 +22,7 @@ from ranklaw.scoring.reduction import fold_tile
 # Tokens by vocabulary entries. A CPU tile stays in cache; a GPU tile fills the device.
 CPU_TILE = (512, 1024)
 GPU_TILE = (2048, 8192)
+_TOKEN_MULTIPLE = 16  # Each new shape of product is compiled first, so few shapes are faster.
 
 
 @dataclass(frozen=True)
@@ -110,20 +112,21 @@ def score_hidden(head: Head, hidden: Tensor, targets: Tensor) -> Scores:
     """Score `targets` [tokens] from the head's input `hidden` [tokens, width]."""
     device = head.weight.device
     tile_tokens, tile_ids = CPU_TILE if device.type == "cpu" else GPU_TILE
-    count = -(-len(targets) // tile_tokens)
-    blocks = hidden.to(device, torch.float32).tensor_split(count)
+    tokens, padding = len(targets), -len(targets) % _TOKEN_MULTIPLE
+    blocks = pad(hidden.to(device, torch.float32), (0, 0, 0, padding)).split(tile_tokens)
+    targets = pad(targets.to(device), (0, padding))
     with torch.autocast(device.type, enabled=False):
         # The targets' logits come from the same kind of product as the tiles, not from a plain
         # dot product, so that identical rows of the head round alike and count as ties.
         tallies = [
             Tally(ids, head.logits(block, *head.rows(ids)).diagonal().clone())
-            for block, ids in zip(blocks, targets.to(device).tensor_split(count), strict=True)
+            for block, ids in zip(blocks, targets.split(tile_tokens), strict=True)
         ]
         for first_id in range(0, len(head.weight), tile_ids):
             rows = head.rows(slice(first_id, first_id + tile_ids))
             for block, tally in zip(blocks, tallies, strict=True):
                 tally.fold(head.logits(block, *rows), first_id)
-    return Scores.join([tally.scores() for tally in tallies])
+    return Scores.join([tally.scores() for tally in tallies]).split([tokens, padding])[0]
 
 
 def score_logits(logits: Tensor, targets: Tensor) -> Scores:

@@ -89,5 +89,7 @@ def _fingerprint(model: Any) -> str:
         weights.update(name.encode())
         if isinstance(value, Tensor):
             plain = value if type(value) is Tensor else value.dequantize()
-            weights.update(plain.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+            weights.update(
+                plain.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+            )
     return fingerprint(weights.hexdigest(), model.config.to_json_string())

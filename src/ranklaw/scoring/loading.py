@@ -4,10 +4,12 @@ import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from safetensors import safe_open
 
 from ranklaw.errors import RanklawError, first_line
 from ranklaw.scoring import anatomy
@@ -16,6 +18,8 @@ from ranklaw.scoring.scorer import Scorer
 from ranklaw.scoring.tokenizer import Tokenizer
 from ranklaw.scoring.tuning import tune
 from ranklaw.store import Settings
+
+_TUNABLE = ("cpu", "float32", ".safetensors")
 
 
 @dataclass(frozen=True)
@@ -33,9 +37,7 @@ class Recipe:
         if self.checkpoint.base and not importlib.util.find_spec("peft"):
             raise RanklawError(f"{self.name} is a PEFT adapter. Run `pip install peft` first.")
         with explained(self.name):
-            config = transformers.AutoConfig.from_pretrained(
-                self.checkpoint.model_folder, trust_remote_code=trust
-            )
+            config = self._config()
             anatomy.check_scorable(config, self.name, self.settings.context)
             tokenizer = transformers.AutoTokenizer.from_pretrained(
                 self.checkpoint.tokenizer_folder, trust_remote_code=trust
@@ -44,22 +46,55 @@ class Recipe:
 
     def scorer(self, device: str) -> Scorer:
         with explained(self.name):
-            model, report = transformers.AutoModelForCausalLM.from_pretrained(
-                self.checkpoint.model_folder,
-                dtype=getattr(torch, self.settings.dtype),
-                device_map=_device_map(device),
-                trust_remote_code=self.trust_remote_code,
-                output_loading_info=True,
-            )
-            if missing := sorted(report["missing_keys"]):
-                raise RanklawError(
-                    f"{self.name} has no weights for {', '.join(missing[:3])}, which would be "
-                    "random. Use a checkpoint saved from a causal language model, with its head."
-                )
-            if self.checkpoint.base:
-                model.load_adapter(str(self.checkpoint.folder))
-            tune(model.eval().requires_grad_(False))
+            model = self._load(device)
+            if not tune(model, self.settings.context):
+                del model
+                model = self._load(device)
             return Scorer(model, self.name, self.settings.context)
+
+    def _config(self) -> Any:
+        return transformers.AutoConfig.from_pretrained(
+            self.checkpoint.model_folder, trust_remote_code=self.trust_remote_code
+        )
+
+    def _load(self, device: str) -> Any:
+        config, files = self._config(), (self.checkpoint.base or self.checkpoint).weight_files()
+        options = {
+            "config": config,
+            "dtype": getattr(torch, self.settings.dtype),
+            "device_map": _device_map(device),
+            "output_loading_info": True,
+        }
+        kind = type(anatomy.skeleton(config, self.trust_remote_code))
+        is_plain = kind.config_class is type(config) and not hasattr(config, "quantization_config")
+        if is_plain and (device, self.settings.dtype, files[0].suffix) == _TUNABLE:
+            model, report = kind.from_pretrained(None, state_dict=_read_unmapped(files), **options)
+        else:
+            model, report = transformers.AutoModelForCausalLM.from_pretrained(
+                self.checkpoint.model_folder, trust_remote_code=self.trust_remote_code, **options
+            )
+        if missing := sorted(report["missing_keys"]):
+            raise RanklawError(
+                f"{self.name} has no weights for {', '.join(missing[:3])}, which would be "
+                "random. Use a checkpoint saved from a causal language model, with its head."
+            )
+        if self.checkpoint.base:
+            model.load_adapter(str(self.checkpoint.folder))
+        return model.eval().requires_grad_(False)
+
+
+def _read_unmapped(files: list[Path]) -> dict[str, torch.Tensor]:
+    """transformers maps whole files, which would stay in memory beside the tuned weights."""
+    weights = {}
+    for file in files:
+        with safe_open(file, "pt") as listing:
+            names = listing.keys()
+        for name in names:
+            with safe_open(file, "pt") as mapped:
+                tensor = mapped.get_tensor(name)
+            dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
+            weights[name] = tensor.to(dtype, copy=True)
+    return weights
 
 
 def choose_device(requested: str) -> str:
@@ -69,7 +104,9 @@ def choose_device(requested: str) -> str:
         return usable[0]
     usable += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     if requested not in usable:
-        raise RanklawError(f"--device {requested} is not available here. Use {' or '.join(usable)}.")
+        raise RanklawError(
+            f"--device {requested} is not available here. Use {' or '.join(usable)}."
+        )
     return requested
 
 

@@ -13,6 +13,7 @@ _HAS_ONEDNN = (
     and torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
+_TYPICAL_ROWS = 1024
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -21,3 +22,11 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
         product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
         return product
     return torch.nn.functional.linear(inputs, weight, bias)
+
+
+def packed(weight: Tensor) -> Tensor:
+    """`weight` in the layout that `linear` would otherwise convert it to on every call."""
+    if not _HAS_ONEDNN:
+        return weight
+    result: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
+    return result

@@ -2,18 +2,13 @@
 
 import math
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-_F = np.float32
-_LOG2_E = _F(1 / math.log(2))
-# Taylor coefficients of 2**x, good to 2e-7 for |x| <= 1/2.
-_C1, _C2, _C3, _C4, _C5, _C6 = (_F(math.log(2) ** n / math.factorial(n)) for n in range(1, 7))
+from ranklaw.scoring.compiled import compiled, exp
 
 
-# These flags let sums vectorise, but keep infinities and NaN meaningful.
-@numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")  # type: ignore[untyped-decorator]
+@compiled
 def fold_tile(
     tile: NDArray[np.float32],
     first_id: int,
@@ -43,14 +38,9 @@ def fold_tile(
                     highest, top[token] = row[column], first_id + column
             mass[token] *= math.exp(earlier_peak - highest)
             peak[token] = highest
-        total = _F(0)
+        total = np.float32(0)
         for column in range(row.size):
-            # exp, spelled out because a call to the C library would not vectorise.
-            power = max((row[column] - highest) * _LOG2_E, _F(-100))
-            whole = np.rint(power)
-            x = power - whole
-            fraction = _F(1) + x * (_C1 + x * (_C2 + x * (_C3 + x * (_C4 + x * (_C5 + x * _C6)))))
-            total += fraction * np.int32((np.int32(whole) + 127) << 23).view(np.float32)
+            total += exp(row[column] - highest)
         rank[token] += at_least
         equal[token] += same
         mass[token] += total

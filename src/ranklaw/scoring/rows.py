@@ -24,7 +24,7 @@ def shard_table(windows: list[Window], scores: Scores, tokenizer: Tokenizer) -> 
     columns = {
         **{name: column.numpy() for name, column in scores.columns().items()},
         **{name: spread(name) for name in ("document", "document_id", "document_hash", "group")},
-        "position": spread("position").to_numpy() + offset,
+        **{name: spread(name).to_numpy() + offset for name in ("position", "context")},
         "token_id": np.concatenate([window.ids[-window.targets :] for window in windows]),
         "is_answer": offset >= prompt_tokens[window_of],
         "bytes": pc.binary_length(texts),

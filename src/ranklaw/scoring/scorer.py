@@ -37,24 +37,26 @@ class Scorer:
         on_cpu = model.device.type == "cpu"
         self._batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
         # Small products use several cores badly, so on a CPU each core takes its own batch.
-        self._threads = torch.get_num_threads() if on_cpu else 1
+        self._is_parallel = on_cpu
         if self.head is None:
             note(
                 f"{name} has an output head that cannot be tiled, so its own logits are used. "
                 "That is slower, and takes more memory."
             )
         if self.head is None or _changes_while_running(model):
-            self._batch_tokens, self._threads = 1, 1
+            self._batch_tokens, self._is_parallel = 1, False
 
-    def score(self, shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
+    def score(
+        self, shards: Iterable[list[Window]], cores: int | None = None
+    ) -> Generator[Scores, None, None]:
         """The scores of each shard's targets. Batches never span shards, so resuming is exact."""
         with ExitStack() as stack:
             if self.head is not None:
                 stack.enter_context(head.stopped_at_head(self._model))
-            cores = torch.get_num_threads()
-            stack.callback(torch.set_num_threads, cores)
-            each = max(1, cores // self._threads)
-            pool = ThreadPoolExecutor(self._threads, "ranklaw", torch.set_num_threads, (each,))
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            cores = cores or torch.get_num_threads()
+            threads, each = (cores, 1) if self._is_parallel else (1, cores)
+            pool = ThreadPoolExecutor(threads, "ranklaw", torch.set_num_threads, (each,))
             stack.callback(pool.shutdown, cancel_futures=True)
             queued: deque[_Batches] = deque()
             for windows in shards:
@@ -65,7 +67,7 @@ class Scorer:
                     ]
                 )
                 # Wait for a shard only once later ones can keep every thread busy.
-                while sum(map(len, queued)) - len(queued[0]) >= self._threads:
+                while sum(map(len, queued)) - len(queued[0]) >= threads:
                     yield _collect(queued.popleft())
             yield from map(_collect, queued)
 
@@ -117,7 +119,10 @@ class Scorer:
             finite, scores = logits.logsumexp(1).isfinite().all(), score_logits(logits, targets)
         else:
             hidden = head.head_input(self._model, inputs)[predicts]
-            finite, scores = hidden.sum(dtype=torch.float32).isfinite(), score_hidden(self.head, hidden, targets)
+            finite, scores = (
+                hidden.sum(dtype=torch.float32).isfinite(),
+                score_hidden(self.head, hidden, targets),
+            )
         if not (finite and scores.logprob.isfinite().all()):
             fix = "Check its weights" if self._model.dtype == torch.float32 else "Score it"
             raise RanklawError(

@@ -24,6 +24,7 @@ class Window:
     texts: list[str]  # Of the targets.
     answer_tokens: int  # How many of the last targets belong to an answer.
     position: int  # Of the first target in its document.
+    context: int  # How many of the document's tokens that target is predicted from.
     lead_text: str  # The document's unscored first token, in its first window.
     document: int
     document_id: str
@@ -36,7 +37,7 @@ class Window:
 
     def digest(self) -> bytes:
         facts = [self.ids.tolist(), self.texts, self.answer_tokens, self.position, self.lead_text]
-        facts += [self.document, self.document_id, self.document_hash, self.group]
+        facts += [self.context, self.document, self.document_id, self.document_hash, self.group]
         return hashlib.sha256(json.dumps(facts).encode()).digest()
 
 
@@ -113,6 +114,7 @@ def _cut_document(
             texts=[text[begin:end] for begin, end in pairwise(ends.tolist())],
             answer_tokens=0 if answer_start is None else int((ends[1:] > answer_start).sum()),
             position=position,
+            context=position - start,
             lead_text=text[: ends[0]] if position == 1 else "",
             document=index,
             document_id=document.id,

@@ -19,6 +19,10 @@ def all_measurements(path: Path) -> list[Measurement]:
     return sorted(map(Measurement.open, folders), key=lambda found: found.manifest.requested)
 
 
+def holds_measurements(path: Path) -> bool:
+    return (path / MANIFEST_NAME).is_file() or bool(_folders(path))
+
+
 def readable_measurements(store: Path) -> list[Measurement]:
     """As `all_measurements`, for a writer: it goes on past damage, which it may be repairing."""
     found = []
@@ -44,7 +48,7 @@ def current_measurements(path: Path) -> list[Measurement]:
     if earlier := len(found) - len(current):
         note(
             f"{path} also keeps {earlier} earlier measurement(s) under the same names, with other "
-            "weights or documents. They are not used; `ranklaw list` shows them."
+            "weights or documents. They are not used; `ranklaw measurements` shows them."
         )
     finished = []
     for measurement in current:

@@ -68,7 +68,9 @@ class Settings:
         if self.truncate and self.stride != self.context:
             raise RanklawError("--truncate keeps one window, so --stride has no effect. Drop one.")
         if self.dtype not in get_args(Dtype):
-            raise RanklawError(f"--dtype {self.dtype} is unknown. Use {', '.join(get_args(Dtype))}.")
+            raise RanklawError(
+                f"--dtype {self.dtype} is unknown. Use {', '.join(get_args(Dtype))}."
+            )
 
     def __str__(self) -> str:
         windows = "truncated" if self.truncate else f"stride {self.stride}"

@@ -14,6 +14,7 @@ SCHEMA = pa.schema(
     [
         ("document", pa.int32()),
         ("position", pa.int32()),
+        ("context", pa.int32()),
         ("token_id", pa.int32()),
         ("rank", pa.int32()),
         ("ties", pa.int32()),

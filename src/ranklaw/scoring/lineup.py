@@ -15,7 +15,7 @@ from ranklaw.scoring import anatomy
 from ranklaw.scoring.checkpoint import Checkpoint
 from ranklaw.scoring.loading import Recipe, choose_device, explained
 from ranklaw.scoring.measuring import Job, ScoreShards, measure
-from ranklaw.scoring.progress import LadderProgress
+from ranklaw.scoring.progress import LineupProgress
 from ranklaw.scoring.tokenizer import Tokenizer
 from ranklaw.scoring.windows import Windows
 from ranklaw.store import Measurement, ModelInfo, Settings
@@ -32,28 +32,28 @@ class Runner(Protocol):
 
 
 class LocalRunner:
-    def __init__(self, device: str) -> None:
-        self._device = choose_device(device)
+    def __init__(self, device: str, threads: int | None) -> None:
+        self._device, self._threads = choose_device(device), threads
         self.on_gpu = self._device.startswith("cuda")
 
     @contextmanager
     def serving(self, recipe: Recipe) -> Iterator[ScoreShards]:
         scorer = cache(lambda: recipe.scorer(self._device))
         try:
-            yield lambda shards: scorer().score(shards)
+            yield lambda shards: scorer().score(shards, self._threads)
         finally:
             scorer.cache_clear()
             gc.collect()
 
 
 @dataclass(frozen=True)
-class _Rung:
+class _Entry:
     recipe: Recipe
     model: ModelInfo
     tokenizer: Tokenizer
 
 
-class Ladder:
+class Lineup:
     """Checks every model at once, so that a wrong name shows before hours are spent."""
 
     def __init__(
@@ -65,7 +65,7 @@ class Ladder:
     ) -> None:
         self.failures: dict[str, str] = {}
         self._settings = settings
-        self._rungs: list[_Rung] = []
+        self._entries: list[_Entry] = []
         self._is_alone = len(sources) == 1
         tokenizers: dict[str, Tokenizer] = {}
         for name, source in sources.items():
@@ -79,7 +79,7 @@ class Ladder:
                 if checkpoint.on_hub:
                     source = f"{source.partition('@')[0]}@{checkpoint.folder.name}"
                 model = anatomy.describe(skeleton, tokenizer, name, family or implied, source, "")
-                self._rungs.append(_Rung(recipe, model, tokenizer))
+                self._entries.append(_Entry(recipe, model, tokenizer))
 
     def score(
         self, samples: Sequence[Sample], store: Path, runner: Runner, show_progress: bool
@@ -89,17 +89,17 @@ class Ladder:
             return [Windows(sample, tokenizer, self._settings) for sample in samples]
 
         work = sum(
-            rung.model.total_params * sum(windows.targets)
-            for rung in self._rungs
-            for windows in cut(rung.tokenizer)
+            entry.model.total_params * sum(windows.targets)
+            for entry in self._entries
+            for windows in cut(entry.tokenizer)
         )
-        progress = LadderProgress(work, show_progress)
+        progress = LineupProgress(work, show_progress)
         measurements = []
-        for rung in self._rungs:
-            with self._surviving(rung.model.name), runner.serving(rung.recipe) as score_shards:
-                model = replace(rung.model, weights=rung.recipe.checkpoint.fingerprint())
-                for sample, windows in zip(samples, cut(rung.tokenizer), strict=True):
-                    job = Job(model, rung.tokenizer, sample, windows, self._settings)
+        for entry in self._entries:
+            with self._surviving(entry.model.name), runner.serving(entry.recipe) as score_shards:
+                model = replace(entry.model, weights=entry.recipe.checkpoint.fingerprint())
+                for sample, windows in zip(samples, cut(entry.tokenizer), strict=True):
+                    job = Job(model, entry.tokenizer, sample, windows, self._settings)
                     title, tokens = f"{model.name} on {sample.name}", sum(windows.targets)
                     with progress.job(title, tokens, model.total_params) as advance:
                         measurements.append(

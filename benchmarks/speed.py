@@ -1,0 +1,224 @@
+"""Scoring speed and peak memory, beside other scorers and the machine's limit.
+
+    python benchmarks/speed.py --long wikipedia.jsonl --short hotpotqa.jsonl
+
+Each scorer runs in a process of its own, in float32 on the CPU, on the same documents cut to 512
+tokens. The clock covers tokenising and scoring, and for ranklaw also writing the store. It leaves
+out imports and loading the model. Needs the `benchmark` extra.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+import transformers
+from peak import peak_memory
+
+from ranklaw.catalog import expand_models
+from ranklaw.corpus import Corpus, draw_sample
+from ranklaw.scoring.matmul import linear
+
+CONTEXT = 512
+MODELS = ["pythia-14m", "pythia-70m", "pythia-160m", "gpt2", "SmolLM2-135M"]
+# Each rival is tried at these batch sizes, and its best is reported.
+BATCH_SIZES = {"long": [1, 4], "short": [8, 32]}
+
+
+def ranklaw_scorer(model, _batch_size):
+    from ranklaw.scoring import anatomy
+    from ranklaw.scoring.checkpoint import Checkpoint
+    from ranklaw.scoring.loading import Recipe
+    from ranklaw.scoring.measuring import Job, measure
+    from ranklaw.scoring.windows import Windows
+    from ranklaw.store import Settings
+
+    settings = Settings(CONTEXT, CONTEXT, truncate=True, dtype="float32")
+    recipe = Recipe(model, Checkpoint.locate(model), settings, trust_remote_code=False)
+    skeleton, tokenizer = recipe.preview()
+    info = anatomy.describe(skeleton, tokenizer, model, None, model, "")
+    recipe.checkpoint.weight_files()
+    scorer = recipe.scorer("cpu")
+
+    def score(texts):
+        sample = draw_sample(Corpus(texts))
+        job = Job(info, tokenizer, sample, Windows(sample, tokenizer, settings), settings)
+        with tempfile.TemporaryDirectory() as store:
+            measure(job, Path(store), scorer.score, on_gpu=False)
+
+    return score
+
+
+def lm_eval_scorer(model, batch_size):
+    from lm_eval.api.instance import Instance
+    from lm_eval.models.huggingface import HFLM
+
+    lm = HFLM(model, device="cpu", dtype="float32", batch_size=batch_size, max_length=CONTEXT)
+    return lambda texts: lm.loglikelihood_rolling(
+        [Instance("loglikelihood_rolling", {}, (text,), 0) for text in texts], disable_tqdm=True
+    )
+
+
+def minicons_scorer(model, batch_size):
+    from minicons.scorer import IncrementalLMScorer
+
+    lm = IncrementalLMScorer(model, "cpu", dtype=torch.float32)
+    return lambda texts: [lm.token_score(part, rank=True) for part in batches(texts, batch_size)]
+
+
+def plain_scorer(model, batch_size):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model, padding_side="right")
+    tokenizer.pad_token = tokenizer.eos_token
+    lm = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
+
+    @torch.inference_mode()
+    def score(texts):
+        for part in batches(sorted(texts, key=len), batch_size):
+            batch = tokenizer(part, padding=True, return_tensors="pt")
+            logits = lm(**batch, use_cache=False).logits[:, :-1]
+            own = logits.gather(2, batch.input_ids[:, 1:, None])
+            (logits >= own).sum(2), own[..., 0] - logits.logsumexp(2)
+
+    return score
+
+
+SCORERS = {
+    "ranklaw": ranklaw_scorer,
+    "lm-eval": lm_eval_scorer,
+    "minicons": minicons_scorer,
+    "plain loop": plain_scorer,
+}
+
+
+def batches(items, size):
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def time_in_this_process():
+    task = json.load(sys.stdin)
+    score = SCORERS[task["scorer"]](task["model"], task["batch_size"])
+    score(task["texts"][:2])
+    started = time.perf_counter()
+    score(task["texts"])
+    seconds = time.perf_counter() - started
+    print(json.dumps([seconds, peak_memory()]))
+
+
+def time_in_a_new_process(scorer, model, documents, batch_size):
+    """Tokens per second, and peak memory in MiB."""
+    texts = [text for text, _ in documents]
+    task = {"scorer": scorer, "model": model, "texts": texts, "batch_size": batch_size}
+    command = [sys.executable, __file__, "--child"]
+    done = subprocess.run(command, input=json.dumps(task), text=True, capture_output=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    seconds, memory = json.loads(done.stdout.splitlines()[-1])
+    return sum(length for _, length in documents) / seconds, memory
+
+
+def best_matmul_rate():
+    """FLOP/s of the best of torch's two libraries, threaded inside a product or across them."""
+    cores = torch.get_num_threads()
+    best = 0
+    for product in (linear, torch.nn.functional.linear):
+        for rows, threads in ((2048, 1), (1024, cores)):
+            matrix = torch.randn(rows, rows)
+            repeats = 2**34 // rows**3
+            with ThreadPoolExecutor(
+                threads, "", torch.set_num_threads, (cores // threads,)
+            ) as pool:
+                for _ in range(3):
+                    started = time.perf_counter()
+                    list(pool.map(product, [matrix] * repeats, [matrix] * repeats))
+                    best = max(best, 2 * repeats * rows**3 / (time.perf_counter() - started))
+    torch.set_num_threads(cores)
+    return best
+
+
+def flops_per_token(model, lengths):
+    """Two per weight of every matrix but the embeddings, and causal attention."""
+    config = transformers.AutoConfig.from_pretrained(model)
+    with torch.device("meta"):
+        lm = transformers.AutoModelForCausalLM.from_config(config)
+    weights = sum(
+        layer.weight.numel()
+        for layer in lm.modules()
+        if isinstance(layer, torch.nn.Linear | transformers.pytorch_utils.Conv1D)
+    )
+    mean_context = sum(length**2 / 2 for length in lengths) / sum(lengths)
+    return 2 * weights + 4 * config.num_hidden_layers * config.hidden_size * mean_context
+
+
+def cut_documents(model, corpus):
+    """Each text cut to the context, with its number of scored tokens."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model)
+    for document in draw_sample(corpus).documents:
+        ids = tokenizer(document.text, truncation=True, max_length=CONTEXT).input_ids
+        yield tokenizer.decode(ids, clean_up_tokenization_spaces=False), len(ids) - 1
+
+
+def first_tokens(documents, tokens):
+    chosen = []
+    for document in documents:
+        chosen.append(document)
+        tokens -= document[1]
+        if tokens <= 0 and len(chosen) >= 4:
+            break
+    return chosen
+
+
+def benchmark_row(model, kind, corpus, scorers, flops):
+    documents = list(cut_documents(model, corpus))
+    per_token = flops_per_token(model, [length for _, length in documents])
+    documents = first_tokens(documents, flops / per_token)
+    per_token = flops_per_token(model, [length for _, length in documents])
+    rate = best_matmul_rate()
+    speed, memory = time_in_a_new_process("ranklaw", model, documents, 0)
+    rate = max(rate, best_matmul_rate())
+    cells = [model.partition("/")[2], kind, f"{rate / 1e9:.0f}", f"{rate / per_token:,.0f}"]
+    cells += [f"{speed * per_token / rate:.0%}", f"{speed:,.0f} ({memory:,.0f})"]
+    for scorer in scorers:
+        # The rivals are several times slower, so a part of the documents takes them as long.
+        part = first_tokens(documents, flops / per_token / (40 if scorer == "minicons" else 6))
+        runs = [time_in_a_new_process(scorer, model, part, size) for size in BATCH_SIZES[kind]]
+        cells.append("{:,.0f} ({:,.0f})".format(*max(runs)))
+    return cells
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--long", help="JSON Lines with a text field")
+    parser.add_argument("--short", help="JSON Lines with question and answer fields")
+    parser.add_argument("--models", nargs="+", default=MODELS)
+    parser.add_argument("--rivals", nargs="*", default=list(SCORERS)[1:])
+    parser.add_argument("--flops", type=float, default=3e12, help="the work in each row")
+    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.child:
+        return time_in_this_process()
+    os.environ["TRANSFORMERS_VERBOSITY"] = "error"
+    corpora = {
+        "long": options.long and Corpus(options.long, limit=1000),
+        "short": options.short and Corpus(options.short, fields=["question", "answer"]),
+    }
+    header = ["Model", "Documents", "GFLOP/s", "Limit", "Share", "ranklaw", *options.rivals]
+    print("Tokens per second, with peak memory in MiB in brackets.\n")
+    print("| " + " | ".join(header) + " |\n" + "| --- " * len(header) + "|")
+    for name in options.models:
+        for kind, corpus in corpora.items():
+            if corpus:
+                row = benchmark_row(
+                    *expand_models(name), kind, corpus, options.rivals, options.flops
+                )
+                print("| " + " | ".join(row) + " |", flush=True)
+    return None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from ranklaw.cli import main
+
+main()

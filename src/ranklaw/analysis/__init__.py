@@ -1,0 +1,1 @@
+"""Everything that follows from stored ranks. Nothing here runs a model."""

@@ -1,0 +1,186 @@
+"""Emergence: the chance of N true tokens in a row within the top k, and how it grows with size."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from ranklaw.analysis.extrapolation import Verdict, verdict_on
+from ranklaw.analysis.ladders import open_ladders
+from ranklaw.analysis.law import power_law
+from ranklaw.analysis.mixture import FITTED_NS, Mixture
+from ranklaw.analysis.resampling import Array
+from ranklaw.analysis.results import NotApplicableError, Results, check_rate, finite, whole_numbers
+from ranklaw.analysis.series import Point, Quantity, Series
+from ranklaw.analysis.streaks import count_streaks
+from ranklaw.analysis.tokens import Store, View, open_views
+from ranklaw.errors import note
+
+DEFAULT_NS = (1, 2, 4, 8, 16, 32)
+
+Hits = Literal["independent", "correlated"]
+
+
+@dataclass(frozen=True)
+class Emergence:
+    """The share of all windows of n tokens, inside one document, that lie wholly in the top k."""
+
+    model: str
+    corpus: str
+    family: str
+    params: int
+    k: int
+    n: int
+    windows: int
+    successes: int
+    measured: float | None  # None where no document is that long.
+    measured_low: float | None
+    measured_high: float | None
+    independent: float  # The paper's RBP^n.
+    correlated: float | None  # From easy and hard stretches, fitted on n ≤ 8.
+
+
+@dataclass(frozen=True)
+class EmergenceLaw:
+    """−log success = c · S^−alpha at one n.
+
+    With independent hits this is the paper's joint fit C · n · S^−α to the measured rates of all
+    n, so c is C · n. With correlated hits, each n has its own fit to the mixture's rates.
+    """
+
+    corpus: str
+    family: str
+    k: int
+    n: int
+    hits: Hits
+    alpha: float
+    alpha_low: float | None
+    alpha_high: float | None
+    c: float | None
+    r2: float | None
+    target: float
+    params: float | None  # Where success reaches the target. None if that is unsupported.
+    verdict: Verdict
+
+    def success(self, params: Array) -> Array:
+        """The sigmoid over size."""
+        rates: Array = np.exp(-np.exp(np.log(self.c or np.nan) - self.alpha * np.log(params)))
+        return rates
+
+
+@dataclass(frozen=True)
+class _Observation:
+    row: Emergence
+    measured: Point
+    correlated_loss: float  # Kept as a loss, since the rate of a long streak underflows.
+
+
+def emergence(
+    store: Store, k: int | Iterable[int] = 1, n: int | Iterable[int] = DEFAULT_NS
+) -> Results[Emergence]:
+    """Measured success of n tokens in a row, beside what independent and correlated hits give."""
+    ks, ns = whole_numbers(k, "k"), whole_numbers(n, "n")
+    return Results(seen.row for view in open_views(store) for seen in _observe(view, ks, ns))
+
+
+def emergence_laws(
+    store: Store,
+    k: int | Iterable[int] = 1,
+    n: int | Iterable[int] = DEFAULT_NS,
+    *,
+    target: float = 0.5,
+) -> Results[EmergenceLaw]:
+    """Fit success over size, and find the size at which each n reaches `target`."""
+    check_rate(target)
+    _, laws = over_ladders(store, whole_numbers(k, "k"), whole_numbers(n, "n"), target)
+    if not laws:
+        raise NotApplicableError("No family has two sizes with some successes. Score more sizes.")
+    return laws
+
+
+def over_ladders(
+    store: Store, ks: list[int], ns: list[int], target: float
+) -> tuple[Results[Emergence], Results[EmergenceLaw]]:
+    """The rates on each ladder's common documents, and the laws through them."""
+    rows, laws = [], []
+    for ladder in open_ladders(store):
+        observed = [seen for view in ladder for seen in _observe(view, ks, ns)]
+        rows += [seen.row for seen in observed]
+        for k in ks:
+            laws += _laws([seen for seen in observed if seen.row.k == k], ns, target)
+    return Results(rows), Results(laws)
+
+
+def _observe(view: View, ks: list[int], ns: list[int]) -> Iterator[_Observation]:
+    counted = sorted({*FITTED_NS, *ns})
+    streaks = count_streaks(view, ks, counted)
+    windows = streaks.windows.sum(axis=1)
+    for row, k in enumerate(ks):
+        successes = streaks.successes[row].sum(axis=1)
+        rates = successes / np.maximum(windows, 1)
+        mixture = Mixture.fit(rates[: len(FITTED_NS)], successes[: len(FITTED_NS)])
+        losses = mixture.loss(np.array(ns)) if mixture else np.full(len(ns), np.nan)
+        for n, loss in zip(ns, losses, strict=True):
+            column = counted.index(n)
+            rate = streaks.rate(row, column)
+            low, high = rate.rate_interval()
+            result = Emergence(
+                **view.names,
+                k=k,
+                n=n,
+                windows=int(windows[column]),
+                successes=int(successes[column]),
+                measured=finite(rate.value),
+                measured_low=low,
+                measured_high=high,
+                independent=float(rates[0]) ** n,
+                correlated=finite(np.exp(-loss)),
+            )
+            yield _Observation(result, Point.of_rate(result.model, result.params, rate), loss)
+
+
+def _laws(observed: list[_Observation], ns: list[int], target: float) -> Iterator[EmergenceLaw]:
+    first = observed[0].row
+    series = Series(first.corpus, first.family, "params", Quantity("streak", first.k), [])
+    per_token = [replace(seen.measured, loss=seen.measured.loss / seen.row.n) for seen in observed]
+    joint = replace(series, points=per_token).usable()
+    if joint.distinct_sizes > 1 and len(joint.points) < len(per_token):
+        note("Rates of exactly 0 or 1 are left out of the joint fit of emergence.")
+    for n in ns:
+        if joint.distinct_sizes > 1:
+            yield _law(joint, first.k, n, "independent", target)
+        points = [replace(s.measured, loss=s.correlated_loss) for s in observed if s.row.n == n]
+        if (mixed := replace(series, points=points).usable()).distinct_sizes > 1:
+            yield _law(mixed, first.k, n, "correlated", target)
+
+
+def _law(series: Series, k: int, n: int, hits: Hits, target: float) -> EmergenceLaw:
+    law = power_law(series)
+    log_n = math.log(n) if hits == "independent" else 0
+    margin = law.parameter_margins()[1]
+    with np.errstate(over="ignore"):
+        c = np.exp(law.log_c + log_n)
+        size = (
+            np.exp((law.log_c + log_n - math.log(-math.log(target))) / law.alpha)
+            if law.alpha > 0
+            else np.inf
+        )
+    smallest = series.points[0].size
+    verdict = "already met" if size < smallest else verdict_on(series, size)
+    return EmergenceLaw(
+        corpus=series.corpus,
+        family=series.family,
+        k=k,
+        n=n,
+        hits=hits,
+        alpha=law.alpha,
+        alpha_low=finite(law.alpha - margin),
+        alpha_high=finite(law.alpha + margin),
+        c=finite(c),
+        r2=finite(law.r2),
+        target=target,
+        params=None if verdict == "unsupported" else float(max(size, smallest)),
+        verdict=verdict,
+    )

@@ -1,0 +1,64 @@
+"""One document, token by token."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pyarrow.compute as pc
+
+from ranklaw.analysis.results import Results
+from ranklaw.analysis.tokens import View
+from ranklaw.errors import RanklawError
+
+_SHOWN = ("position", "text", "rank", "logprob", "top_text", "is_answer")
+
+
+@dataclass(frozen=True)
+class Token:
+    """A document's first token is not scored, so it has no rank."""
+
+    model: str
+    corpus: str
+    document_id: str
+    position: int
+    text: str
+    rank: int | None = None
+    logprob: float | None = None
+    top_text: str | None = None  # The model's own first choice.
+    is_answer: bool = False
+
+
+def largest(views: list[View]) -> View:
+    return max(views, key=lambda view: view.names["params"])
+
+
+def document_tokens(
+    view: View, document_id: str | None, limit: int | None = None
+) -> Results[Token]:
+    """The first `limit` tokens of the document with this id, or of the sample's first document."""
+    tokens: list[Token] = []
+    for token in _tokens(view, document_id):
+        tokens.append(token)
+        if len(tokens) == limit:
+            break
+    return Results(tokens)
+
+
+def _tokens(view: View, document_id: str | None) -> Iterator[Token]:
+    model, corpus = view.names["model"], view.names["corpus"]
+    number = example = None
+    for table in view.measurement.read(["document", "document_id", "lead_text", *_SHOWN]):
+        example = example or table["document_id"][0].as_py()
+        if number is None:
+            document_id = example if document_id is None else document_id
+            if (row := pc.index(table["document_id"], document_id).as_py()) < 0:
+                continue
+            number = table["document"][row]
+            yield Token(model, corpus, str(document_id), 0, table["lead_text"][row].as_py())
+        for values in table.filter(pc.equal(table["document"], number)).select(_SHOWN).to_pylist():
+            yield Token(model, corpus, str(document_id), **values)
+        if table["document"][-1] != number:
+            return
+    if number is None:
+        raise RanklawError(
+            f"{corpus} has no document {document_id!r}. Give an id such as {example!r}."
+        )

@@ -1,0 +1,58 @@
+"""What a store holds."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from ranklaw.analysis.results import Results
+from ranklaw.analysis.tokens import Store
+from ranklaw.store import Measurement, all_measurements
+from ranklaw.store.listing import latest
+
+
+@dataclass(frozen=True)
+class StoreEntry:
+    """One measurement. Analysis uses those that are `current`."""
+
+    model: str
+    corpus: str
+    family: str
+    params: int
+    total_params: int
+    documents: int
+    skipped: int
+    tokens: int  # In a task, with those of the prompts.
+    dtype: str
+    context: int
+    stride: int
+    truncate: bool
+    status: Literal["current", "unfinished", "superseded"]
+    folder: str
+
+
+def measurements(store: Store) -> Results[StoreEntry]:
+    """Every measurement in the store, from the oldest request to the newest."""
+    found = all_measurements(Path(store))
+    newest = {measurement.folder for measurement in latest(found)}
+    return Results(entry(measurement, measurement.folder in newest) for measurement in found)
+
+
+def entry(measurement: Measurement, is_latest: bool = True) -> StoreEntry:
+    manifest = measurement.manifest
+    return StoreEntry(
+        model=manifest.model.name,
+        corpus=manifest.corpus.name,
+        family=manifest.model.family,
+        params=manifest.model.params,
+        total_params=manifest.model.total_params,
+        documents=manifest.corpus.documents - manifest.corpus.skipped,
+        skipped=manifest.corpus.skipped,
+        tokens=manifest.tokens,
+        **vars(manifest.settings),
+        status="unfinished"
+        if measurement.missing_shards()
+        else "current"
+        if is_latest
+        else "superseded",
+        folder=str(measurement.folder),
+    )

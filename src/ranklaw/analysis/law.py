@@ -1,0 +1,132 @@
+"""The law over size: −log RBP_k = C · S^−α, and the same for cross-entropy."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranklaw.analysis.regression import PowerLaw
+from ranklaw.analysis.results import NotApplicableError, Results, finite
+from ranklaw.analysis.series import Metric, Series, by_ladder, fittable
+from ranklaw.analysis.sources import Axis, load_series
+from ranklaw.analysis.tables import TableSource
+from ranklaw.errors import note
+
+
+@dataclass(frozen=True)
+class Law:
+    """loss = floor + c · size^−alpha, where the loss is −log of a rate, or cross-entropy."""
+
+    corpus: str
+    family: str
+    metric: Metric
+    k: int | None
+    n: int | None
+    answer_length: str | None
+    axis: str
+    models: int
+    alpha: float
+    alpha_low: float | None
+    alpha_high: float | None
+    c: float | None
+    c_low: float | None
+    c_high: float | None
+    floor: float | None
+    floor_low: float | None
+    floor_high: float | None
+    r2: float | None
+    gap: float | None  # alpha less the cross-entropy exponent of the same models.
+    gap_low: float | None
+    gap_high: float | None
+
+
+def fit(
+    source: TableSource,
+    k: int | Iterable[int] | None = None,
+    *,
+    n: int | Iterable[int] | None = None,
+    answers: bool = False,
+    floor: bool = False,
+    axis: str = "params",
+    axis_table: "TableSource | None" = None,
+) -> Results[Law]:
+    """Fit the law per corpus, family and k, and for cross-entropy.
+
+    Args:
+        source: A store folder, or a table of results as a file or DataFrame.
+        k: The default is 1, 10 and 100 for a store, and every k of a table.
+        n: Also fit the success of this many tokens in a row.
+        answers: Also fit the success of a task's answers, by their length.
+        floor: Add a loss that no size removes. This takes four sizes.
+        axis: `params`, `total_params`, or a column of `source` or of `axis_table`.
+        axis_table: For a store, a table with the columns `model` and `axis`.
+    """
+    all_series = load_series(source, k, Axis(axis, axis_table), n=n, answers=answers)
+    return fit_series(all_series, floor)
+
+
+def fit_series(all_series: list[Series], floor: bool = False) -> Results[Law]:
+    laws = []
+    for ladder in by_ladder(require_fittable(all_series, floor)):
+        reference = next((s for s in ladder if s.quantity.metric == "cross_entropy"), None)
+        laws += [_law(series, floor, reference) for series in ladder]
+    return Results(laws)
+
+
+def require_fittable(all_series: list[Series], floor: bool = False) -> list[Series]:
+    needed = 4 if floor else 2
+    if not (kept := fittable(all_series, needed)):
+        raise NotApplicableError(
+            f"No family has {needed} usable sizes on the same documents and settings. Score more "
+            "sizes, join families with --family, or fit checkpoints of one size with --axis."
+        )
+    for series in kept:
+        if series.distinct_sizes == 2:
+            note(
+                f"{series}: a line through two sizes fits perfectly whatever the truth, "
+                "so it has no R² or interval. Add a third size."
+            )
+    return kept
+
+
+def power_law(series: Series, floor: bool = False) -> PowerLaw:
+    method = PowerLaw.fit_with_floor if floor else PowerLaw.fit
+    return method(series.log_size, series.log_loss, series.noise)
+
+
+def _law(series: Series, floor: bool, reference: Series | None) -> Law:
+    law = power_law(series, floor)
+    c_margin, alpha_margin, floor_margin = [*law.parameter_margins(), np.nan][:3]
+    gap, gap_margin = (np.nan, np.nan) if floor else _gap(series, reference)
+    with np.errstate(over="ignore"):
+        c, c_low, c_high = np.exp(law.log_c + np.array([0, -c_margin, c_margin]))
+    return Law(
+        **series.names,
+        **vars(series.quantity),
+        models=len(series.points),
+        alpha=float(law.alpha),
+        alpha_low=finite(law.alpha - alpha_margin),
+        alpha_high=finite(law.alpha + alpha_margin),
+        c=finite(c),
+        c_low=finite(c_low),
+        c_high=finite(c_high),
+        floor=finite(law.floor),
+        floor_low=finite(np.maximum(0, (law.floor or 0) - floor_margin)),
+        floor_high=finite((law.floor or 0) + floor_margin),
+        r2=finite(law.r2),
+        gap=finite(gap),
+        gap_low=finite(gap - gap_margin),
+        gap_high=finite(gap + gap_margin),
+    )
+
+
+def _gap(series: Series, reference: Series | None) -> tuple[float, float]:
+    """The exponent of the ratio of two losses. Errors that the two share cancel in it."""
+    if reference is None or reference is series:
+        return np.nan, np.nan
+    if [point.model for point in series.points] != [point.model for point in reference.points]:
+        return np.nan, np.nan
+    ratio = PowerLaw.fit(
+        series.log_size, series.log_loss - reference.log_loss, series.noise - reference.noise
+    )
+    return ratio.alpha, ratio.parameter_margins()[1]

@@ -1,0 +1,165 @@
+"""RBP, cross-entropy, perplexity and bits per byte: overall, by group or by position."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from ranklaw.analysis.resampling import Array, Estimate, ratio
+from ranklaw.analysis.results import NotApplicableError, Results, finite, whole_numbers
+from ranklaw.analysis.tokens import Chunk, Store, View, open_views
+from ranklaw.errors import RanklawError, note
+
+DEFAULT_KS = (1, 10, 100)
+MAX_GROUPS = 1000
+
+By = Literal["group", "position"]
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """One model on one corpus at one k. `_low` and `_high` bound 95% intervals."""
+
+    model: str
+    corpus: str
+    family: str
+    params: int
+    group: str | None
+    position: str | None  # A range of the number of tokens that the model could see.
+    documents: int | None  # None in a breakdown.
+    tokens: int
+    k: int
+    rbp: float
+    rbp_low: float | None
+    rbp_high: float | None
+    cross_entropy: float
+    cross_entropy_low: float | None
+    cross_entropy_high: float | None
+    perplexity: float | None
+    perplexity_low: float | None
+    perplexity_high: float | None
+    bits_per_byte: float | None
+    bits_per_byte_low: float | None
+    bits_per_byte_high: float | None
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums per unit."""
+
+    tokens: Array
+    nats: Array
+    bytes: Array
+    hits: Array  # [ks, units]
+
+    def rbp(self, index: int) -> Estimate:
+        return ratio(self.hits[index], self.tokens)
+
+    def cross_entropy(self) -> Estimate:
+        return ratio(self.nats, self.tokens)
+
+    def bits_per_byte(self) -> Estimate:
+        return ratio(self.nats / math.log(2), self.bytes)
+
+
+def metrics(
+    store: Store, k: int | Iterable[int] = DEFAULT_KS, *, by: By | None = None
+) -> Results[Metrics]:
+    """RBP_k and cross-entropy of every measurement, with intervals that resample documents.
+
+    `by` breaks them down by the corpus's group field, or by position in the context.
+    """
+    ks = whole_numbers(k, "k")
+    if by not in (None, "group", "position"):
+        raise RanklawError(f"by cannot be {by!r}. Use group or position.")
+    rows = Results(row for view in open_views(store) for row in _rows(view, ks, by))
+    if not rows:
+        raise NotApplicableError(f"No corpus in {store} has groups. Score with --group-field.")
+    return rows
+
+
+def totals(view: View, ks: Sequence[int]) -> Totals:
+    return _totals_by(view, ks, None)[None]
+
+
+def doubling_bins(counts: Array) -> Array:
+    """1, 2, 3-4, 5-8 and so on, as 0, 1, 2, 3."""
+    return np.ceil(np.log2(counts)).astype(int)
+
+
+def bin_label(index: int) -> str:
+    return str(2**index) if index < 2 else f"{2 ** (index - 1) + 1}-{2**index}"
+
+
+def _totals_by(view: View, ks: Sequence[int], by: By | None) -> dict[Any, Totals]:
+    sums: dict[Any, Array] = defaultdict(lambda: np.zeros((3 + len(ks), view.units)))
+    extra = {None: [], "group": ["group"], "position": ["context"]}[by]
+    for chunk in view.read("rank", "logprob", "bytes", *extra):
+        for label, part in _split(chunk, by):
+            units = chunk["unit"][part]
+            sums[label][0] += view.total(units)
+            sums[label][1] -= view.total(units, chunk["logprob"][part])
+            sums[label][2] += view.total(units, chunk["bytes"][part])
+            sums[label][3:] += view.count_up_to(units, chunk["rank"][part], ks)
+            if len(sums) > MAX_GROUPS:
+                raise NotApplicableError(
+                    f"{view.names['corpus']} has over {MAX_GROUPS} groups. "
+                    "Score with a --group-field that has fewer values."
+                )
+    return {label: Totals(s[0], s[1], s[2], s[3:]) for label, s in sorted(sums.items())}
+
+
+def _split(chunk: Chunk, by: By | None) -> Iterator[tuple[Any, Array | slice]]:
+    if by is None:
+        yield None, slice(None)
+    elif by == "position":
+        bins = doubling_bins(chunk["context"])
+        yield from ((int(label), bins == label) for label in np.flatnonzero(np.bincount(bins)))
+    elif chunk["group"][0] is not None:
+        yield from ((label, chunk["group"] == label) for label in set(chunk["group"]))
+
+
+def _rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
+    manifest = view.measurement.manifest
+    documents = manifest.corpus.documents - manifest.corpus.skipped
+    if documents == 1:
+        note(
+            f"{manifest.corpus.name} is one document, and intervals resample documents, so there "
+            "are none. Score more files, or use --document-per paragraph."
+        )
+    for label, sums in _totals_by(view, ks, by).items():
+        nats, bits = sums.cross_entropy(), sums.bits_per_byte()
+        (nats_low, nats_high), (bits_low, bits_high) = nats.interval(), bits.interval()
+        for index, k in enumerate(ks):
+            rbp = sums.rbp(index)
+            rbp_low, rbp_high = rbp.rate_interval()
+            yield Metrics(
+                **view.names,
+                group=label if by == "group" else None,
+                position=bin_label(label) if by == "position" else None,
+                documents=None if by else documents,
+                tokens=int(sums.tokens.sum()),
+                k=k,
+                rbp=rbp.value,
+                rbp_low=rbp_low,
+                rbp_high=rbp_high,
+                cross_entropy=nats.value,
+                cross_entropy_low=nats_low,
+                cross_entropy_high=nats_high,
+                perplexity=_perplexity(nats.value),
+                perplexity_low=_perplexity(nats_low),
+                perplexity_high=_perplexity(nats_high),
+                bits_per_byte=finite(bits.value),
+                bits_per_byte_low=bits_low,
+                bits_per_byte_high=bits_high,
+                dtype=manifest.settings.dtype,
+            )
+
+
+def _perplexity(nats: float | None) -> float | None:
+    with np.errstate(over="ignore"):
+        return None if nats is None else finite(np.exp(nats))

@@ -1,0 +1,104 @@
+"""Power laws by least squares on log-log axes, and how far to trust them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ranklaw.analysis.resampling import Z95, Array
+
+
+@dataclass(frozen=True)
+class PowerLaw:
+    """loss = floor + C · size^−α, fitted to log(loss)."""
+
+    log_size: Array
+    log_loss: Array
+    noise: Array  # [draws, points]: how resampling documents moves `log_loss`.
+    log_c: float
+    alpha: float
+    floor: float | None = None
+
+    @classmethod
+    def fit(cls, log_size: Array, log_loss: Array, noise: Array) -> "PowerLaw":
+        centred = log_size - log_size.mean()
+        slope = float(centred @ log_loss / (centred @ centred))
+        return cls(log_size, log_loss, noise, log_loss.mean() - slope * log_size.mean(), -slope)
+
+    @classmethod
+    def fit_with_floor(cls, log_size: Array, log_loss: Array, noise: Array) -> "PowerLaw":
+        from scipy.optimize import least_squares  # Slow to import, and seldom needed.
+
+        # Centred sizes and a relative floor make the search the same in any units.
+        centre, lowest = log_size.mean(), np.exp(log_loss.min())
+
+        def residuals(guess: Array) -> Array:
+            log_c, alpha, share = guess
+            return cls(
+                log_size, log_loss, noise, log_c + alpha * centre, alpha, share * lowest
+            ).residuals
+
+        fits = []
+        for share in (0.01, 0.5, 0.9, 0.99):
+            line = cls.fit(log_size - centre, np.log(np.exp(log_loss) - share * lowest), noise)
+            start, bounds = [line.log_c, line.alpha, share], ([-np.inf, -np.inf, 0], np.inf)
+            fits.append(least_squares(residuals, start, bounds=bounds, gtol=1e-15, xtol=1e-13))
+        log_c, alpha, share = min(fits, key=lambda fit: fit.cost).x
+        return cls(log_size, log_loss, noise, log_c + alpha * centre, alpha, share * lowest)
+
+    def predict(self, log_size: Array) -> Array:
+        power = self.log_c - self.alpha * log_size
+        return np.logaddexp(power, np.log(self.floor)) if self.floor else power
+
+    @property
+    def residuals(self) -> Array:
+        residuals: Array = self.log_loss - self.predict(self.log_size)
+        return residuals
+
+    @property
+    def is_testable(self) -> bool:
+        """With no more sizes than parameters the curve fits perfectly, whatever the truth."""
+        return len(set(self.log_size)) > self._parameters
+
+    @property
+    def r2(self) -> float:
+        spread = np.sum((self.log_loss - self.log_loss.mean()) ** 2)
+        if not self.is_testable or np.ptp(self.log_loss) == 0:
+            return np.nan
+        return float(1 - np.sum(self.residuals**2) / spread)
+
+    def parameter_margins(self) -> Array:
+        """Half-widths of the 95% intervals of log C, α and any floor."""
+        return self._margins(np.eye(self._parameters), new_models=0)
+
+    def prediction_margins(self, log_size: Array) -> Array:
+        """Half-widths for a new model's log(loss), if the curve's form is right."""
+        return self._margins(self._gradient(log_size), new_models=1)
+
+    @property
+    def _parameters(self) -> int:
+        return 2 if self.floor is None else 3
+
+    def _gradient(self, log_size: Array) -> Array:
+        log_loss = self.predict(log_size)
+        share = np.exp(self.log_c - self.alpha * log_size - log_loss)
+        return np.stack([share, -share * log_size, np.exp(-log_loss)][: self._parameters], axis=1)
+
+    def _margins(self, gradients: Array, new_models: int) -> Array:
+        """Adds two errors: from the sample of documents, and from models' scatter about the curve.
+
+        Resampling explains some of the scatter, and that part is not counted twice.
+        """
+        if not self.is_testable:
+            return np.full(len(gradients), np.nan)
+        jacobian = self._gradient(self.log_size)
+        inverse = np.linalg.pinv(jacobian)
+        weights = gradients @ inverse  # How each point moves each answer.
+        freedom = len(self.log_size) - self._parameters
+        explained = np.mean(np.sum((self.noise - self.noise @ (jacobian @ inverse)) ** 2, axis=1))
+        scatter = max(0, np.sum(self.residuals**2) - explained) / freedom
+        from_models = stdtrit(freedom, 0.975) * np.sqrt(
+            scatter * (np.sum(weights**2, axis=1) + new_models)
+        )
+        margins: Array = np.hypot(from_models, Z95 * np.std(self.noise @ weights.T, axis=0))
+        return margins

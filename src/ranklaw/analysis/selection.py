@@ -1,0 +1,36 @@
+"""Finds the measurements that a user means by a folder or a model's name."""
+
+from pathlib import Path
+
+from ranklaw.analysis.tokens import Store, View, open_views
+from ranklaw.catalog import expand_models
+from ranklaw.errors import RanklawError
+from ranklaw.store.listing import holds_measurements
+
+
+def select(target: Store, store: Store, corpus: str | None) -> list[View]:
+    """`target` is a store, one measurement's folder, or `MODEL[:DTYPE]` within `store`."""
+    if holds_measurements(Path(target)):
+        views = open_views(target)
+    else:
+        everything = open_views(store)
+        if not (views := _named(everything, str(target))):
+            names = ", ".join(dict.fromkeys(view.names["model"] for view in everything))
+            raise RanklawError(
+                f"{target} is neither a store nor a model in {store}, which has: {names}. "
+                "Name one of those, or another --store."
+            )
+    corpora = sorted({view.names["corpus"] for view in views})
+    if corpus is not None and corpus not in corpora:
+        raise RanklawError(f"{target} was not scored on {corpus}. Choose {' or '.join(corpora)}.")
+    return [view for view in views if corpus in (None, view.names["corpus"])]
+
+
+def _named(views: list[View], target: str) -> list[View]:
+    name, _, dtype = target.rpartition(":")
+    if dtype not in {view.measurement.manifest.settings.dtype for view in views}:
+        name, dtype = target, ""
+    spellings = name, str(Path(name)), *expand_models(name)[:1]
+    found = [view for view in views if view.names["model"] in spellings]
+    in_dtype = [v for v in found if v.measurement.manifest.settings.dtype == (dtype or "float32")]
+    return in_dtype if in_dtype or dtype else found

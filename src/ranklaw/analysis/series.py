@@ -1,0 +1,125 @@
+"""One quantity over the sizes of one ladder: what fits and forecasts work on."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, TypedDict
+
+import numpy as np
+
+from ranklaw.analysis.resampling import DRAWS, Array, Estimate
+from ranklaw.errors import note
+
+Metric = Literal["rbp", "cross_entropy", "streak", "answer"]
+
+
+@dataclass(frozen=True)
+class Quantity:
+    metric: Metric
+    k: int | None = None
+    n: int | None = None
+    answer_length: str | None = None
+
+    def __str__(self) -> str:
+        return {
+            "rbp": f"RBP at k = {self.k}",
+            "cross_entropy": "cross-entropy",
+            "streak": f"success at k = {self.k}, N = {self.n}",
+            "answer": f"success at k = {self.k} on answers of {self.answer_length} tokens",
+        }[self.metric]
+
+
+@dataclass(frozen=True)
+class Point:
+    """The loss is what the law is about: −log of a rate, or cross-entropy itself."""
+
+    model: str
+    size: float
+    loss: float
+    noise: Array | None = None  # [DRAWS]: how resampling documents moves log(loss).
+    tokens: int | None = None
+
+    @classmethod
+    def of_loss(cls, model: str, size: float, loss: Estimate) -> "Point":
+        return cls(model, size, loss.value, loss.deviations() / (loss.value or 1))
+
+    @classmethod
+    def of_rate(cls, model: str, size: float, rate: Estimate, tokens: int | None = None) -> "Point":
+        if not 0 < rate.value < 1:
+            return cls(model, size, 0.0 if rate.value == 1 else np.inf, None, tokens)
+        loss = -np.log(rate.value)
+        # To first order, so that a resample with no misses at all does no harm.
+        return cls(model, size, loss, -rate.deviations() / (rate.value * loss), tokens)
+
+    @property
+    def is_usable(self) -> bool:
+        return bool(0 < self.loss < np.inf)
+
+
+class SeriesNames(TypedDict):
+    corpus: str
+    family: str
+    axis: str
+
+
+@dataclass(frozen=True)
+class Series:
+    corpus: str
+    family: str
+    axis: str
+    quantity: Quantity
+    points: list[Point]  # From the smallest size up.
+
+    def __str__(self) -> str:
+        return f"{self.family} on {self.corpus}"
+
+    @property
+    def names(self) -> SeriesNames:
+        return SeriesNames(corpus=self.corpus, family=self.family, axis=self.axis)
+
+    @property
+    def log_size(self) -> Array:
+        return np.log([point.size for point in self.points])
+
+    @property
+    def log_loss(self) -> Array:
+        return np.log([point.loss for point in self.points])
+
+    @property
+    def noise(self) -> Array:
+        """[DRAWS, points]. Zero for a table, which has no documents to resample."""
+        still = np.zeros(DRAWS)
+        return np.stack([still if p.noise is None else p.noise for p in self.points], axis=1)
+
+    @property
+    def distinct_sizes(self) -> int:
+        return len({point.size for point in self.points})
+
+    def usable(self) -> "Series":
+        """Without rates of exactly 0 or 1, which have no place on a log-log plot."""
+        return replace(self, points=[point for point in self.points if point.is_usable])
+
+
+def fittable(all_series: Iterable[Series], sizes: int = 2) -> list[Series]:
+    """The series that keep at least `sizes` sizes. All that is left out gets a note."""
+    kept = []
+    for series in all_series:
+        if series.distinct_sizes < sizes:
+            note(f"{series} has {series.distinct_sizes} size(s), and this fit needs {sizes}.")
+            continue
+        usable = series.usable()
+        if unusable := [point.model for point in series.points if not point.is_usable]:
+            left_out = "the models" if not usable.points else ", ".join(unusable)
+            note(
+                f"{series}: {series.quantity} is exactly 0 or 1 for {left_out}, "
+                f"so the fit is {'without them' if usable.distinct_sizes >= sizes else 'not made'}."
+            )
+        if usable.distinct_sizes >= sizes:
+            kept.append(usable)
+    return kept
+
+
+def by_ladder(all_series: Iterable[Series]) -> list[list[Series]]:
+    ladders: dict[tuple[str, str], list[Series]] = {}
+    for series in all_series:
+        ladders.setdefault((series.corpus, series.family), []).append(series)
+    return list(ladders.values())

@@ -1,0 +1,38 @@
+"""Counts sliding windows of N tokens in which every rank is at most k."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranklaw.analysis.resampling import Array, Estimate, ratio
+from ranklaw.analysis.tokens import View
+
+
+@dataclass(frozen=True)
+class Streaks:
+    windows: Array  # [ns, units]
+    successes: Array  # [ks, ns, units]
+
+    def rate(self, k_index: int, n_index: int) -> Estimate:
+        return ratio(self.successes[k_index, n_index], self.windows[n_index])
+
+
+def count_streaks(view: View, ks: Sequence[int], ns: Sequence[int]) -> Streaks:
+    """A window succeeds if the streak of hits at its last token is at least N long."""
+    # With no limit on rank every token hits, which counts the windows themselves.
+    limits = [np.iinfo(np.int32).max, *ks]
+    counts = np.zeros((len(limits), len(ns), view.units), dtype=np.int64)
+    carried, last_document = np.zeros(len(limits), dtype=np.int64), -1
+    for chunk in view.read("rank"):
+        document, index = chunk["document"], np.arange(len(chunk["rank"]))
+        begins = document != np.append(last_document, document[:-1])
+        tokens = view.total(chunk["unit"])
+        for row, limit in enumerate(limits):
+            before = np.where(begins, index - 1, -1 - carried[row])
+            streak = index - np.maximum.accumulate(np.where(chunk["rank"] > limit, index, before))
+            carried[row] = streak[-1]
+            capped = np.minimum(streak, ns[-1])
+            counts[row] += tokens - view.count_up_to(chunk["unit"], capped, [n - 1 for n in ns])
+        last_document = document[-1]
+    return Streaks(counts[0], counts[1:])

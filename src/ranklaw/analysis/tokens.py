@@ -1,0 +1,115 @@
+"""Streams the tokens that count, each with the unit that it is resampled in."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import TypedDict
+
+import numpy as np
+
+from ranklaw.analysis.resampling import Array
+from ranklaw.store import Measurement, current_measurements
+
+Store = str | PathLike[str]
+Chunk = dict[str, Array]
+# A document's hash, and how many documents with the same text precede it.
+DocumentKey = tuple[int, int]
+
+# More documents than this are pooled at random, which keeps memory flat and intervals valid.
+MAX_UNITS = 2048
+
+
+class Names(TypedDict):
+    model: str
+    corpus: str
+    family: str
+    params: int
+
+
+@dataclass(frozen=True)
+class View:
+    """A measurement, or the part of it that it shares with others."""
+
+    measurement: Measurement
+    family: str
+    documents: int
+    renumbering: Array | None = None  # Each document's number among the shared ones, or -1.
+
+    @property
+    def units(self) -> int:
+        return min(self.documents, MAX_UNITS)
+
+    @property
+    def names(self) -> Names:
+        manifest = self.measurement.manifest
+        return Names(
+            model=manifest.model.name,
+            corpus=manifest.corpus.name,
+            family=self.family,
+            params=manifest.model.params,
+        )
+
+    def read(self, *columns: str) -> Iterator[Chunk]:
+        """`columns`, with `document` and `unit`. In a task, only answer tokens count."""
+        is_task = self.measurement.manifest.corpus.is_task
+        wanted = {"document", *columns, *(["is_answer"] if is_task else [])}
+        for table in self.measurement.read(sorted(wanted)):
+            chunk = {name: table[name].to_numpy() for name in wanted}
+            if self.renumbering is not None:
+                chunk["document"] = self.renumbering[chunk["document"]]
+            keep = (chunk["document"] >= 0) & chunk.get("is_answer", True)
+            if not keep.all():
+                chunk = {name: column[keep] for name, column in chunk.items()}
+            if keep.any():
+                yield chunk | {"unit": chunk["document"] % self.units}
+
+    def total(self, units: Array, values: Array | None = None) -> Array:
+        """[units]: the sum of `values`, or the count, in each unit."""
+        return np.bincount(units, values, self.units)
+
+    def count_up_to(self, units: Array, values: Array, bounds: Sequence[int]) -> Array:
+        """[bounds, units]: how many of the non-negative `values` are at most each sorted bound."""
+        # A lookup table is several times faster than a binary search per value.
+        bins = np.searchsorted(bounds, np.arange(values.max(initial=0) + 1))[values]
+        counts = np.bincount(bins * self.units + units, minlength=(len(bounds) + 1) * self.units)
+        return counts.reshape(-1, self.units)[:-1].cumsum(0)
+
+
+def open_views(store: Store) -> list[View]:
+    """Every current measurement in full, by corpus, family and size.
+
+    Models scored under other settings than the rest of their family form a family of their own,
+    so that no fit mixes the two.
+    """
+    measurements = current_measurements(Path(store))
+    manifests = [measurement.manifest for measurement in measurements]
+    views = []
+    for measurement, manifest in zip(measurements, manifests, strict=True):
+        family = manifest.model.family
+        usual = Counter(
+            other.settings
+            for other in manifests
+            if (other.corpus.name, other.model.family) == (manifest.corpus.name, family)
+        ).most_common(1)[0][0]
+        if manifest.settings != usual:
+            family += f" ({manifest.settings})"
+        views.append(View(measurement, family, manifest.corpus.documents))
+    return sorted(views, key=lambda v: (v.names["corpus"], v.family, v.names["params"]))
+
+
+def document_keys(measurement: Measurement) -> dict[DocumentKey, int]:
+    """Each scored document's number, under a key that other measurements share."""
+    hashes: dict[int, int] = {}
+    for table in measurement.read(["document", "document_hash"]):
+        documents, first = np.unique(table["document"].to_numpy(), return_index=True)
+        hashes.update(
+            zip(documents.tolist(), table["document_hash"].take(first).to_pylist(), strict=True)
+        )
+    seen: Counter[int] = Counter()
+    keys = {}
+    for document, text in hashes.items():
+        keys[text, seen[text]] = document
+        seen[text] += 1
+    return keys

@@ -1,0 +1,253 @@
+"""The verbs that reach across layers. torch and matplotlib load only when one needs them."""
+
+import importlib.util
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
+
+from ranklaw import catalog
+from ranklaw.analysis.inspection import Token, document_tokens, largest
+from ranklaw.analysis.inventory import StoreEntry, entry
+from ranklaw.analysis.law import Law
+from ranklaw.analysis.metrics import DEFAULT_KS, Metrics, metrics
+from ranklaw.analysis.results import Results, whole_numbers
+from ranklaw.analysis.selection import select
+from ranklaw.analysis.study import Study, study
+from ranklaw.analysis.tokens import Store
+from ranklaw.corpus import Corpus, draw_sample
+from ranklaw.corpus.spec import Source
+from ranklaw.errors import RanklawError, ScoringError, note
+from ranklaw.store import Settings
+from ranklaw.store.manifest import Dtype
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from torch import Tensor
+
+    from ranklaw.scoring.lineup import Runner
+
+Model = str | os.PathLike[str]
+Models = Model | Iterable[Model] | Mapping[str, Model]
+Corpora = Source | Corpus | Sequence[Corpus]
+
+
+class ScoreOptions(TypedDict, total=False):
+    context: int
+    stride: int | None
+    truncate: bool
+    dtype: Dtype
+    device: str
+    family: str | None
+    workers: int | None
+    ray: str | None
+    trust_remote_code: bool
+    progress: bool
+
+
+def score(
+    models: Models,
+    corpus: Corpora = catalog.DEFAULT_CORPUS,
+    out: Store = catalog.DEFAULT_STORE,
+    *,
+    context: int = catalog.DEFAULT_CONTEXT,
+    stride: int | None = None,
+    truncate: bool = False,
+    dtype: Dtype = "float32",
+    device: str = "auto",
+    family: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    trust_remote_code: bool = False,
+    progress: bool = True,
+) -> Results[StoreEntry]:
+    """Store every token's rank for each model on each corpus. Finished work is reused.
+
+    Args:
+        models: Hub names (`NAME@REVISION`), folders or shorthands such as `pythia:410m`.
+            A mapping, or `LABEL=MODEL`, gives them names of your own.
+        corpus: A `Corpus`, a list of them, or anything that `Corpus` takes as a source.
+        out: The store's folder.
+        context: The most tokens that the model sees at once.
+        stride: How far each window moves on. The default is no overlap.
+        truncate: Score only each document's first window, as the paper does.
+        dtype: For the model. Its head always accumulates and compares in float32.
+        family: Fit these models together, under this name.
+        workers: The number of Ray workers, or without `ray` of CPU threads.
+        ray: A Ray cluster's address, or `local`.
+
+    Raises:
+        ScoringError: Some models failed. The others are in the store.
+    """
+    settings = _settings(context, stride, truncate, dtype)
+    sources = _model_sources(models)
+    if workers is not None and workers < 1:
+        raise RanklawError(f"--workers {workers} would score nothing. Use 1 or more.")
+    if ray and not importlib.util.find_spec("ray"):
+        raise RanklawError("--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'")
+    samples = [draw_sample(one) for one in _corpora(corpus)]
+
+    from ranklaw.scoring.lineup import Lineup
+
+    with _runner(device, workers, ray) as runner:
+        lineup = Lineup(sources, settings, family, trust_remote_code)
+        scored = lineup.score(samples, Path(out), runner, progress)
+    if lineup.failures:
+        raise ScoringError(lineup.failures, len(sources))
+    return Results(map(entry, scored))
+
+
+def run(
+    models: Models = catalog.DEFAULT_MODELS,
+    corpus: Corpora = catalog.DEFAULT_CORPUS,
+    out: Store = catalog.DEFAULT_STORE,
+    k: int | Iterable[int] = DEFAULT_KS,
+    **options: Unpack[ScoreOptions],
+) -> Results[Law]:
+    """`score`, then fit everything in `out` and write `report.html` there."""
+    ks = whole_numbers(k, "k")
+    try:
+        score(models, corpus, out, **options)
+    except ScoringError as error:
+        if len(error.failures) < error.models:
+            note(f"The report on the other models is {report(out, ks)}")
+        raise
+    return _write_report(out, ks, Path(out))[0].laws
+
+
+def report(store: Store, k: int | Iterable[int] = DEFAULT_KS, *, out: Store | None = None) -> Path:
+    """Write `report.html`, `figures/` and `tables/` into `out` or the store. Returns the page."""
+    return _write_report(store, k, Path(store if out is None else out))[1]
+
+
+def figures(store: Store, k: int | Iterable[int] = DEFAULT_KS) -> "dict[str, Figure]":
+    """The report's figures by name, for a notebook or a paper."""
+    from ranklaw.reporting.report import draw
+
+    return dict(draw(_study(store, k)))
+
+
+def inspect(
+    target: Store,
+    *,
+    text: str | None = None,
+    store: Store = catalog.DEFAULT_STORE,
+    corpus: str | None = None,
+    document: str | None = None,
+) -> Results[Token]:
+    """One document's tokens, each with its rank and the model's own first choice.
+
+    `target` is a store, for its largest model, or a model's name within `store`. With `text`,
+    it is a model to run on that text now.
+    """
+    if text is None:
+        return document_tokens(largest(select(target, store, corpus)), document)
+    with tempfile.TemporaryDirectory() as scratch:
+        score(target, Corpus([text], name="text"), scratch, progress=False)
+        return inspect(scratch)
+
+
+def evaluate(
+    model: Any,
+    tokenizer: Any,
+    corpus: Source | Corpus = catalog.DEFAULT_CORPUS,
+    k: int | Iterable[int] = DEFAULT_KS,
+    *,
+    context: int = catalog.DEFAULT_CONTEXT,
+    stride: int | None = None,
+    truncate: bool = False,
+    out: Store | None = None,
+    name: str = "model",
+    family: str | None = None,
+) -> Results[Metrics]:
+    """The metrics of a model in memory. Its mode, weights and hooks are left as they were.
+
+    With `out`, the measurement also stays in that store, under `name`.
+    """
+    from ranklaw.scoring.live import measure_live
+
+    settings = _settings(context, stride, truncate, str(model.dtype).removeprefix("torch."))
+    ks, (one,) = whole_numbers(k, "k"), _corpora(corpus)
+    with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:
+        measured = measure_live(
+            model, tokenizer, draw_sample(one), settings, Path(store), name, family
+        )
+        return metrics(measured.folder, ks)
+
+
+def token_ranks(logits: "Tensor", labels: "Tensor", *, shift: bool = True) -> "Tensor":
+    """The rank of each label, in the shape of `labels`, and −100 where there is none.
+
+    A label of −100 is ignored. With `shift`, as in a transformers loss, the logits at one
+    position predict the label at the next.
+    """
+    from ranklaw.scoring import live
+
+    return live.token_ranks(logits, labels, shift)
+
+
+def _study(store: Store, k: int | Iterable[int]) -> Study:
+    result = study(store, k)
+    for message in result.notes:
+        note(message)
+    return result
+
+
+def _write_report(store: Store, k: int | Iterable[int], folder: Path) -> tuple[Study, Path]:
+    from ranklaw.reporting.report import write
+
+    result = _study(store, k)
+    return result, write(result, folder)
+
+
+def _settings(context: int, stride: int | None, truncate: bool, dtype: Any) -> Settings:
+    return Settings(context, context if stride is None else stride, truncate, dtype)
+
+
+def _runner(device: str, workers: int | None, ray: str | None) -> "AbstractContextManager[Runner]":
+    if ray:
+        from ranklaw.scoring.cluster import connected
+
+        return connected(ray, workers, device)
+    from ranklaw.scoring.lineup import LocalRunner
+
+    return nullcontext(LocalRunner(device, workers))
+
+
+def _corpora(corpus: Any) -> list[Corpus]:
+    if isinstance(corpus, Sequence) and corpus and isinstance(corpus[0], Corpus):
+        given = list(corpus)
+    else:
+        given = [corpus if isinstance(corpus, Corpus) else Corpus(corpus)]
+    return [
+        replace(one, source=source)
+        for one in given
+        for source in (
+            catalog.CORPORA
+            if isinstance(one.source, str) and one.source == "paper"
+            else [one.source]
+        )
+    ]
+
+
+def _model_sources(models: Models) -> dict[str, str]:
+    """Each model's name in the store, and the folder or Hub name that it loads from."""
+    if isinstance(models, Mapping):
+        labelled = [(label, os.fspath(model)) for label, model in models.items()]
+    else:
+        listed = map(os.fspath, [models] if isinstance(models, str | os.PathLike) else models)
+        labelled = [
+            ("", m) if "=" not in m or Path(m).exists() else m.split("=", 1) for m in listed
+        ]
+    sources: dict[str, str] = {}
+    for label, model in labelled:
+        is_folder = (Path(model) / "config.json").is_file()
+        for source in [str(Path(model))] if is_folder else catalog.expand_models(model):
+            if sources.setdefault(label or source, source) != source:
+                raise RanklawError(f"The label {label} names several models. Give each its own.")
+    if not sources:
+        raise RanklawError("No model was given. Name one, such as pythia-70m.")
+    return sources

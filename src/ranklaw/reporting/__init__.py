@@ -1,0 +1,1 @@
+"""Shows results: as tables, figures and a page. It computes nothing."""
