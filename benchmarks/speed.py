@@ -19,8 +19,8 @@ from pathlib import Path
 
 import torch
 import transformers
-from peak import peak_memory
 
+from peak import peak_memory
 from ranklaw.catalog import expand_models
 from ranklaw.corpus import Corpus, draw_sample
 from ranklaw.scoring.matmul import linear

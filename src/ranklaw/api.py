@@ -236,12 +236,10 @@ def _corpora(corpus: Any) -> list[Corpus]:
 def _model_sources(models: Models) -> dict[str, str]:
     """Each model's name in the store, and the folder or Hub name that it loads from."""
     if isinstance(models, Mapping):
-        labelled = [(label, os.fspath(model)) for label, model in models.items()]
+        labelled = [(str(label), str(model)) for label, model in models.items()]
     else:
-        listed = map(os.fspath, [models] if isinstance(models, str | os.PathLike) else models)
-        labelled = [
-            ("", m) if "=" not in m or Path(m).exists() else m.split("=", 1) for m in listed
-        ]
+        listed = [models] if isinstance(models, str | os.PathLike) else models
+        labelled = [_split_label(str(model)) for model in listed]
     sources: dict[str, str] = {}
     for label, model in labelled:
         is_folder = (Path(model) / "config.json").is_file()
@@ -251,3 +249,8 @@ def _model_sources(models: Models) -> dict[str, str]:
     if not sources:
         raise RanklawError("No model was given. Name one, such as pythia-70m.")
     return sources
+
+
+def _split_label(model: str) -> tuple[str, str]:
+    label, equals, source = model.partition("=")
+    return (label, source) if equals and not Path(model).exists() else ("", model)

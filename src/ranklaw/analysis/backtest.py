@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ranklaw.analysis.extrapolation import PUBLISHED, Calibration, Method, predict
+from ranklaw.analysis.resampling import Z95
 from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.analysis.series import Metric, Series, fittable
+from ranklaw.analysis.series import Metric, Series, by_ladder, fittable
 from ranklaw.analysis.sources import Axis, load_series
 from ranklaw.analysis.tables import TableSource
 from ranklaw.errors import RanklawError
@@ -104,7 +106,9 @@ def calibrate(all_series: list[Series]) -> Calibration:
     bend = min(_BENDS, key=lambda bend: sum(abs(error) for error, _ in errors_and_falls(bend)))
     errors, falls = np.array(errors_and_falls(bend)).T
     spread = np.sqrt(np.mean((np.log1p(errors) / falls) ** 2))
-    return Calibration(float(bend), round(float(spread), 2))
+    # One ladder's backtests share their errors, so the spread is only as sure as ladders are many.
+    widening = stdtrit(len(by_ladder(all_series)), 0.975) / Z95
+    return Calibration(float(bend), round(float(spread * widening), 2))
 
 
 def _fewest_sizes(method: Method) -> int:

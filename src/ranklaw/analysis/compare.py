@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from ranklaw.analysis.ladders import on_common_documents
-from ranklaw.analysis.metrics import DEFAULT_KS
-from ranklaw.analysis.resampling import Array, Estimate, ratio
+from ranklaw.analysis.metrics import DEFAULT_KS, SUMMED, Totals
+from ranklaw.analysis.resampling import Estimate
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
 from ranklaw.analysis.selection import select
 from ranklaw.analysis.tokens import Store, View
@@ -18,6 +18,8 @@ from ranklaw.errors import RanklawError, note
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Compared = Literal["rbp", "cross_entropy", "bits_per_byte"]
 
 _COLUMNS = ("position", "token_id", "rank", "logprob", "top_token_id", "bytes")
 _TEXT_COLUMNS = ("text", "top_text", "lead_text", "document_id")
@@ -29,7 +31,7 @@ class Difference:
     corpus: str
     model_a: str
     model_b: str
-    metric: Literal["rbp", "cross_entropy", "bits_per_byte"]
+    metric: Compared
     k: int | None
     a: float
     b: float
@@ -113,31 +115,32 @@ def compare_views(first: View, second: View, ks: list[int], top: int) -> Compari
     else:
         a, b = tokens
 
-    def mean(frame: "pd.DataFrame", values: Array, per: Array | None = None) -> Estimate:
-        return ratio(views[0].total(frame["unit"], values), views[0].total(frame["unit"], per))
-
-    def difference(
-        metric: Literal["rbp", "cross_entropy", "bits_per_byte"], k: int | None
-    ) -> Difference:
-        before, after = (
-            mean(frame, frame["rank"] <= k) if metric == "rbp"
-            else mean(frame, -frame["logprob"]) if metric == "cross_entropy"
-            else mean(frame, -frame["logprob"] / math.log(2), frame["bytes"])
-            for frame in (a, b)
-        )  # fmt: skip
-        change = after - before
-        agreement = float((a["top_token_id"] == b["top_token_id"]).mean()) if tokens else None
-        values = before.value, after.value, change.value
-        return Difference(corpus, *models, metric, k, *values, *change.interval(), agreement)
-
-    per_token = (
-        [*(difference("rbp", k) for k in ks), difference("cross_entropy", None)] if tokens else []
-    )
+    agreement = float((a["top_token_id"] == b["top_token_id"]).mean()) if tokens else None
+    before, after = (_estimates(views[0], frame, ks) for frame in (a, b))
+    differences = []
+    for metric, k in before:
+        if tokens or metric == "bits_per_byte":
+            change = after[metric, k] - before[metric, k]
+            values = before[metric, k].value, after[metric, k].value, change.value
+            differences.append(
+                Difference(corpus, *models, metric, k, *values, *change.interval(), agreement)
+            )
     return Comparison(
-        Results([*per_token, difference("bits_per_byte", None)]),
+        Results(differences),
         Results(_changed_tokens(a, b, corpus, top) if tokens else ()),
         Results(_changed_documents(a, b, corpus, top)),
     )
+
+
+def _estimates(
+    view: View, frame: "pd.DataFrame", ks: list[int]
+) -> dict[tuple[Compared, int | None], Estimate]:
+    sums = Totals.of(view, {name: frame[name].to_numpy() for name in ("unit", *SUMMED)}, ks)
+    return {
+        **{("rbp", k): sums.rbp(index) for index, k in enumerate(ks)},
+        ("cross_entropy", None): sums.cross_entropy(),
+        ("bits_per_byte", None): sums.bits_per_byte(),
+    }
 
 
 def _one_per_corpus(views: list[View], target: Store) -> dict[str, View]:

@@ -104,7 +104,8 @@ def over_ladders(
     store: Store, ks: list[int], ns: list[int], target: float
 ) -> tuple[Results[Emergence], Results[EmergenceLaw]]:
     """The rates on each ladder's common documents, and the laws through them."""
-    rows, laws = [], []
+    rows: list[Emergence] = []
+    laws: list[EmergenceLaw] = []
     for ladder in open_ladders(store):
         observed = [seen for view in ladder for seen in _observe(view, ks, ns)]
         rows += [seen.row for seen in observed]
@@ -144,13 +145,20 @@ def _observe(view: View, ks: list[int], ns: list[int]) -> Iterator[_Observation]
 def _laws(observed: list[_Observation], ns: list[int], target: float) -> Iterator[EmergenceLaw]:
     first = observed[0].row
     series = Series(first.corpus, first.family, "params", Quantity("streak", first.k), [])
-    per_token = [replace(seen.measured, loss=seen.measured.loss / seen.row.n) for seen in observed]
-    joint = replace(series, points=per_token).usable()
-    if joint.distinct_sizes > 1 and len(joint.points) < len(per_token):
-        note("Rates of exactly 0 or 1 are left out of the joint fit of emergence.")
+    # An n at which only the larger models ever succeed would tilt the line, so it goes whole.
+    lacking = {seen.row.n for seen in observed if not seen.measured.is_usable}
+    kept = [seen for seen in observed if seen.row.n not in lacking]
+    per_token = [replace(seen.measured, loss=seen.measured.loss / seen.row.n) for seen in kept]
+    joint = replace(series, points=per_token)
+    if lacking:
+        note("The joint fit of emergence leaves out each N at which some model's rate is 0 or 1.")
     for n in ns:
         if joint.distinct_sizes > 1:
-            yield _law(joint, first.k, n, "independent", target)
+            law = _law(joint, first.k, n, "independent", target)
+            # R² is that of −log p, whose spread over n the fit is meant to explain too.
+            spread = np.var(np.log([seen.measured.loss for seen in kept]))
+            r2 = law.r2 and 1 - (1 - law.r2) * float(np.var(joint.log_loss) / spread)
+            yield replace(law, r2=r2)
         points = [replace(s.measured, loss=s.correlated_loss) for s in observed if s.row.n == n]
         if (mixed := replace(series, points=points).usable()).distinct_sizes > 1:
             yield _law(mixed, first.k, n, "correlated", target)

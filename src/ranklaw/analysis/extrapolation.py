@@ -13,7 +13,7 @@ from ranklaw.analysis.series import Series
 Method = Literal["calibrated", "line", "floor"]
 Verdict = Literal["already met", "interpolation", "extrapolation", "unsupported"]
 
-# The longest step in the published ladders, from pythia-70m to pythia-12b. No evidence goes further.
+# The longest step in the published ladders, from pythia-70m to pythia-12b.
 MAX_EXTRAPOLATION = 600
 
 
@@ -24,7 +24,7 @@ class Calibration:
 
 
 # What `backtest.calibrate` finds on the paper's ladders. A test keeps the two equal.
-PUBLISHED = Calibration(bend=0.44, spread=0.32)
+PUBLISHED = Calibration(bend=0.44, spread=0.38)
 
 
 @dataclass(frozen=True)

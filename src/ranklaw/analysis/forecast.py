@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -117,7 +118,7 @@ def _at_size(series: Series, ladder: list[Series], size: float, method: Method) 
             f"{series}: {format_size(size)} is over {MAX_EXTRAPOLATION} times beyond the ladder. "
             "No backtest reaches that far, so neither the forecast nor its interval is supported."
         )
-    values = {}
+    values: dict[str, Any] = {}
     companions = series.quantity, Quantity("rbp", series.quantity.k), Quantity("cross_entropy")
     for companion in (other for other in ladder if other.quantity in companions):
         metric = companion.quantity.metric
@@ -167,14 +168,14 @@ def _ks_needed(
 def _k_needed(
     first: Series, holding: list[Series], size: float, target: float, method: Method
 ) -> Forecast:
-    blank = dict.fromkeys(["k", "rbp", "rbp_low", "rbp_high"])
-    row = replace(_at_size(first, [], size, method), **blank, target=target)
+    row = replace(_at_size(first, [], size, method), k=None, target=target)
     log_ks = np.log([series.quantity.k or 1 for series in holding])
-    losses = np.array([predict(s, np.log([size]), method).losses()[:, 0] for s in holding]).T
+    losses = np.empty((3, len(holding)))
+    for column, series in enumerate(holding):
+        losses[:, column] = predict(series, np.log([size]), method).losses()[:, 0]
     k, low, high = (
-        (crossing and math.ceil(crossing - 1e-9) for crossing in _crossings(log_ks, losses, target))
-        if holding
-        else (None, None, None)
+        None if crossing is None else math.ceil(crossing - 1e-9)
+        for crossing in _crossings(log_ks, losses, target)
     )
     if k is None:
         note(

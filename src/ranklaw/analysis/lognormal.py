@@ -5,7 +5,7 @@ b = 1 / 2σ² and a = 1 − 2bμ, and b = 0 is a pure power law, which it only a
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from scipy.special import logsumexp
@@ -111,7 +111,10 @@ def fit_ranks(view: View) -> tuple[RankFit, Histogram]:
     frequencies = counts / counts.sum()
     top_loss = -np.log(frequencies[0]) + 0.0 if counts[0] else np.nan
     cross_entropy = nats.sum() / tokens.sum()
-    measured = {"neg_log_rbp": finite(top_loss), "cross_entropy": float(cross_entropy)}
+    measured: dict[str, Any] = {
+        "neg_log_rbp": finite(top_loss),
+        "cross_entropy": float(cross_entropy),
+    }
     if np.count_nonzero(counts) < 3:
         return RankFit(**view.names, **measured, verdict="cannot be fitted"), _bin(
             frequencies, None
@@ -125,7 +128,7 @@ def fit_ranks(view: View) -> tuple[RankFit, Histogram]:
     a, b = shape[:, None] - inverse @ np.array([mean.draws - mean.value for mean in means])
     b_error = max(np.nanstd(b), np.sqrt(inverse[1, 1] / tokens.sum()))
     power_pmf = log_pmf = _log_pmf(power, features[:1])
-    fitted: dict[str, float | None] = {}
+    fitted: dict[str, Any] = {}
     if shape[1] > _STANDARD_ERRORS * b_error:
         log_pmf, b = _log_pmf(shape, features), np.where(b > 0, b, np.nan)
         mu = Estimate((1 - shape[0]) / (2 * shape[1]), (1 - a) / (2 * b), means[0].units)

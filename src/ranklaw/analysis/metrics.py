@@ -1,7 +1,6 @@
 """RBP, cross-entropy, perplexity and bits per byte: overall, by group or by position."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -15,6 +14,7 @@ from ranklaw.errors import RanklawError, note
 
 DEFAULT_KS = (1, 10, 100)
 MAX_GROUPS = 1000
+SUMMED = ("rank", "logprob", "bytes")
 
 By = Literal["group", "position"]
 
@@ -56,6 +56,19 @@ class Totals:
     bytes: Array
     hits: Array  # [ks, units]
 
+    @classmethod
+    def of(cls, view: View, chunk: Chunk, ks: Sequence[int]) -> "Totals":
+        units = chunk["unit"]
+        return cls(
+            tokens=view.total(units),
+            nats=view.total(units, -chunk["logprob"]),
+            bytes=view.total(units, chunk["bytes"]),
+            hits=view.count_up_to(units, chunk["rank"], ks),
+        )
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(*map(np.add, vars(self).values(), vars(other).values()))
+
     def rbp(self, index: int) -> Estimate:
         return ratio(self.hits[index], self.tokens)
 
@@ -96,21 +109,18 @@ def bin_label(index: int) -> str:
 
 
 def _totals_by(view: View, ks: Sequence[int], by: By | None) -> dict[Any, Totals]:
-    sums: dict[Any, Array] = defaultdict(lambda: np.zeros((3 + len(ks), view.units)))
+    sums: dict[Any, Totals] = {}
     extra = {None: [], "group": ["group"], "position": ["context"]}[by]
-    for chunk in view.read("rank", "logprob", "bytes", *extra):
-        for label, part in _split(chunk, by):
-            units = chunk["unit"][part]
-            sums[label][0] += view.total(units)
-            sums[label][1] -= view.total(units, chunk["logprob"][part])
-            sums[label][2] += view.total(units, chunk["bytes"][part])
-            sums[label][3:] += view.count_up_to(units, chunk["rank"][part], ks)
+    for chunk in view.read(*SUMMED, *extra):
+        for label, rows in _split(chunk, by):
+            part = Totals.of(view, {name: chunk[name][rows] for name in ("unit", *SUMMED)}, ks)
+            sums[label] = sums[label] + part if label in sums else part
             if len(sums) > MAX_GROUPS:
                 raise NotApplicableError(
                     f"{view.names['corpus']} has over {MAX_GROUPS} groups. "
                     "Score with a --group-field that has fewer values."
                 )
-    return {label: Totals(s[0], s[1], s[2], s[3:]) for label, s in sorted(sums.items())}
+    return dict(sorted(sums.items()))
 
 
 def _split(chunk: Chunk, by: By | None) -> Iterator[tuple[Any, Array | slice]]:

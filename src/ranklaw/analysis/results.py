@@ -56,7 +56,7 @@ class Results(Sequence[Row]):
         return repr(self.to_frame())
 
     def _repr_html_(self) -> str:
-        return str(self.to_frame()._repr_html_())
+        return str(self.to_frame().to_html(max_rows=60))
 
 
 def finite(number: Any) -> float | None:

@@ -108,7 +108,7 @@ def fittable(all_series: Iterable[Series], sizes: int = 2) -> list[Series]:
             continue
         usable = series.usable()
         if unusable := [point.model for point in series.points if not point.is_usable]:
-            left_out = "the models" if not usable.points else ", ".join(unusable)
+            left_out = ", ".join(unusable) if usable.points else "every model"
             note(
                 f"{series}: {series.quantity} is exactly 0 or 1 for {left_out}, "
                 f"so the fit is {'without them' if usable.distinct_sizes >= sizes else 'not made'}."

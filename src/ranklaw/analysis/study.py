@@ -32,7 +32,7 @@ from ranklaw.store import Manifest
 Row = TypeVar("Row")
 
 FORECAST_FACTOR = 10  # Each ladder is forecast at this multiple of its largest model.
-_EMERGENCE_KS = [1, 10, 100]
+_EMERGENCE_KS = [1, 10, 100, 1000, 10_000]
 _EMERGENCE_NS = [1, 2, 4, 8, 16, 32, 128, 1000]
 _INSPECTED_TOKENS = 250
 _MAX_COMPARISONS = 6
@@ -46,16 +46,16 @@ class Curve:
     sizes: Array
     losses: Array  # [3, points]: the value, then its lower and upper bounds.
     line: Array | None  # At `sizes`.
-    alpha: float | None
 
     @classmethod
     def of(cls, series: Series) -> "Curve":
         series = series.usable()
         margin = Z95 * series.noise.std(axis=0) if series.points else np.zeros(0)
         losses = np.exp(series.log_loss + np.outer([0, -1, 1], margin))
-        law = power_law(series) if series.distinct_sizes > 1 else None
-        line = law and np.exp(law.predict(series.log_size))
-        return cls(series, np.exp(series.log_size), losses, line, law and law.alpha)
+        sizes = np.exp(series.log_size)
+        if series.distinct_sizes < 2:
+            return cls(series, sizes, losses, None)
+        return cls(series, sizes, losses, np.exp(power_law(series).predict(series.log_size)))
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ def study(store: Store, k: int | Iterable[int]) -> Study:
         rank_fits, histograms = zip(*map(fit_ranks, views), strict=True)
         emergence, emergence_laws = over_ladders(store, _EMERGENCE_KS, _EMERGENCE_NS, target=0.5)
         corpora = dict.fromkeys(view.names["corpus"] for view in views)
-        result = Study(
+        return Study(
             ks=ks,
             entries=Results(entry(view.measurement) for view in views),
             manifests=[view.measurement.manifest for view in views],
@@ -143,7 +143,6 @@ def study(store: Store, k: int | Iterable[int]) -> Study:
             ],
             notes=notes,
         )
-    return result
 
 
 def _attempt(analyse: Callable[[], Results[Row]], quietly: bool = False) -> Results[Row]:
@@ -182,7 +181,8 @@ def _comparisons(views: list[View], ks: list[int]) -> Iterator[Comparison]:
     pairs = [pair for group in twins.values() for pair in pairwise(group)]
     if len(pairs) > _MAX_COMPARISONS:
         note(
-            f"The report compares {_MAX_COMPARISONS} of {len(pairs)} pairs. `ranklaw compare` does any."
+            f"The report compares {_MAX_COMPARISONS} of {len(pairs)} pairs. "
+            "`ranklaw compare` does any other."
         )
     for first, second in islice(pairs, _MAX_COMPARISONS):
         try:

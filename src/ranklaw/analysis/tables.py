@@ -30,7 +30,7 @@ class Table:
         """`expected` names the columns by which to recognise the header."""
         if not isinstance(source, str | PathLike):
             rows = enumerate(source.to_dict("records"), 1)
-            return cls("the table", [Record(f"row {number}", row) for number, row in rows])
+            return cls("the table", [Record.of(f"row {number}", row) for number, row in rows])
         file = File(Path(source), str(source))
         try:
             return cls(file.name, _records(file, expected))

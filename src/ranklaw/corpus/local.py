@@ -48,7 +48,8 @@ def read_files(files: list[File], corpus: Corpus) -> Iterator[Record]:
                 name = file.path.absolute().relative_to(root).as_posix()
                 yield from _text_records(file, name, corpus)
             else:
-                yield from read_records(file, format, expected_fields(corpus))
+                for record in read_records(file, format, expected_fields(corpus)):
+                    yield Record(record.place, record.values, file.name)
         except BinaryFileError:
             if len(files) == 1:
                 raise

@@ -94,15 +94,14 @@ def _shuffle(corpus: Corpus, read: Callable[[], Iterator[Record]]) -> Iterator[t
 
 
 def _collect(corpus: Corpus, name: str, source: str, rows: Iterable[tuple[int, Record]]) -> Sample:
-    fields: list[str] = []
+    fields: dict[str, list[str]] = {}
     fingerprint = hashlib.sha256()
 
     def documents() -> Iterator[Document]:
         for row, record in rows:
-            # Files of one folder may differ in their fields, so each record is asked.
-            chosen = choose_fields(corpus, record)
-            fields.extend(field for field in chosen if field not in fields)
-            document = make_document(corpus, chosen, record, row)
+            if record.file not in fields:  # The files of a folder may differ in their fields.
+                fields[record.file] = choose_fields(corpus, record)
+            document = make_document(corpus, fields[record.file], record, row)
             fingerprint.update(document.digest)
             yield document
 
@@ -112,7 +111,7 @@ def _collect(corpus: Corpus, name: str, source: str, rows: Iterable[tuple[int, R
     return Sample(
         name=corpus.name or name,
         source=source,
-        fields=tuple(fields),
+        fields=tuple(dict.fromkeys(field for chosen in fields.values() for field in chosen)),
         seed=corpus.seed,
         is_task=corpus.answer_field is not None,
         documents=spool,

@@ -32,6 +32,7 @@ class Record:
 
     place: str
     values: Mapping[str, Any]
+    file: str = ""  # Among several files, which one.
 
     @classmethod
     def of(cls, place: str, value: object) -> "Record":

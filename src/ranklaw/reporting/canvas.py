@@ -25,7 +25,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _MARKERS = "osD^vP"
 # In inches. A fixed layout is several times faster than one that matplotlib solves for.
 _PANEL_WIDTH, _PANEL_HEIGHT = 2.55, 2.1
-_LEFT, _RIGHT, _ABOVE, _BELOW, _LEGEND_ROW = 0.72, 0.15, 0.32, 0.52, 0.2
+_LEFT, _RIGHT, _ABOVE, _BELOW, _LEGEND_ROW = 0.84, 0.12, 0.32, 0.52, 0.2
 _LONGEST_LABEL = 38
 
 STYLE: Any = {
@@ -138,6 +138,7 @@ def _plain_ticks(axis: Axis) -> None:
         [1, 3],
         [1, 2, 5],
         [1, 1.5, 2, 3, 4, 5, 7],
+        np.arange(1, 10),
         np.arange(1, 10, 0.5),
         np.arange(1, 10, 0.05),
     ):

@@ -53,10 +53,10 @@ def _about_the_law(law: Law) -> Iterator[str]:
     exponent = f"α = {law.alpha:.3f}{_interval(law.alpha_low, law.alpha_high, '.3f')}"
     if law.r2 is None:
         yield f"The sizes give {exponent}, but too little to test the law."
-    elif law.r2 >= MIN_R2 and law.alpha > 0:
-        yield f"Over {law.models} models, −log RBP falls as a power of size: {exponent}, R² = {law.r2:.3f}."
     else:
-        yield f"Over {law.models} models, −log RBP does not follow the law well: {exponent}, R² = {law.r2:.3f}."
+        holds = law.r2 >= MIN_R2 and law.alpha > 0
+        verdict = "falls as a power of size" if holds else "does not follow the law well"
+        yield f"Over {law.models} models, −log RBP {verdict}: {exponent}, R² = {law.r2:.3f}."
     if law.gap is not None and law.gap_low is not None and law.gap_high is not None:
         if law.gap_low <= 0 <= law.gap_high:
             yield "That exponent cannot be told apart from the one of cross-entropy."

@@ -30,9 +30,9 @@ def law_figures(study: Study) -> Figures:
 
 def sweep_figures(study: Study) -> Figures:
     """The paper's Figure 6."""
-    if not study.sweep:
+    families = list(dict.fromkeys(point.family for point in study.sweep if point.r2 is not None))
+    if not families:
         return
-    families = list(dict.fromkeys(point.family for point in study.sweep))
     grid = Grid([family for family in families for _ in range(2)], columns=2)
     style = styles(entry.corpus for entry in study.entries)
     for family, quality, slope in zip(families, grid.panels[::2], grid.panels[1::2], strict=True):

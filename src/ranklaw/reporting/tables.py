@@ -146,7 +146,8 @@ _LAYOUTS: dict[type, tuple[str, list[Column]]] = {
         Column("backtest_error", "backtest error", "{:.1%}"),
     ]),
     Backtest: ("Backtests", [
-        *_LADDER, _label("method"), _label("metric"), *_QUANTITY, Column("models", "fitted"), _REACH,
+        *_LADDER, _label("method"), _label("metric"), *_QUANTITY,
+        Column("models", "fitted"), _REACH,
         Column("predicted", "predicted loss", "{:.3f}"), Column("measured", "measured", "{:.3f}"),
         Column("error", "error", "{:+.1%}"),
         Column("covered", "covered", lambda covered: "yes" if covered else "no"),

@@ -35,16 +35,20 @@ def skeleton(config: Any, trust_remote_code: bool) -> Any:
         )
 
 
+def count_parameters(model: Any) -> tuple[int, int]:
+    """S, and the total. S leaves out all embeddings and the output head, tied or not."""
+    outer = [module for module in model.modules() if isinstance(module, torch.nn.Embedding)]
+    outer += filter(None, [model.get_input_embeddings(), model.get_output_embeddings()])
+    excluded = {id(parameter) for module in outer for parameter in module.parameters()}
+    sizes = {id(parameter): parameter.numel() for parameter in model.parameters()}
+    return sum(sizes[key] for key in sizes.keys() - excluded), sum(sizes.values())
+
+
 def describe(
     model: Any, tokenizer: Tokenizer, name: str, family: str | None, source: str, weights: str
 ) -> ModelInfo:
-    """S leaves out token embeddings, position embeddings and the output head, tied or not."""
-    head = model.get_output_embeddings()
-    outer = [module for module in model.modules() if isinstance(module, torch.nn.Embedding)]
-    outer += [module for module in (model.get_input_embeddings(), head) if module is not None]
-    excluded = {id(parameter) for module in outer for parameter in module.parameters()}
-    sizes = {id(parameter): parameter.numel() for parameter in model.parameters()}
-    architecture = model.config.model_type
+    params, total_params = count_parameters(model)
+    architecture, head = model.config.model_type, model.get_output_embeddings()
     return ModelInfo(
         name=name,
         family=family or f"{architecture}-{tokenizer.fingerprint[:6]}",
@@ -52,7 +56,7 @@ def describe(
         architecture=architecture,
         weights=weights,
         tokenizer=tokenizer.fingerprint,
-        params=sum(size for key, size in sizes.items() if key not in excluded),
-        total_params=sum(sizes.values()),
+        params=params,
+        total_params=total_params,
         vocab_size=getattr(head, "out_features", model.config.get_text_config().vocab_size),
     )

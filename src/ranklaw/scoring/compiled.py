@@ -16,7 +16,7 @@ _C1, _C2, _C3, _C4, _C5, _C6 = (_F(math.log(2) ** n / math.factorial(n)) for n i
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use. The flags let sums vectorise, but keep infinities and NaN meaningful."""
+    """Compile on first use. The flags let sums vectorise, but keep NaN meaningful."""
     options = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
     try:
         return cast(Function, numba.njit(function, cache=True, **options))

@@ -83,11 +83,11 @@ class Tally:
         self.mass = torch.zeros_like(target_logit)  # The sum of exp(logit - peak).
 
     def fold(self, tile: Tensor, first_id: int) -> None:
-        if not tile.is_cpu:
-            return self.fold_portably(tile, first_id)
-        state = self.targets, self.target_logit, self.rank, self.equal, self.peak, self.top
-        fold_tile(tile.numpy(), first_id, *(part.numpy() for part in state), self.mass.numpy())
-        return None
+        if tile.is_cpu:
+            state = self.targets, self.target_logit, self.rank, self.equal, self.peak, self.top
+            fold_tile(tile.numpy(), first_id, *[part.numpy() for part in (*state, self.mass)])
+        else:
+            self.fold_portably(tile, first_id)
 
     def fold_portably(self, tile: Tensor, first_id: int) -> None:
         """For any device. Nothing here reads a value back, so a GPU never waits for the host."""

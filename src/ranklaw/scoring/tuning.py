@@ -56,8 +56,8 @@ def _attend(
     if not (is_plain and is_causal and fits and tokens <= _LONGEST_COMPILED_ATTENTION):
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)[0], None
     scale = options.get("scaling") or width**-0.5
-    parts = (part.numpy() for part in (query, key, value))
-    return torch.from_numpy(attention.causal_attention(*parts, float(scale))), None
+    mixed = attention.causal_attention(query.numpy(), key.numpy(), value.numpy(), float(scale))
+    return torch.from_numpy(mixed), None
 
 
 transformers.AttentionInterface.register(_ATTENTION, _attend)

@@ -1,0 +1,97 @@
+"""Time and peak memory as the input grows.
+
+    python benchmarks/scale.py [report] [corpus] [document] [vocabulary] [startup]
+
+Each case runs the command in a process of its own, on made-up input and a tiny random model.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from pydoc_data.topics import topics
+
+import numpy as np
+
+from ranklaw.analysis import published
+from synthetic import lognormal_ranks, write_measurement
+from tiny import save, tiny_model
+
+MEASURED_COMMAND = (
+    "import atexit, peak; atexit.register(lambda: print(peak.peak_memory()));"
+    "from ranklaw.cli import main; main()"
+)
+PROSE = "\n".join(topics.values())
+
+
+def measure(case, *arguments):
+    started = time.perf_counter()
+    command = [sys.executable, "-c", MEASURED_COMMAND, *map(str, arguments)]
+    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stderr)
+    seconds, memory = time.perf_counter() - started, float(done.stdout.split()[-1])
+    print(f"| {case} | {seconds:.1f} | {memory:,.0f} |", flush=True)
+
+
+def prose(characters):
+    return (PROSE * (characters // len(PROSE) + 1))[:characters]
+
+
+def report(folder):
+    """The paper's 24 models on 4 corpora, with documents of 500 tokens."""
+    models = {point.model: (s.family, point.size) for s in published.points() for point in s.points}
+    rng = np.random.default_rng(0)
+    for documents in 1000, 10_000:
+        store = folder / str(documents)
+        for model, (family, size) in models.items():
+            for corpus in range(4):
+                mu = 15 - corpus - np.log(size)
+                ranks = lognormal_ranks(rng, (documents, 500), mu, 3.5, 50_304)
+                names = {"model": model, "family": family, "corpus": f"corpus-{corpus}"}
+                write_measurement(store, ranks, params=int(size), vocab_size=50_304, **names)
+        measure(f"Report on 24 × 4 × {documents * 500:,} tokens", "report", store)
+
+
+def corpus(folder):
+    model = save(folder / "model")
+    for megabytes in 2, 20:
+        text, path = prose(megabytes * 10**6), folder / f"{megabytes}.jsonl"
+        lines = (json.dumps({"text": text[n : n + 1000]}) + "\n" for n in range(0, len(text), 1000))
+        path.write_text("".join(lines))
+        arguments = "--corpus", path, "--out", folder
+        measure(f"Scoring {megabytes} MB in documents of 1 kB", "score", model, *arguments)
+
+
+def document(folder):
+    model = save(folder / "model")
+    for megabytes in 5, 50:
+        path = folder / f"{megabytes}.txt"
+        path.write_text(prose(megabytes * 10**6), encoding="utf-8")
+        arguments = "--corpus", path, "--out", folder
+        measure(f"Scoring one document of {megabytes} MB", "score", model, *arguments)
+
+
+def vocabulary(folder):
+    for size in 1000, 256_000:
+        model = tiny_model(vocab_size=size, hidden_size=256, tie_word_embeddings=True)
+        case = f"Scoring with {size:,} tokens in the vocabulary and {model.num_parameters() / 2**18:.0f} MiB of weights"
+        measure(case, "score", save(folder / str(size), model), "--limit", 20, "--out", folder)
+
+
+def startup(_):
+    measure("`ranklaw --help`", "--help")
+    measure("`ranklaw metrics` on a small store", "metrics", "../tests/data/store-v1")
+
+
+if __name__ == "__main__":
+    cases = {case.__name__: case for case in (report, corpus, document, vocabulary, startup)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", default=list(cases))
+    print("| Case | Seconds | Peak MiB |\n| --- | --- | --- |")
+    for name in parser.parse_args().cases:
+        with tempfile.TemporaryDirectory() as scratch:
+            cases[name](Path(scratch))

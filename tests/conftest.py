@@ -1,0 +1,77 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+import transformers
+from hypothesis import settings
+
+import ranklaw
+from support import TEXTS, stored_tokens, write_jsonl
+from synthetic import lognormal_ranks, write_measurement
+from tiny import save, tiny_model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+transformers.utils.logging.disable_progress_bar()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder with samples of the paper's corpora, which the repository may not carry."""
+    if "RANKLAW_SHARED" not in os.environ:
+        pytest.skip("RANKLAW_SHARED does not name a folder with corpora/humaneval.jsonl")
+    return Path(os.environ["RANKLAW_SHARED"])
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return save(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def ladder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ladder")
+    return [
+        save(folder / f"width-{width}", tiny_model(hidden_size=width)) for width in (8, 16, 24, 32)
+    ]
+
+
+@pytest.fixture(scope="session")
+def scored_store(tmp_path_factory, ladder):
+    """Four tiny models on a corpus with groups and on a task. Tests only read it."""
+    store = tmp_path_factory.mktemp("scored")
+    rows = [{"text": text, "kind": "ab"[n % 2], "end": " the"} for n, text in enumerate(TEXTS)]
+    corpora = [
+        ranklaw.Corpus(rows, name="prose", group_field="kind"),
+        ranklaw.Corpus(rows, name="task", prompt_field="text", answer_field="end"),
+    ]
+    ranklaw.score(ladder, corpora, store, progress=False)
+    return store
+
+
+@pytest.fixture(scope="session")
+def lawful_store(tmp_path_factory):
+    """Five made-up models whose ranks improve with size. Tests only read it."""
+    store, rng = tmp_path_factory.mktemp("lawful"), np.random.default_rng(0)
+    for step in range(5):
+        ranks = lognormal_ranks(rng, (80, 400), 1 - step, 2 + 0.1 * step, 5000)
+        write_measurement(store, ranks, model=f"m{step}", params=10**6 * 4**step, vocab_size=5000)
+    return store
+
+
+@pytest.fixture
+def small_shards(monkeypatch):
+    monkeypatch.setattr("ranklaw.scoring.plan.MAX_SHARD_TOKENS", 200)
+
+
+@pytest.fixture
+def corpus(tmp_path):
+    return write_jsonl(
+        tmp_path / "corpus.jsonl", [f"{n} {text}" for n in range(80) for text in TEXTS]
+    )
+
+
+@pytest.fixture
+def unbroken(model, corpus, tmp_path, small_shards):
+    return stored_tokens(*ranklaw.score(model, corpus, tmp_path / "unbroken"))

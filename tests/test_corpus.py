@@ -1,0 +1,235 @@
+"""Corpora as people save them."""
+
+import csv
+import gzip
+import io
+import json
+
+import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ranklaw
+from ranklaw import Corpus, RanklawError, RanklawWarning, catalog
+from ranklaw.corpus import draw_sample, hub
+from ranklaw.files import limits
+from support import cli, texts_of, write_jsonl
+
+TEXTS = ["Café, naïve; “quoted”", 'Two\nlines with "quotes"', "Third | one"]
+ROWS = [{"id": n, "text": text} for n, text in enumerate(TEXTS)]
+JSONL = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in ROWS)
+
+
+def delimited(delimiter=",", header=("id", "text")):
+    content = io.StringIO()
+    writer = csv.writer(content, delimiter=delimiter, lineterminator="\n")
+    writer.writerows([header, *(row.values() for row in ROWS)])
+    return content.getvalue()
+
+
+CONTENTS = {
+    "a.jsonl": JSONL,
+    "blank-lines.JSONL": "\n" + JSONL.replace("}\n", "}\n\n"),
+    "lines.json": JSONL,
+    "array.json": json.dumps(ROWS, indent=2),
+    "array.jsonl": json.dumps(ROWS),
+    "strings.json": json.dumps(TEXTS),
+    "wrapped.json": json.dumps({"version": 1, "data": ROWS}),
+    "columns.json": json.dumps({"id": [0, 1, 2], "text": TEXTS}),
+    "no-suffix": JSONL,
+    "a.csv": delimited(),
+    "a.tsv": delimited("\t"),
+    "semicolons.csv": delimited(";"),
+    "case.csv": delimited(header=("ID", " Text ")),
+    "title.csv": "My export, spring\n\n" + delimited(";") + ";\n\n",
+    "other-name.csv": "Export\n" + delimited(header=("id", "passage")),
+}
+SAVINGS = {
+    "utf-8": str.encode,
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "utf-16": lambda text: text.encode("utf-16"),
+    "utf-16 unmarked": lambda text: text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "gzip": lambda text: gzip.compress(text.encode()),
+    "zstd": lambda text: pa.compress(text.encode(), "zstd", asbytes=True),
+}
+
+
+@pytest.mark.parametrize("saving", SAVINGS)
+@pytest.mark.parametrize("name", CONTENTS)
+def test_every_way_of_saving_gives_the_same_documents(tmp_path, name, saving):
+    path = tmp_path / (name + {"gzip": ".gz", "zstd": ".zst"}.get(saving, ""))
+    path.write_bytes(SAVINGS[saving](CONTENTS[name]))
+    assert texts_of(path) == TEXTS
+
+
+def test_parquet_and_iterables(tmp_path):
+    pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "a.parquet")
+    assert texts_of(tmp_path / "a.parquet") == texts_of(iter(TEXTS)) == texts_of(ROWS) == TEXTS
+
+
+def test_standard_input(model, tmp_path):
+    result = cli("score", model, "--corpus", "-", "--out", tmp_path, input=JSONL)
+    assert result.exit_code == 0
+    assert [(entry.corpus, entry.documents) for entry in ranklaw.measurements(tmp_path)] == [
+        ("stdin", 3)
+    ]
+
+
+def test_a_code_page_is_never_guessed(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_bytes(delimited().encode("cp1252"))
+    with pytest.raises(RanklawError, match=r"a\.csv, line 2 is not valid UTF-8.*--encoding cp1252"):
+        texts_of(path)
+    assert texts_of(path, encoding="cp1252") == TEXTS
+
+
+def test_folders_and_globs(tmp_path):
+    for name in "a.md", "deep/b.py", ".git/config", "deep/c.txt":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"in {name}")
+    (tmp_path / "logo.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)))
+    with pytest.warns(RanklawWarning, match="Skipped 1 of 4 files"):
+        assert texts_of(tmp_path) == ["in a.md", "in deep/b.py", "in deep/c.txt"]
+    assert texts_of(f"{tmp_path}/**/*.py") == ["in deep/b.py"]
+    groups = {d.id: d.group for d in draw_sample(Corpus(tmp_path, group_field="suffix")).documents}
+    assert groups == {"a.md": ".md", "deep/b.py": ".py", "deep/c.txt": ".txt"}
+
+
+def test_text_files_split_on_request(tmp_path):
+    path = tmp_path / "a.txt"
+    path.write_text("one\ntwo\n\n \nthree\n")
+    assert texts_of(path, document_per="line") == ["one", "two", "three"]
+    assert texts_of(path, document_per="paragraph") == ["one\ntwo", "three"]
+
+
+def test_fields():
+    rows = [{"question": "Why?", "answer": 42, "meta": {"notes": ["deep"]}, "hint": "None."}]
+    assert texts_of(rows, fields=["Question", "answer", "meta.notes.0"]) == ["Why?\n42\ndeep"]
+    with pytest.raises(RanklawError, match="fields are: question, answer, meta, hint"):
+        texts_of(rows)
+    with pytest.raises(RanklawError, match="'meta' is of type dict"):
+        texts_of(rows, fields=["meta"])
+
+
+def test_the_sample_is_the_papers(tmp_path):
+    texts = [f"text {n}" for n in range(50)]
+    expected = datasets.Dataset.from_dict({"text": texts}).shuffle(seed=42)["text"][:7]
+    sample = draw_sample(Corpus(write_jsonl(tmp_path / "a.jsonl", texts), limit=7))
+    assert [document.text for document in sample.documents] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", JSONL + "{broken\n", r"a\.jsonl, line 4 is not valid JSON"),
+        ("a.jsonl", JSONL + "7\n", r"a\.jsonl, line 4 is of type int"),
+        ("a.jsonl", JSONL + '{"text": "\\ud800"}', "line 4 holds half of a surrogate"),
+        ("a.jsonl", '{"id": 4, "url": "B"}\n' + JSONL, "line 1 has no field 'text'"),
+        ("a.json", '[\n{"text": "a"},\n{"text" "b"}\n]', r"a\.json, line 3"),
+        ("a.csv", "id,text\n1,a\n2,b,c\n", r"a\.csv, line 3 has 3 cells"),
+        ("a.csv", 'id,text\n1,a\n2,"open\n', r"a\.csv, line 3 is malformed"),
+        ("a.csv", "text,Text\na,b\n", "two columns"),
+        ("a.parquet", "not parquet", "not a readable Parquet"),
+        ("a.txt", "%PDF-1.7", "is a PDF"),
+        ("a.jsonl", '{"text": "a", "x": ' + "[" * 101 + "]" * 101 + "}", "limit of 100 levels"),
+        ("a.json", "[" * 100_000, "limit of 100 levels"),
+    ],
+    ids=lambda value: value[-24:],
+)
+def test_bad_input_is_named_with_its_place(tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(RanklawError, match=message):
+        texts_of(tmp_path / name)
+
+
+def test_a_cut_archive_is_refused(tmp_path):
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress(JSONL.encode())[:-12])
+    with pytest.raises(RanklawError, match="damaged or cut short"):
+        texts_of(tmp_path / "a.jsonl.gz")
+
+
+def test_limits_on_size(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "FREE_EXPANSION_BYTES", 10_000)
+    (tmp_path / "bomb.txt.gz").write_bytes(gzip.compress(b"a\n" * 1_000_000))
+    with pytest.raises(RanklawError, match="expands to over 200 times"):
+        texts_of(tmp_path / "bomb.txt.gz")
+    monkeypatch.setattr(limits, "DOCUMENT_CHARACTERS", 100)
+    (tmp_path / "long.txt").write_text("line\n" * 21)
+    for source in tmp_path / "long.txt", ["a" * 101]:
+        with pytest.raises(RanklawError, match="limit of 100 characters"):
+            texts_of(source)
+
+
+def test_a_missing_file_is_not_sought_on_the_hub():
+    with pytest.raises(RanklawError, match=r"No files found at data/corpus\.jsonl"):
+        texts_of("data/corpus.jsonl")
+
+
+class TestHubDatasets:
+    """The real loading code, on local folders with the layout of the Hub's."""
+
+    @pytest.fixture(autouse=True)
+    def local_hub(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+        monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+        self.root = tmp_path
+
+    def publish(self, path, config, splits):
+        folder = self.root / path
+        folder.mkdir(parents=True)
+        files = [{"split": split, "path": f"{split}.parquet"} for split in splits]
+        card = {"configs": [{"config_name": config or "default", "data_files": files}]}
+        (folder / "README.md").write_text(f"---\n{json.dumps(card)}\n---\n")
+        for split, rows in splits.items():
+            pq.write_table(pa.Table.from_pylist(rows), folder / f"{split}.parquet")
+
+    @pytest.mark.parametrize("name", ["wikipedia", "humaneval", "hotpotqa", "auslegal", "c4"])
+    def test_the_papers_corpora(self, name):
+        spec = catalog.CORPORA[name]
+        rows = [{field: f"{field} {n}" for field in spec.fields} for n in range(1200)]
+        self.publish(spec.path, spec.config, {spec.split: rows, "other": rows[:1]})
+        chosen = (
+            rows if name == "c4" else datasets.Dataset.from_list(rows).shuffle(seed=42).to_list()
+        )
+        texts = [document.text for document in draw_sample(Corpus(name)).documents]
+        assert texts == ["\n".join(row.values()) for row in chosen[:1000]]
+
+    def test_github_is_the_long_documents_of_its_part_of_the_pile(self):
+        folder = self.root / catalog.CORPORA["github"].path
+        folder.mkdir(parents=True)
+        for name in "val", "test":
+            cases = [(name * 200, "Github"), ("short", "Github"), ("prose" * 200, "ArXiv")]
+            lines = [json.dumps({"text": t, "meta": {"pile_set_name": s}}) for t, s in cases]
+            (folder / f"{name}.jsonl.zst").write_bytes(SAVINGS["zstd"]("\n".join(lines)))
+        assert texts_of("github") == ["val" * 200, "test" * 200]
+
+    def test_config_and_split(self):
+        self.publish("owner/set", "en", {"train": ROWS[:1], "test": ROWS})
+        assert texts_of("hf:owner/set", config="en", split="test") == TEXTS
+        with pytest.raises(RanklawError, match=r"splits train, test\. Choose one with --split"):
+            texts_of("hf:owner/set")
+        with pytest.raises(RanklawError, match=r"'fr' not found.*--config"):
+            texts_of("hf:owner/set", config="fr")
+
+    def test_a_large_download_needs_a_decision(self, monkeypatch):
+        monkeypatch.setattr(hub, "LARGE_DOWNLOAD_BYTES", 100)
+        self.publish("wikimedia/wikipedia", "20231101.en", {"train": ROWS})
+        with pytest.raises(RanklawError, match=r"--fetch download.*--fetch stream"):
+            texts_of("wikipedia")
+        with pytest.warns(RanklawWarning, match="not the paper's"):
+            assert draw_sample(Corpus("wikipedia", fetch="stream")).name == "wikipedia-streamed"
+        assert texts_of("wikipedia", fetch="download") == texts_of("wikipedia") == TEXTS
+
+    def test_a_loading_script(self):
+        (self.root / "owner/old").mkdir(parents=True)
+        (self.root / "owner/old/old.py").write_text("raise SystemExit")
+        with pytest.raises(RanklawError, match=r"needs a loading script.*Parquet copy"):
+            texts_of("hf:owner/old")
+
+    def test_an_unreachable_dataset(self):
+        with pytest.raises(RanklawError, match="neither a file here nor a Hub dataset"):
+            texts_of("owner/absent")

@@ -1,0 +1,321 @@
+"""Architectures, checkpoints and their faults, on tiny random models."""
+
+import json
+import warnings
+from pathlib import Path
+from unittest.mock import Mock
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import transformers
+from huggingface_hub import errors
+from safetensors.torch import load_file, save_file
+
+import ranklaw
+from ranklaw import RanklawError, RanklawWarning, ScoringError, catalog
+from ranklaw.analysis import published
+from ranklaw.scoring import anatomy, head
+from ranklaw.scoring.checkpoint import Checkpoint
+from ranklaw.scoring.loading import Recipe
+from ranklaw.store import Settings
+from support import TEXTS, assert_same_scores, naive_scores, score_tokens
+from tiny import ARCHITECTURES, VOCABULARY, save, tiny_model, tiny_tokenizer
+
+SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+UNLISTED = {"bloom": SMALL, "falcon": SMALL, "gptj": {**SMALL, "rotary_dim": 4}}
+REMOTE_CODE = """
+from transformers import LlamaConfig, LlamaForCausalLM
+
+class OddConfig(LlamaConfig):
+    model_type = "odd"
+
+class OddModel(LlamaForCausalLM):
+    config_class = OddConfig
+
+    def forward(self, **inputs):
+        output = super().forward(**inputs)
+        output.logits = output.logits + output.logits.roll(1, -1) ** 2 / 4
+        return output
+"""
+
+
+def expected_scores(model, folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
+    return pd.concat(naive_scores(model, tokenizer(text).input_ids) for text in TEXTS)
+
+
+def edit_config(folder, **changes):
+    path = Path(folder, "config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, *UNLISTED])
+def test_scores_equal_the_models_own_through_the_tiled_head(tmp_path, architecture):
+    model = tiny_model(architecture, **UNLISTED.get(architecture, {}))
+    folder = save(tmp_path, model)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RanklawWarning)  # The fallback would give a note.
+        tokens = score_tokens(folder, TEXTS)
+    expected = expected_scores(model, folder)
+    assert_same_scores(tokens, expected)
+    assert (tokens.top_token_id.to_numpy() == expected.top).mean() > 0.99
+
+
+@pytest.mark.parametrize("architecture", ["gpt_neox", "gpt2", "llama"])
+def test_common_architectures_are_tuned(tmp_path, architecture):
+    checkpoint = Checkpoint.locate(save(tmp_path, tiny_model(architecture)))
+    scorer = Recipe("m", checkpoint, Settings(64, 64, False, "float32"), False).scorer("cpu")
+    assert scorer._model.config._attn_implementation == "ranklaw_sdpa"
+
+
+def test_a_soft_cap_is_found_even_if_the_probe_text_stays_far_below_it():
+    model = tiny_model("gemma2", final_logit_softcapping=1000.0).requires_grad_(False)
+    found = head.find_head(model, head.probe_ids(model, 8))
+    assert (found.scale, found.cap) == pytest.approx((1, 1000))
+
+
+def test_remote_code_runs_only_on_request_and_an_odd_head_falls_back(tmp_path):
+    folder = save(tmp_path)
+    (tmp_path / "odd.py").write_text(REMOTE_CODE)
+    classes = {"AutoConfig": "odd.OddConfig", "AutoModelForCausalLM": "odd.OddModel"}
+    edit_config(folder, model_type="odd", auto_map=classes)
+    with pytest.raises(RanklawError, match="--trust-remote-code"):
+        score_tokens(folder, TEXTS)
+    with pytest.warns(RanklawWarning, match="cannot be tiled"):
+        tokens = score_tokens(folder, TEXTS, trust_remote_code=True)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, trust_remote_code=True)
+    assert_same_scores(tokens, expected_scores(model, folder))
+
+
+def test_a_float16_checkpoint_runs_in_float32_unless_asked(tmp_path):
+    folder = save(tmp_path / "half", tiny_model().half())
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    assert_same_scores(score_tokens(folder, TEXTS), expected_scores(model, folder))
+    for dtype in "float32", "bfloat16":
+        ranklaw.score(folder, TEXTS, tmp_path / "store", dtype=dtype)
+    full, short = ranklaw.metrics(tmp_path / "store", 1)
+    assert (full.dtype, short.dtype) == ("float32", "bfloat16")
+    assert 0 < abs(full.cross_entropy - short.cross_entropy) < 0.05
+
+
+@pytest.mark.parametrize("value", [torch.nan, torch.inf])
+@pytest.mark.parametrize("part", ["lm_head.weight", "model.embed_tokens.weight"])
+def test_broken_logits_never_give_a_rank(tmp_path, value, part):
+    model = tiny_model()
+    model.get_parameter(part).data[tiny_tokenizer()("3").input_ids] = value
+    with pytest.raises(RanklawError, match=r"broken gives NaN or infinite.*--dtype float32"):
+        ranklaw.score({"broken": save(tmp_path / "m", model)}, ["12345"], tmp_path)
+    assert not list(tmp_path.rglob("*.parquet"))
+
+
+def test_an_all_zero_head_ranks_everything_last(tmp_path):
+    model = tiny_model()
+    model.lm_head.weight.data.zero_()
+    with pytest.warns(RanklawWarning, match="100% of true tokens tie"):
+        tokens = score_tokens(save(tmp_path, model), TEXTS)
+    assert set(tokens["rank"]) == {VOCABULARY}
+    np.testing.assert_allclose(tokens.logprob, -np.log(VOCABULARY), rtol=1e-5)
+
+
+def test_padded_heads_compete_in_full_and_stay_one_family(tmp_path, model):
+    padded = tiny_model(vocab_size=VOCABULARY + 112, hidden_size=32)
+    folder = save(tmp_path / "padded", padded)
+    assert_same_scores(score_tokens(folder, TEXTS), expected_scores(padded, folder))
+    other = save(tmp_path / "other", tiny_model("gpt2"))
+    families = [entry.family for entry in ranklaw.score([model, folder, other], TEXTS, tmp_path)]
+    assert families[0] == families[1] != families[2]
+
+
+def test_a_large_vocabulary_never_builds_full_logits():
+    model = tiny_model(vocab_size=256_000)
+    largest = []
+    model.lm_head.register_forward_hook(lambda _, __, logits: largest.append(logits.numel()))
+    (metrics,) = ranklaw.evaluate(model, tiny_tokenizer(), ["1" * 4097], k=1)
+    assert metrics.tokens == 4096
+    assert max(largest) == 8 * 256_000  # The check at load, on eight tokens.
+
+
+def test_a_tokenizer_too_large_for_its_model(tmp_path):
+    with pytest.raises(RanklawError, match="300 vocabulary entries"):
+        score_tokens(save(tmp_path, tiny_model(vocab_size=300)), TEXTS)
+
+
+def test_missing_head_weights_are_refused(tmp_path):
+    file = Path(save(tmp_path), "model.safetensors")
+    save_file({k: v for k, v in load_file(file).items() if "lm_head" not in k}, file)
+    with pytest.raises(RanklawError, match=r"no weights for lm_head\.weight"):
+        score_tokens(tmp_path, TEXTS)
+
+
+def test_models_that_are_not_causal_are_refused(tmp_path):
+    bert = transformers.BertConfig(vocab_size=VOCABULARY, intermediate_size=16, **SMALL)
+    t5 = transformers.T5Config(vocab_size=VOCABULARY, d_model=8, d_ff=8, num_layers=1)
+    for model, cause in [
+        (transformers.BertForMaskedLM(bert), "masked language model"),
+        (transformers.T5ForConditionalGeneration(t5), "encoder-decoder"),
+        (tiny_model("bert", intermediate_size=16, **SMALL), "looks ahead"),
+    ]:
+        with pytest.raises(RanklawError, match=cause):
+            score_tokens(save(tmp_path / cause, model), TEXTS)
+
+
+def test_tied_and_untied_twins_have_the_same_size(tmp_path):
+    twins = [
+        save(tmp_path / str(tied), tiny_model(tie_word_embeddings=tied)) for tied in (True, False)
+    ]
+    tied, untied = ranklaw.score(twins, TEXTS, tmp_path)
+    layer = 2 * 16 * 16 + 2 * 16 * 8 + 3 * 16 * 32 + 2 * 16
+    assert tied.params == untied.params == 2 * layer + 16
+    assert untied.total_params - tied.total_params == VOCABULARY * 16
+
+
+@pytest.mark.parametrize(
+    ("name", "architecture", "shape"),
+    [
+        ("facebook/opt-125m", "opt", {}),
+        (
+            "facebook/opt-350m",
+            "opt",
+            {
+                "hidden_size": 1024,
+                "num_hidden_layers": 24,
+                "ffn_dim": 4096,
+                "num_attention_heads": 16,
+                "word_embed_proj_dim": 512,
+                "do_layer_norm_before": False,
+            },
+        ),
+        (
+            "Qwen/Qwen2.5-0.5B",
+            "qwen2",
+            {
+                "hidden_size": 896,
+                "intermediate_size": 4864,
+                "num_hidden_layers": 24,
+                "num_attention_heads": 14,
+                "num_key_value_heads": 2,
+            },
+        ),
+        ("openai-community/gpt2-xl", "gpt2", {"n_embd": 1600, "n_layer": 48, "n_head": 25}),
+    ],
+)
+def test_sizes_equal_the_papers(name, architecture, shape):
+    skeleton = anatomy.skeleton(transformers.AutoConfig.for_model(architecture, **shape), False)
+    sizes = {point.model: point.size for series in published.points() for point in series.points}
+    assert anatomy.count_parameters(skeleton)[0] == sizes[name]
+
+
+def test_a_quantised_copy_loads_and_has_the_same_size(tmp_path):
+    pytest.importorskip("bitsandbytes")
+    plain = save(tmp_path / "plain", tiny_model(hidden_size=64, intermediate_size=128))
+    four_bits = transformers.BitsAndBytesConfig(load_in_4bit=True)
+    model = transformers.AutoModelForCausalLM.from_pretrained(plain, quantization_config=four_bits)
+    folder = save(tmp_path / "quantised", model)
+    before, after = ranklaw.score([plain, folder], TEXTS, tmp_path / "store")
+    assert before.params == after.params
+    original, quantised = ranklaw.metrics(tmp_path / "store", 1)
+    own = -expected_scores(model, folder).logprob.mean()
+    assert quantised.cross_entropy == pytest.approx(own, abs=5e-3)
+    assert quantised.cross_entropy != original.cross_entropy
+
+
+@pytest.mark.parametrize("modules", [["q_proj", "down_proj"], ["lm_head"]])
+def test_a_peft_adapter_is_applied(tmp_path, model, modules):
+    peft = pytest.importorskip("peft")
+    base = transformers.AutoModelForCausalLM.from_pretrained(model)
+    adapted = peft.get_peft_model(
+        base, peft.LoraConfig(target_modules=modules, init_lora_weights=False)
+    )
+    adapted.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
+    expected = expected_scores(adapted.eval(), model)
+    assert_same_scores(score_tokens(tmp_path / "adapter", TEXTS), expected)
+    assert not np.allclose(
+        expected.logprob, expected_scores(tiny_model(), model).logprob, atol=0.01
+    )
+
+
+def test_sharded_and_pickled_checkpoints_load(tmp_path, model):
+    expected = score_tokens(model, TEXTS)
+    tiny_tokenizer().save_pretrained(tmp_path / "sharded")
+    tiny_model().save_pretrained(tmp_path / "sharded", max_shard_size="20KB")
+    pickled = Path(save(tmp_path / "pickled"))
+    torch.save(load_file(pickled / "model.safetensors"), pickled / "pytorch_model.bin")
+    (pickled / "model.safetensors").unlink()
+    assert_same_scores(score_tokens(tmp_path / "sharded", TEXTS), expected)
+    assert_same_scores(score_tokens(pickled, TEXTS), expected)
+
+
+@pytest.mark.parametrize(
+    ("remove", "cause"),
+    [("tokenizer*", "tokenizer"), ("*.safetensors", "lacks model"), ("config.json", "no config")],
+)
+def test_incomplete_folders_are_explained(tmp_path, remove, cause):
+    for file in Path(save(tmp_path / "m", tiny_model("gpt2"))).glob(remove):
+        file.unlink()
+    with pytest.raises(RanklawError, match=cause):
+        score_tokens(tmp_path / "m", TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("kind", "advice"),
+    [
+        (errors.GatedRepoError, "is gated. Accept its terms"),
+        (errors.RepositoryNotFoundError, "Check the spelling"),
+        (errors.RevisionNotFoundError, "no such revision"),
+        (errors.HfHubHTTPError, "the network"),
+    ],
+)
+def test_a_hub_failure_is_told_first_and_spares_the_others(
+    tmp_path, model, monkeypatch, kind, advice
+):
+    def refuse(*_, **__):
+        assert not list(tmp_path.iterdir()), "asked only after other models were scored"
+        raise kind("no", response=Mock(headers={}))
+
+    monkeypatch.setattr("ranklaw.scoring.hub.snapshot_download", refuse)
+    with pytest.raises(ScoringError, match=advice) as failure:
+        ranklaw.score([model, "owner/name"], TEXTS, tmp_path)
+    assert list(failure.value.failures) == ["owner/name"]
+    assert [entry.status for entry in ranklaw.measurements(tmp_path)] == ["current"]
+
+
+def test_a_model_that_fails_to_load_spares_later_ones(tmp_path, model):
+    Path(save(tmp_path / "cut"), "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(ScoringError, match="1 of 2"):
+        ranklaw.run([tmp_path / "cut", model], TEXTS, tmp_path / "store")
+    assert [row.model for row in ranklaw.metrics(tmp_path / "store", 1)] == [model]
+    assert (tmp_path / "store" / "report.html").exists()
+
+
+def test_running_out_of_device_memory_shrinks_the_batch(model, monkeypatch):
+    texts, real = [TEXTS[3]] * 8, head.head_input
+    expected = score_tokens(model, texts)
+
+    def with_room_for(rows):
+        def head_input(model, ids):
+            if len(ids) > rows:
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return real(model, ids)
+
+        monkeypatch.setattr(head, "head_input", head_input)
+
+    with_room_for(2)
+    with pytest.warns(RanklawWarning, match="smaller batches"):
+        assert_same_scores(score_tokens(model, texts), expected)
+    with_room_for(0)
+    with pytest.raises(RanklawError, match="single window"):
+        score_tokens(model, texts)
+
+
+def test_shorthands_and_families():
+    assert catalog.expand_models("pythia:70M") == [f"EleutherAI/pythia-{n}m" for n in (14, 31, 70)]
+    assert catalog.expand_models("gpt2") == catalog.expand_models("gpt2:200m")
+    assert catalog.expand_models("pythia-70m@step8") == ["EleutherAI/pythia-70m@step8"]
+    in_paper = {point.model for series in published.points() for point in series.points}
+    assert set(catalog.expand_models("paper")) == in_paper
+    assert catalog.family_of("meta-llama/Llama-3.2-1B-Instruct") == "Llama-3.2-Instruct"
+    assert catalog.family_of("EleutherAI/pythia-70m-deduped") == "pythia-deduped"
+    with pytest.raises(RanklawError, match="Raise the cap to 14m"):
+        catalog.expand_models("pythia:1m")

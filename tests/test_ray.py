@@ -1,0 +1,97 @@
+"""A real two-node Ray cluster. Ray listens on every interface, so only loopback may exist."""
+
+import os
+import random
+import shutil
+import signal
+
+import pandas as pd
+import pytest
+
+import ranklaw
+from processes import shards, start, wait_for_shards
+from ranklaw import RanklawError
+from support import TEXTS, stored_tokens
+from tiny import save, tiny_model
+
+ray = pytest.importorskip("ray")
+psutil = pytest.importorskip("psutil")
+from ray.cluster_utils import Cluster  # noqa: E402
+
+from ranklaw.scoring.cluster import share_out  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def loopback_only():
+    if any(name != "lo" and stats.isup for name, stats in psutil.net_if_stats().items()):
+        pytest.skip("needs a network namespace with only loopback; see .ci/run")
+
+
+@pytest.fixture(scope="module")
+def cluster(loopback_only):
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    node = {"num_cpus": 1, "object_store_memory": 200_000_000}
+    cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+    cluster.add_node(**node)
+    yield cluster
+    cluster.shutdown()
+
+
+def assert_equals(store, expected):
+    (entry,) = ranklaw.measurements(store)
+    pd.testing.assert_frame_equal(stored_tokens(entry), expected, check_exact=True)
+
+
+def test_a_killed_worker_and_a_killed_driver_change_nothing(
+    cluster, model, corpus, unbroken, tmp_path
+):
+    store, moments = tmp_path / "store", random.Random(0)
+    options = ["--ray", cluster.address, "--workers", "2"]
+    driver = start(model, corpus, store, *options)
+    wait_for_shards(store, moments.randint(10, 40), driver)
+    ours = psutil.Process().children(recursive=True)
+    workers = [process for process in ours if "ray::Worker" in " ".join(process.cmdline())]
+    assert len({worker.ppid() for worker in workers}) == 2  # One on each node.
+    workers[0].kill()
+    wait_for_shards(store, len(shards(store)) + moments.randint(30, 60), driver)
+    driver.send_signal(signal.SIGKILL)
+    driver.wait()
+    finished = shards(store)
+    again = start(model, corpus, store, *options)
+    assert again.wait() == 0, again.stderr.read()
+    assert finished.items() < shards(store).items()
+    assert_equals(store, unbroken)
+
+
+def test_one_worker_needs_no_shared_disk(cluster, corpus, unbroken, tmp_path, monkeypatch):
+    real = ranklaw.scoring.cluster._pack
+
+    def pack_and_remove(checkpoint):
+        parcel = real(checkpoint)
+        shutil.rmtree(checkpoint.folder)
+        return parcel
+
+    monkeypatch.setattr(ranklaw.scoring.cluster, "_pack", pack_and_remove)
+    ranklaw.score(save(tmp_path / "m"), corpus, tmp_path / "store", ray=cluster.address, workers=1)
+    assert_equals(tmp_path / "store", unbroken)
+    names = [
+        sorted(path.name for path in shards(tmp_path / name)) for name in ("store", "unbroken")
+    ]
+    assert names[0] == names[1]
+
+
+def test_a_workers_error_reaches_the_user(loopback_only, tmp_path):
+    broken = tiny_model()
+    broken.model.norm.weight.data.fill_(float("nan"))
+    with pytest.raises(RanklawError, match="gives NaN"):
+        ranklaw.score(save(tmp_path / "m", broken), TEXTS, tmp_path, ray="local")
+    assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
+
+
+def test_workers_share_out_gpus_and_cores():
+    nodes = [{"CPU": 16, "GPU": 4}, {"CPU": 8, "GPU": 4}, {}]
+    assert share_out(nodes, "GPU", None) == (8, 1)
+    assert share_out(nodes, "GPU", 3) == (3, 2)
+    assert share_out(nodes, "CPU", None) == (6, 4)
+    with pytest.raises(RanklawError, match="8 GPUs, too few for 9"):
+        share_out(nodes, "GPU", 9)

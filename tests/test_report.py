@@ -1,0 +1,118 @@
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import ranklaw
+from ranklaw import Corpus
+from support import TEXTS, cli
+from synthetic import lognormal_ranks, write_measurement
+
+HOSTILE = '=1+1 <script>alert("x")</script> $\\frac$ [/red] \x1b[2J'
+PAPERS_FIGURES = {
+    "law_greedy", "law_moderate_k", "law_large_k", "sweep", "emergence_1", "lognormal_losses",
+    "rank_distributions", "law_over_k",
+}  # fmt: skip
+
+
+@pytest.fixture(scope="module")
+def page(lawful_store, tmp_path_factory):
+    return ranklaw.report(lawful_store, out=tmp_path_factory.mktemp("report"))
+
+
+@pytest.fixture(scope="module")
+def hostile_store(ladder, tmp_path_factory):
+    store = tmp_path_factory.mktemp("hostile")
+    rows = [{"id": HOSTILE, "q": HOSTILE + text, "a": " the"} for text in TEXTS]
+    models = {f"{HOSTILE} {n}": model for n, model in enumerate([*ladder[:3], ladder[0]])}
+    corpus = Corpus(rows, name=HOSTILE, prompt_field="q", answer_field="a", group_field="id")
+    ranklaw.run(models, corpus, store, [100, 300], family=f"_{HOSTILE}")
+    return store
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    if not (path := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium on the PATH")
+    quiet = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=path, args=quiet)
+
+
+def open_offline(browser, path, width):
+    """The tab, and everything that went wrong or left the page while it loaded."""
+    tab, events = browser.new_page(viewport={"width": width, "height": 800}, offline=True), []
+    tab.on("request", lambda request: request.url.startswith("http") and events.append(request.url))
+    for event in "dialog", "pageerror", "console":
+        tab.on(event, lambda happening: events.append(happening))
+    tab.goto(path.as_uri())
+    return tab, events
+
+
+@pytest.mark.parametrize("width", [1280, 375])
+def test_the_page_renders_on_its_own(browser, page, tmp_path, width):
+    tab, events = open_offline(browser, shutil.copy(page, tmp_path / "alone.html"), width)
+    assert not events
+    assert set(tab.eval_on_selector_all("figure", "all => all.map(f => f.id)")) >= PAPERS_FIGURES
+    assert tab.evaluate("[...document.images].every(i => i.complete && i.naturalWidth > 100)")
+    assert tab.evaluate("document.documentElement.scrollWidth") <= width
+    headings = tab.locator("h2").all_inner_texts()
+    assert (headings[0], headings[-1]) == ("Findings", "Provenance")
+
+
+def test_the_page_and_its_files_hold_the_results(page, lawful_store):
+    law = ranklaw.fit(lawful_store, 1)[0]
+    assert f"α = {law.alpha:.3f} ({law.alpha_low:.3f} to {law.alpha_high:.3f})" in page.read_text(
+        "utf-8"
+    )
+    rows = csv.DictReader((page.parent / "tables" / "laws.csv").read_text("utf-8").splitlines())
+    assert float(next(rows)["alpha"]) == pytest.approx(law.alpha)
+    figures = ranklaw.figures(lawful_store)
+    for suffix in "svg", "png":
+        assert {path.stem for path in page.parent.glob(f"figures/*.{suffix}")} == set(figures)
+    assert figures["law_greedy"]._repr_png_().startswith(b"\x89PNG")
+    drawn = figures["law_greedy"].axes[0].lines[0].get_ydata()
+    np.testing.assert_allclose(
+        drawn, [-np.log(row.rbp) for row in ranklaw.metrics(lawful_store, 1)]
+    )
+
+
+def test_published_values_stand_beside_the_papers_ladders(tmp_path):
+    for step in 1, 2:
+        ranks = lognormal_ranks(np.random.default_rng(0), (5, 100), -step, 3, 1000)
+        write_measurement(
+            tmp_path, ranks, model=str(step), params=step, family="Pythia", corpus="wikipedia"
+        )
+    assert "0.079, 0.99" in ranklaw.report(tmp_path).read_text("utf-8")
+    assert "Pythia, published" in (tmp_path / "figures" / "law_greedy.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize("ranks", [np.ones((1, 1)), np.ones((3, 40)), np.full((3, 40), 1000)])
+@pytest.mark.parametrize("models", [1, 4])
+def test_degenerate_stores_still_get_a_report(tmp_path, ranks, models):
+    for size in range(1, models + 1):
+        write_measurement(tmp_path, ranks, model=str(size), params=size)
+    assert "Provenance" in ranklaw.report(tmp_path).read_text("utf-8")
+
+
+def test_names_stay_text_on_the_page(browser, hostile_store):
+    tab, events = open_offline(browser, hostile_store / "report.html", 1280)
+    assert not events
+    assert tab.locator("script").count() == 0
+    assert '<script>alert("x")</script>' in tab.locator(".tokens").inner_text()
+    assert tab.evaluate("[...document.images].every(i => i.naturalWidth > 100)")
+    headings = set(tab.locator("h2").all_inner_texts())
+    assert headings >= {"Tasks", "Models of the same size", "By position and group"}
+
+
+def test_names_stay_text_in_files_and_the_terminal(hostile_store):
+    with (hostile_store / "tables" / "metrics.csv").open(encoding="utf-8") as file:
+        assert next(csv.DictReader(file))["corpus"] == f"'{HOSTILE}"
+    for command in "metrics", "inspect":
+        result = cli(command, hostile_store)
+        assert "[/red] \\x1b[2J" in result.stdout
+        assert "\x1b" not in result.output
+    assert json.loads(cli("metrics", hostile_store, "--json").stdout)[0]["corpus"] == HOSTILE

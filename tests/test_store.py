@@ -1,0 +1,182 @@
+"""Reuse, identity, damage and the promise that old stores open."""
+
+import errno
+import json
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import ranklaw
+from ranklaw import Corpus, RanklawError, RanklawWarning
+from ranklaw.scoring.loading import Recipe
+from ranklaw.scoring.scorer import Scorer
+from ranklaw.store import all_measurements
+from support import ROOT, TEXTS, assert_same_scores, score_tokens, stored_tokens, write_jsonl
+from tiny import save, tiny_model
+
+pytestmark = pytest.mark.usefixtures("small_shards")
+
+STORE_V1 = ROOT / "tests" / "data" / "store-v1"
+
+
+@pytest.fixture
+def scored_documents(monkeypatch):
+    """The documents that a model actually reads."""
+    documents, real = set(), Scorer._run
+
+    def spy(self, windows):
+        documents.update(window.document for window in windows)
+        return real(self, windows)
+
+    monkeypatch.setattr(Scorer, "_run", spy)
+    return documents
+
+
+def shard_files(entry):
+    return sorted(Path(entry.folder, "tokens").iterdir())
+
+
+def test_finished_work_is_reused_without_loading_the_model(model, tmp_path, monkeypatch):
+    first = ranklaw.score(model, TEXTS, tmp_path)
+    monkeypatch.setattr(Recipe, "scorer", None)
+    assert ranklaw.score(model, TEXTS, tmp_path, workers=1, device="cpu") == first
+
+
+def test_raising_the_limit_scores_only_new_documents(model, tmp_path, scored_documents):
+    ranklaw.score(model, Corpus(TEXTS, limit=5), tmp_path)
+    scored_documents.clear()
+    (entry,) = ranklaw.score(model, Corpus(TEXTS), tmp_path)
+    assert scored_documents == set(range(5, len(TEXTS)))
+    assert_same_scores(stored_tokens(entry), score_tokens(model, TEXTS))
+    assert [row.documents for row in ranklaw.metrics(tmp_path, 1)] == [len(TEXTS)]
+
+
+@pytest.mark.parametrize("change", ["weights", "config", "character"])
+def test_a_change_is_never_answered_from_the_old_measurement(tmp_path, change):
+    model, corpus, store = save(tmp_path / "m"), write_jsonl(tmp_path / "c.jsonl", TEXTS), tmp_path
+    (old,) = ranklaw.score(model, corpus, store)
+    before = ranklaw.metrics(store)
+    if change == "character":
+        write_jsonl(corpus, [TEXTS[0][:-1] + "?", *TEXTS[1:]])
+    else:
+        save(model, tiny_model(seed=1) if change == "weights" else tiny_model(rms_norm_eps=0.1))
+    (new,) = ranklaw.score(model, corpus, store)
+    assert_same_scores(stored_tokens(new), score_tokens(model, corpus))
+    with pytest.warns(RanklawWarning, match="1 earlier measurement"):
+        assert ranklaw.metrics(store) == ranklaw.metrics(new.folder) != before
+    assert ranklaw.metrics(old.folder) == before
+    assert [entry.status for entry in ranklaw.measurements(store)] == ["superseded", "current"]
+
+
+def test_two_corpora_of_one_name_both_stay(model, tmp_path):
+    for folder, texts in ("a", TEXTS[:4]), ("b", TEXTS[4:]), ("b", TEXTS[4:]):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        ranklaw.score(model, write_jsonl(tmp_path / folder / "test.jsonl", texts), tmp_path)
+    assert [row.corpus for row in ranklaw.metrics(tmp_path, 1)] == ["test", "test-2"]
+
+
+@pytest.mark.parametrize("damage", ["cut", "flipped", "empty", "swapped"])
+def test_a_damaged_shard_is_named_and_redone(model, tmp_path, damage, scored_documents):
+    (entry,) = ranklaw.score(model, TEXTS, tmp_path)
+    expected, (_, shard, other, *_) = stored_tokens(entry), shard_files(entry)
+    lost, content = set(pd.read_parquet(shard).document), bytearray(shard.read_bytes())
+    if damage == "swapped":
+        shard.unlink()
+        shard = Path(shutil.copy(other, shard.with_name("000001" + other.name[6:])))
+    else:
+        content[len(content) // 3] ^= 1
+        shard.write_bytes({"cut": content[:-9], "flipped": content, "empty": b""}[damage])
+    with pytest.raises(RanklawError, match=f"{shard.name} is damaged"):
+        ranklaw.metrics(tmp_path)
+    scored_documents.clear()
+    with pytest.warns(RanklawWarning, match=f"{shard.name} is damaged"):
+        ranklaw.score(model, TEXTS, tmp_path)
+    assert scored_documents == lost
+    pd.testing.assert_frame_equal(stored_tokens(entry), expected)
+
+
+def test_a_damaged_manifest_is_rewritten(model, tmp_path, scored_documents):
+    (entry,) = ranklaw.score(model, TEXTS, tmp_path)
+    expected = ranklaw.metrics(tmp_path)
+    Path(entry.folder, "manifest.json").write_text("{")
+    with pytest.raises(RanklawError, match=r"manifest\.json is damaged"):
+        ranklaw.metrics(tmp_path)
+    scored_documents.clear()
+    ranklaw.score(model, TEXTS, tmp_path)
+    assert ranklaw.metrics(tmp_path) == expected
+    assert not scored_documents
+
+
+def test_a_partial_measurement_is_never_taken_for_whole(ladder, tmp_path):
+    first, second = ranklaw.score(ladder[:2], TEXTS, tmp_path)
+    shard_files(first)[-1].unlink()
+    with pytest.warns(RanklawWarning, match="unfinished"):
+        assert [row.model for row in ranklaw.metrics(tmp_path, 1)] == [second.model]
+    with pytest.raises(RanklawError, match=r"No measurement .* is finished"):
+        ranklaw.metrics(first.folder)
+
+
+def test_a_full_disk_loses_nothing(model, tmp_path, monkeypatch):
+    writes = iter(range(3))
+
+    def fsync(_):
+        if next(writes, None) is None:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", fsync)
+        with pytest.raises(RanklawError, match=r"No space left.*Finished shards are safe"):
+            ranklaw.score(model, TEXTS, tmp_path)
+    assert len(shard_files(ranklaw.measurements(tmp_path)[0])) == 2
+    (entry,) = ranklaw.score(model, TEXTS, tmp_path)
+    pd.testing.assert_frame_equal(stored_tokens(entry), score_tokens(model, TEXTS))
+
+
+def test_a_newer_format_is_refused_and_left_alone(model, tmp_path):
+    (entry,) = ranklaw.score(model, TEXTS, tmp_path)
+    manifest = Path(entry.folder, "manifest.json")
+    manifest.write_text(newer := json.dumps({"format_version": 2}))
+    for attempt in lambda: ranklaw.metrics(tmp_path), lambda: ranklaw.score(model, TEXTS, tmp_path):
+        with pytest.raises(RanklawError, match=r"format 2.*Upgrade ranklaw"):
+            attempt()
+    assert manifest.read_text() == newer
+
+
+def test_a_store_of_format_1_opens():
+    """Never rewrite this store. It stands for those that users hold."""
+    for entry in ranklaw.measurements(STORE_V1):
+        tokens = stored_tokens(entry)
+        counted = tokens[tokens.is_answer] if entry.corpus == "task" else tokens
+        (row,) = ranklaw.metrics(entry.folder, 10)
+        assert (entry.status, len(tokens)) == ("current", entry.tokens)
+        assert row.rbp == (counted["rank"] <= 10).mean()
+    assert len(ranklaw.fit(STORE_V1, 1)) == 4
+    assert {row.group for row in ranklaw.metrics(STORE_V1, by="group")} == {"prose", "code"}
+    assert ranklaw.answers(STORE_V1, 1)[0].examples == 4
+    assert "".join(
+        token.text for token in ranklaw.inspect(STORE_V1, corpus="task", document="0")
+    ) == ("The capital of France is Paris")
+
+
+def test_the_identity_is_pinned():
+    manifest = min(all_measurements(STORE_V1), key=lambda found: found.folder).manifest
+    assert manifest.identity == "196a7456da60ae417dfbbf8f6f12f153023f451d90a407120832dd3e45df2865"
+    renamed = replace(manifest, model=replace(manifest.model, name="x", family="y"), versions={})
+    assert renamed.identity == manifest.identity
+    for change in {"dtype": "float16"}, {"stride": 7}, {"truncate": True}, {"context": 999}:
+        other = replace(manifest, settings=replace(manifest.settings, **change))
+        assert other.identity != manifest.identity
+
+
+@pytest.mark.hub
+def test_scoring_still_recognises_a_store_of_format_1(tmp_path, scored_documents):
+    """Pins every fingerprint at once: weights, tokenizer, text, windows and shards."""
+    store = shutil.copytree(STORE_V1, tmp_path / "store")
+    corpus = Corpus(STORE_V1.with_name("mixed.jsonl"), group_field="kind")
+    ranklaw.score("pythia-14m", corpus, store)
+    assert not scored_documents
+    assert len(ranklaw.measurements(store)) == len(ranklaw.measurements(STORE_V1))
