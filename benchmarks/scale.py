@@ -78,7 +78,8 @@ def document(folder):
 def vocabulary(folder):
     for size in 1000, 256_000:
         model = tiny_model(vocab_size=size, hidden_size=256, tie_word_embeddings=True)
-        case = f"Scoring with {size:,} tokens in the vocabulary and {model.num_parameters() / 2**18:.0f} MiB of weights"
+        weights = model.num_parameters() * 4 / 2**20
+        case = f"Scoring with a vocabulary of {size:,} and {weights:.0f} MiB of weights"
         measure(case, "score", save(folder / str(size), model), "--limit", 20, "--out", folder)
 
 

@@ -26,12 +26,13 @@ from ranklaw.corpus import Corpus, draw_sample
 from ranklaw.scoring.matmul import linear
 
 CONTEXT = 512
+PASSES = 3  # Shared machines are noisy, so every figure is the best of several.
 MODELS = ["pythia-14m", "pythia-70m", "pythia-160m", "gpt2", "SmolLM2-135M"]
-# Each rival is tried at these batch sizes, and its best is reported.
+# A rival's best batch size is reported. minicons, by far the slowest, runs only the first.
 BATCH_SIZES = {"long": [1, 4], "short": [8, 32]}
 
 
-def ranklaw_scorer(model, _batch_size):
+def ranklaw_scorer(model):
     from ranklaw.scoring import anatomy
     from ranklaw.scoring.checkpoint import Checkpoint
     from ranklaw.scoring.loading import Recipe
@@ -46,7 +47,7 @@ def ranklaw_scorer(model, _batch_size):
     recipe.checkpoint.weight_files()
     scorer = recipe.scorer("cpu")
 
-    def score(texts):
+    def score(texts, _batch_size):
         sample = draw_sample(Corpus(texts))
         job = Job(info, tokenizer, sample, Windows(sample, tokenizer, settings), settings)
         with tempfile.TemporaryDirectory() as store:
@@ -55,30 +56,36 @@ def ranklaw_scorer(model, _batch_size):
     return score
 
 
-def lm_eval_scorer(model, batch_size):
+def lm_eval_scorer(model):
     from lm_eval.api.instance import Instance
     from lm_eval.models.huggingface import HFLM
 
-    lm = HFLM(model, device="cpu", dtype="float32", batch_size=batch_size, max_length=CONTEXT)
-    return lambda texts: lm.loglikelihood_rolling(
-        [Instance("loglikelihood_rolling", {}, (text,), 0) for text in texts], disable_tqdm=True
-    )
+    lm = HFLM(model, device="cpu", dtype="float32", max_length=CONTEXT)
+
+    def score(texts, batch_size):
+        lm.batch_size_per_gpu = batch_size
+        requests = [Instance("loglikelihood_rolling", {}, (text,), 0) for text in texts]
+        lm.loglikelihood_rolling(requests, disable_tqdm=True)
+
+    return score
 
 
-def minicons_scorer(model, batch_size):
+def minicons_scorer(model):
     from minicons.scorer import IncrementalLMScorer
 
     lm = IncrementalLMScorer(model, "cpu", dtype=torch.float32)
-    return lambda texts: [lm.token_score(part, rank=True) for part in batches(texts, batch_size)]
+    return lambda texts, batch_size: [
+        lm.token_score(part, rank=True) for part in batches(texts, batch_size)
+    ]
 
 
-def plain_scorer(model, batch_size):
+def plain_scorer(model):
     tokenizer = transformers.AutoTokenizer.from_pretrained(model, padding_side="right")
     tokenizer.pad_token = tokenizer.eos_token
     lm = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
 
     @torch.inference_mode()
-    def score(texts):
+    def score(texts, batch_size):
         for part in batches(sorted(texts, key=len), batch_size):
             batch = tokenizer(part, padding=True, return_tensors="pt")
             logits = lm(**batch, use_cache=False).logits[:, :-1]
@@ -101,25 +108,27 @@ def batches(items, size):
 
 
 def time_in_this_process():
-    task = json.load(sys.stdin)
-    score = SCORERS[task["scorer"]](task["model"], task["batch_size"])
-    score(task["texts"][:2])
-    started = time.perf_counter()
-    score(task["texts"])
-    seconds = time.perf_counter() - started
-    print(json.dumps([seconds, peak_memory()]))
+    """Batch sizes go up, so the peak memory after each belongs to it."""
+    task, runs = json.load(sys.stdin), []
+    score = SCORERS[task["scorer"]](task["model"])
+    score([text for text, _ in task["passes"][0][:2]], 1)
+    for batch_size in task["batch_sizes"]:
+        for documents in task["passes"]:
+            texts, lengths = zip(*documents, strict=True)
+            started = time.perf_counter()
+            score(list(texts), batch_size)
+            runs.append((sum(lengths) / (time.perf_counter() - started), peak_memory()))
+    print(json.dumps(max(runs)))
 
 
-def time_in_a_new_process(scorer, model, documents, batch_size):
-    """Tokens per second, and peak memory in MiB."""
-    texts = [text for text, _ in documents]
-    task = {"scorer": scorer, "model": model, "texts": texts, "batch_size": batch_size}
+def time_in_a_new_process(scorer, model, passes, batch_sizes):
+    """Tokens per second of the best pass, and peak memory in MiB."""
+    task = {"scorer": scorer, "model": model, "passes": passes, "batch_sizes": batch_sizes}
     command = [sys.executable, __file__, "--child"]
     done = subprocess.run(command, input=json.dumps(task), text=True, capture_output=True)
     if done.returncode:
         sys.exit(done.stderr)
-    seconds, memory = json.loads(done.stdout.splitlines()[-1])
-    return sum(length for _, length in documents) / seconds, memory
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def best_matmul_rate():
@@ -163,31 +172,31 @@ def cut_documents(model, corpus):
         yield tokenizer.decode(ids, clean_up_tokenization_spaces=False), len(ids) - 1
 
 
-def first_tokens(documents, tokens):
-    chosen = []
-    for document in documents:
-        chosen.append(document)
-        tokens -= document[1]
-        if tokens <= 0 and len(chosen) >= 4:
-            break
-    return chosen
+def split_into_passes(documents, tokens, fewest):
+    """Other documents for each pass, so that no pass gains from an earlier one's caches."""
+    mean_length = sum(length for _, length in documents) / len(documents)
+    count = min(max(fewest, round(tokens / mean_length)), len(documents) // PASSES)
+    return batches(documents, count)[:PASSES]
 
 
-def benchmark_row(model, kind, corpus, scorers, flops):
+def benchmark_row(model, kind, corpus, rivals, flops):
     documents = list(cut_documents(model, corpus))
     per_token = flops_per_token(model, [length for _, length in documents])
-    documents = first_tokens(documents, flops / per_token)
-    per_token = flops_per_token(model, [length for _, length in documents])
     rate = best_matmul_rate()
-    speed, memory = time_in_a_new_process("ranklaw", model, documents, 0)
+    passes = split_into_passes(documents, flops / per_token, fewest=1)
+    speed, memory = time_in_a_new_process("ranklaw", model, passes, [None])
     rate = max(rate, best_matmul_rate())
     cells = [model.partition("/")[2], kind, f"{rate / 1e9:.0f}", f"{rate / per_token:,.0f}"]
     cells += [f"{speed * per_token / rate:.0%}", f"{speed:,.0f} ({memory:,.0f})"]
-    for scorer in scorers:
-        # The rivals are several times slower, so a part of the documents takes them as long.
-        part = first_tokens(documents, flops / per_token / (40 if scorer == "minicons" else 6))
-        runs = [time_in_a_new_process(scorer, model, part, size) for size in BATCH_SIZES[kind]]
-        cells.append("{:,.0f} ({:,.0f})".format(*max(runs)))
+    for rival in rivals:
+        # Slower scorers get fewer documents. They have no start-up or tail to spread over more.
+        tokens, sizes = flops / per_token / 15, BATCH_SIZES[kind]
+        if rival == "minicons":
+            tokens, sizes = 1000, sizes[:1]
+        passes = split_into_passes(documents, tokens, fewest=sizes[-1])
+        cells.append(
+            "{:,.0f} ({:,.0f})".format(*time_in_a_new_process(rival, model, passes, sizes))
+        )
     return cells
 
 
@@ -197,7 +206,7 @@ def main():
     parser.add_argument("--short", help="JSON Lines with question and answer fields")
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--rivals", nargs="*", default=list(SCORERS)[1:])
-    parser.add_argument("--flops", type=float, default=3e12, help="the work in each row")
+    parser.add_argument("--flops", type=float, default=3.5e12, help="the work in each pass")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:

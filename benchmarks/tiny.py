@@ -7,6 +7,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 
+transformers.utils.logging.disable_progress_bar()
+
 VOCABULARY = 400
 _SHAPE = {
     "hidden_size": 16,

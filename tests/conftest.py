@@ -3,7 +3,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import transformers
 from hypothesis import settings
 
 import ranklaw
@@ -13,7 +12,6 @@ from tiny import save, tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
-transformers.utils.logging.disable_progress_bar()
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import json
+import re
 
 import datasets
 import pyarrow as pa
@@ -41,7 +42,8 @@ CONTENTS = {
     "a.csv": delimited(),
     "a.tsv": delimited("\t"),
     "semicolons.csv": delimited(";"),
-    "case.csv": delimited(header=("ID", " Text ")),
+    "case.csv": delimited(header=("ID", "Text ")),
+    "spaced.csv": re.sub(r"(?m)^(id|\d),", r"\1, ", delimited()),
     "title.csv": "My export, spring\n\n" + delimited(";") + ";\n\n",
     "other-name.csv": "Export\n" + delimited(header=("id", "passage")),
 }

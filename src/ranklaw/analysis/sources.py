@@ -121,7 +121,7 @@ def _from_table(table: Table, ks: list[int] | None, axis: str) -> _Found:
         for quantity, loss in losses.items():
             ladder = corpora[row] or Path(table.name).stem, families[row] or "models"
             # A table from `metrics` repeats each cross-entropy on the row of every k.
-            key = ladder, models[row], sizes[row], quantity, loss
+            key = ladder, sizes[row], quantity, loss
             if key not in seen and (ks is None or quantity.k in (None, *ks)):
                 seen.add(key)
                 yield *ladder, quantity, Point(models[row] or f"{sizes[row]:g}", sizes[row], loss)
@@ -147,10 +147,10 @@ def _losses(
         if k is None or k < 1 or k != int(k):
             raise RanklawError(f"{place} needs a column k with a whole number from 1 up. Add it.")
         losses[Quantity("rbp", int(k))] = loss
+    elif k is not None or nats is None:
+        note(f"{place} has an empty value, which was skipped.")
     if nats is not None:
         losses[Quantity("cross_entropy")] = nats
-    if not losses:
-        note(f"{place} has no value, and was skipped.")
     return losses
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ranklaw import api, catalog
+from ranklaw.analysis.metrics import metrics
 from ranklaw.analysis.results import Results
 from ranklaw.cli.app import command, numbers, say
 from ranklaw.corpus import Corpus
@@ -110,9 +111,10 @@ def run(
     **options: Any,
 ) -> list[Results[Any]]:
     """Score, fit the law and write the report."""
-    laws = api.run(models or catalog.DEFAULT_MODELS, k=numbers(k, "-k"), **options)
+    ks = numbers(k, "-k")
+    laws = api.run(models or catalog.DEFAULT_MODELS, k=ks, **options)
     say(f"Report: {options['out'] / 'report.html'}\n")
-    return [laws]
+    return [laws, metrics(options["out"], min(ks))]
 
 
 @command(scoring_options)

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 
 from ranklaw.corpus.spec import Corpus
-from ranklaw.errors import RanklawError
+from ranklaw.errors import RanklawError, note
 from ranklaw.files import limits
 from ranklaw.files.delimited import plain_name
 from ranklaw.files.records import Record
@@ -43,6 +43,8 @@ def choose_fields(corpus: Corpus, record: Record) -> list[str]:
             f"{record.place} has no obvious text field. Its fields are: {_listing(record)}. "
             "Choose with --field, or read files as they are with --format text."
         )
+    if candidates[0] not in _TEXT_FIELDS:
+        note(f"Scoring {candidates[0]!r}, the only field with text. --field chooses another.")
     return candidates
 
 

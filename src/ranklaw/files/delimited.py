@@ -3,6 +3,7 @@
 import csv
 from collections.abc import Collection, Iterator
 from itertools import islice
+from typing import Any
 
 from ranklaw.errors import RanklawError, note
 from ranklaw.files import limits
@@ -21,7 +22,12 @@ def read_rows(file: File, expected: Collection[str]) -> Iterator[tuple[int, dict
     """Each row with its line number. The header is the first row to name an `expected` column."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_CHARACTERS))
     delimiter, rows_above = _find_header(file, {plain_name(name) for name in expected})
-    rows = islice(_parse(file, delimiter, strict=True), rows_above, None)
+    _, header = next(islice(_parse(file, delimiter), rows_above, None), (0, []))
+    # Spaces that follow every delimiter of the header are layout, not part of the text.
+    is_spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
+    rows = islice(
+        _parse(file, delimiter, strict=True, skipinitialspace=is_spaced), rows_above, None
+    )
     header_line, header = next(rows, (0, []))
     if rows_above:
         note(f"{file.name}: the header is on line {header_line}; what is above it was skipped.")
@@ -54,8 +60,8 @@ def _find_header(file: File, expected: set[str]) -> tuple[str, int]:
     return delimiter, index
 
 
-def _parse(file: File, delimiter: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(file.lines(), delimiter=delimiter, strict=strict)
+def _parse(file: File, delimiter: str, **dialect: Any) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(file.lines(), delimiter=delimiter, **dialect)
     line = 1
     try:
         for cells in reader:

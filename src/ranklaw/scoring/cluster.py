@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,11 @@ from ranklaw.scoring.windows import Window
 _RETRIES = 3
 _CHUNK_BYTES = 1 << 26
 _DEFAULT_CORES_PER_WORKER = 4
-_SHARDS_PER_WORKER = 2  # One running and one waiting, so that a worker is never idle.
+_TASKS_PER_WORKER = 2  # One running and one waiting, so that a worker is never idle.
 
 # A checkpoint's files by name, each as references to its chunks in Ray's object store.
 Parcel = dict[str, list[Any]]
+Task = list[list[Window]]
 
 
 @contextmanager
@@ -86,7 +88,9 @@ class RayRunner:
                 checkpoint = recipe.checkpoint
                 parcels.extend(_pack(part) for part in (checkpoint, checkpoint.base) if part)
                 actors.extend(self._start(recipe, parcels) for _ in range(self._workers))
-            return _distribute(actors, shards, recipe.name)
+            # A core works through one batch at a time, so a task brings a shard for each.
+            tasks = _in_groups(shards, 1 if self.on_gpu else self._each)
+            return _distribute(actors, tasks, recipe.name)
 
         try:
             yield score_shards
@@ -108,12 +112,12 @@ class Worker:
         self._recipe, self._parcels, self._device = recipe, parcels, device
         self._scorer: Scorer | None = None
 
-    def score(self, windows: list[Window]) -> tuple[Scores, list[str]]:
-        """A shard's scores, and the notes that the driver should pass on."""
+    def score(self, shards: Task) -> tuple[list[Scores], list[str]]:
+        """Each shard's scores, and the notes that the driver should pass on."""
         with collected_notes() as notes:
             # Loading waits for the first shard, because Ray hides the errors of a constructor.
             self._scorer = self._scorer or self._load()
-            (scores,) = self._scorer.score([windows])
+            scores = list(self._scorer.score(shards))
         return scores, notes
 
     def _load(self) -> Scorer:
@@ -126,26 +130,32 @@ class Worker:
             return replace(self._recipe, checkpoint=checkpoint).scorer(self._device)
 
 
+def _in_groups(shards: Iterable[list[Window]], size: int) -> Iterator[Task]:
+    remaining = iter(shards)
+    while task := list(islice(remaining, size)):
+        yield task
+
+
 def _distribute(
-    actors: list[Any], shards: Iterable[list[Window]], name: str
+    actors: list[Any], tasks: Iterable[Task], name: str
 ) -> Generator[Scores, None, None]:
-    """Send each shard to the least busy worker, and give the results in order."""
+    """Send each task to the least busy worker, and give the results in order."""
     sent: deque[Any] = deque()
     busy: dict[Any, int] = {}
-    for windows in shards:
-        while len(sent) >= _SHARDS_PER_WORKER * len(actors):
-            yield _receive(sent.popleft(), name)
+    for task in tasks:
+        while len(sent) >= _TASKS_PER_WORKER * len(actors):
+            yield from _receive(sent.popleft(), name)
         unfinished = ray.wait(list(busy), num_returns=len(busy), timeout=0)[1] if busy else []
         busy = {result: busy[result] for result in unfinished}
         worker = min(range(len(actors)), key=list(busy.values()).count)
-        sent.append(actors[worker].score.remote(windows))
+        sent.append(actors[worker].score.remote(task))
         busy[sent[-1]] = worker
     for result in sent:
-        yield _receive(result, name)
+        yield from _receive(result, name)
 
 
-def _receive(result: Any, name: str) -> Scores:
-    scores: Scores
+def _receive(result: Any, name: str) -> list[Scores]:
+    scores: list[Scores]
     try:
         scores, notes = ray.get(result)
     except ray.exceptions.RayError as error:

@@ -61,7 +61,11 @@ def measure(
         relatives.sort(key=lambda other: other.folder != folder)
         plans = [other.manifest.shards for other in relatives]
         plan = plan_shards(job.windows, job.model, job.settings.dtype, on_gpu, plans)
-        measurement = writing.begin(folder, replace(manifest, shards=plan), relatives)
+        manifest = replace(manifest, shards=plan)
+        for other in relatives:
+            if other.manifest.shards == plan and not other.missing_shards():
+                manifest = replace(manifest, versions=other.manifest.versions)  # They scored it.
+        measurement = writing.begin(folder, manifest, relatives)
         missing = measurement.missing_shards()
         advance(measurement.manifest.tokens - sum(plan[index].tokens for index in missing), True)
         if missing:

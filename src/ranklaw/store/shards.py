@@ -1,13 +1,14 @@
 """One shard: its columns, and its bytes with the checks that guard them."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ranklaw.store.manifest import DamagedError, ShardInfo
+from ranklaw.store.manifest import DamagedError, Manifest, ShardInfo
 
 # One row per scored token, in the order of the text. docs/store.md explains each column.
 SCHEMA = pa.schema(
@@ -30,14 +31,15 @@ SCHEMA = pa.schema(
         ("group", pa.string()),
     ]
 )
-_KEY = b"ranklaw.key"
+_KEY, _VERSIONS = b"ranklaw.key", b"ranklaw.versions"
 
 
-def encode(index: int, table: pa.Table, info: ShardInfo) -> tuple[str, bytes]:
+def encode(index: int, table: pa.Table, manifest: Manifest) -> tuple[str, bytes]:
     """The shard's file name and content. The name carries the content's checksum."""
+    footer = {_KEY: manifest.shards[index].key, _VERSIONS: json.dumps(manifest.versions)}
     sink = pa.BufferOutputStream()
     pq.write_table(
-        table.cast(SCHEMA).replace_schema_metadata({_KEY: info.key}),
+        table.cast(SCHEMA).replace_schema_metadata(footer),
         sink,
         compression="zstd",
         use_dictionary=[name for name in SCHEMA.names if name != "logprob"],

@@ -53,7 +53,7 @@ def begin(folder: Path, manifest: Manifest, donors: list[Measurement]) -> Measur
 
 
 def write_shard(measurement: Measurement, index: int, table: pa.Table) -> None:
-    name, content = shards.encode(index, table, measurement.manifest.shards[index])
+    name, content = shards.encode(index, table, measurement.manifest)
     with _explained(measurement.folder):
         _write_atomically(measurement.shard_folder / name, content)
 
