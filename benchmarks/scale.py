@@ -57,8 +57,8 @@ def report(folder):
 
 
 def corpus(folder):
-    model = save(folder / "model")
-    for megabytes in 2, 20:
+    model = save(folder / "model", tiny_model(num_hidden_layers=1))
+    for megabytes in 1, 10:
         text, path = prose(megabytes * 10**6), folder / f"{megabytes}.jsonl"
         lines = (json.dumps({"text": text[n : n + 1000]}) + "\n" for n in range(0, len(text), 1000))
         path.write_text("".join(lines))
@@ -67,7 +67,7 @@ def corpus(folder):
 
 
 def document(folder):
-    model = save(folder / "model")
+    model = save(folder / "model", tiny_model(num_hidden_layers=1))
     for megabytes in 5, 50:
         path = folder / f"{megabytes}.txt"
         path.write_text(prose(megabytes * 10**6), encoding="utf-8")

@@ -29,7 +29,7 @@ CONTEXT = 512
 PASSES = 3  # Shared machines are noisy, so every figure is the best of several.
 MODELS = ["pythia-14m", "pythia-70m", "pythia-160m", "gpt2", "SmolLM2-135M"]
 # A rival's best batch size is reported. minicons, by far the slowest, runs only the first.
-BATCH_SIZES = {"long": [1, 4], "short": [8, 32]}
+BATCH_SIZES = {"long": [1, 2], "short": [8, 32]}
 
 
 def ranklaw_scorer(model):
@@ -142,7 +142,7 @@ def best_matmul_rate():
             with ThreadPoolExecutor(
                 threads, "", torch.set_num_threads, (cores // threads,)
             ) as pool:
-                for _ in range(3):
+                for _ in range(PASSES):
                     started = time.perf_counter()
                     list(pool.map(product, [matrix] * repeats, [matrix] * repeats))
                     best = max(best, 2 * repeats * rows**3 / (time.perf_counter() - started))
@@ -190,9 +190,9 @@ def benchmark_row(model, kind, corpus, rivals, flops):
     cells += [f"{speed * per_token / rate:.0%}", f"{speed:,.0f} ({memory:,.0f})"]
     for rival in rivals:
         # Slower scorers get fewer documents. They have no start-up or tail to spread over more.
-        tokens, sizes = flops / per_token / 15, BATCH_SIZES[kind]
+        tokens, sizes = flops / per_token / 20, BATCH_SIZES[kind]
         if rival == "minicons":
-            tokens, sizes = 1000, sizes[:1]
+            tokens, sizes = 300, sizes[:1]
         passes = split_into_passes(documents, tokens, fewest=sizes[-1])
         cells.append(
             "{:,.0f} ({:,.0f})".format(*time_in_a_new_process(rival, model, passes, sizes))
@@ -206,7 +206,7 @@ def main():
     parser.add_argument("--short", help="JSON Lines with question and answer fields")
     parser.add_argument("--models", nargs="+", default=MODELS)
     parser.add_argument("--rivals", nargs="*", default=list(SCORERS)[1:])
-    parser.add_argument("--flops", type=float, default=3.5e12, help="the work in each pass")
+    parser.add_argument("--flops", type=float, default=3e12, help="the work in each pass")
     parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.child:

@@ -11,6 +11,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -82,10 +84,14 @@ class Tally:
         self.peak = torch.full_like(target_logit, -torch.inf)
         self.mass = torch.zeros_like(target_logit)  # The sum of exp(logit - peak).
 
+    @cached_property
+    def _arrays(self) -> list[Any]:
+        state = self.targets, self.target_logit, self.rank, self.equal, self.peak, self.top
+        return [part.numpy() for part in (*state, self.mass)]
+
     def fold(self, tile: Tensor, first_id: int) -> None:
         if tile.is_cpu:
-            state = self.targets, self.target_logit, self.rank, self.equal, self.peak, self.top
-            fold_tile(tile.numpy(), first_id, *[part.numpy() for part in (*state, self.mass)])
+            fold_tile(tile.numpy(), first_id, *self._arrays)
         else:
             self.fold_portably(tile, first_id)
 

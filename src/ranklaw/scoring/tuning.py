@@ -46,7 +46,7 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 128 << 20)
+        mallopt(trim_threshold, 64 << 20)
         mallopt(mmap_threshold, 32 << 20)
 
 
