@@ -1,6 +1,6 @@
 """The tables of docs/reproduction.md, from a store scored under the paper's protocol.
 
-    python benchmarks/reproduction.py STORE
+python benchmarks/reproduction.py STORE
 """
 
 import sys
@@ -23,11 +23,17 @@ def show(header, rows):
 def points(store):
     ours = ranklaw.metrics(store, [1, 10, 50, 100]).to_frame()
     paper = pd.read_csv(published.FOLDER / "points.csv")
-    both = ours.merge(paper, "left", ["corpus", "model", "params", "k"]).query("corpus == 'humaneval'")
+    both = ours.merge(paper, "left", ["corpus", "model", "params", "k"]).query(
+        "corpus == 'humaneval'"
+    )
     for model, rows in both.groupby("model", sort=False):
         losses = -np.log(rows.rbp)
         gap = (losses / rows.neg_log_rbp - 1).abs().max()
-        yield model.partition("/")[2], *map("{:.4f}".format, losses), "–" if np.isnan(gap) else f"{gap:.2%}"
+        yield (
+            model.partition("/")[2],
+            *map("{:.4f}".format, losses),
+            "–" if np.isnan(gap) else f"{gap:.2%}",
+        )
 
 
 def laws(store):
@@ -35,13 +41,23 @@ def laws(store):
         paper = published.law_over_size(law.corpus, law.family, law.k)
         gap = f"{law.gap:+.3f} [{law.gap_low:+.3f}, {law.gap_high:+.3f}]" if law.k == 1 else ""
         alpha = f"{law.alpha:.3f} [{law.alpha_low:.3f}, {law.alpha_high:.3f}]"
-        yield law.corpus, law.k or "CE", alpha, f"{law.r2:.3f}", "{:.3f}, {:.3f}".format(*paper), gap
+        yield (
+            law.corpus,
+            law.k or "CE",
+            alpha,
+            f"{law.r2:.3f}",
+            "{:.3f}, {:.3f}".format(*paper),
+            gap,
+        )
 
 
 def limits_and_ranks(store):
     fits, sweep = ranklaw.lognormal(store).to_frame(), ranklaw.sweep(store)
     for corpus, rows in fits.groupby("corpus"):
-        errors = (f"{e.min():+.0%} to {e.max():+.0%}" for e in (rows.neg_log_rbp_error, rows.cross_entropy_error))
+        errors = (
+            f"{e.min():+.0%} to {e.max():+.0%}"
+            for e in (rows.neg_log_rbp_error, rows.cross_entropy_error)
+        )
         count = f"{(rows.verdict == 'lognormal').sum()} of {len(rows)}"
         yield corpus, f"{sweep.where(corpus=corpus)[0].k_limit:,}", count, *errors
 
@@ -49,22 +65,35 @@ def limits_and_ranks(store):
 def streaks(store):
     rows = ranklaw.emergence(store, [1, 10, 100], [16, 32]).to_frame()
     for (corpus, n), part in rows[rows.successes >= FEWEST_SUCCESSES].groupby(["corpus", "n"]):
-        errors = [(np.log(part[h]) / np.log(part.measured) - 1).abs() for h in ("independent", "correlated")]
+        errors = [
+            (np.log(part[h]) / np.log(part.measured) - 1).abs()
+            for h in ("independent", "correlated")
+        ]
         cells = (f"{error.median():.0%} / {error.max():.0%}" for error in errors)
         yield corpus, n, len(part), *cells, (errors[1] <= 0.2).sum()
 
 
 def backtests(store):
     for method in "line", "calibrated":
-        tests = ranklaw.backtest(store, [1, 10, 50, 100], method=method).where(metric="rbp").to_frame()
+        tests = (
+            ranklaw.backtest(store, [1, 10, 50, 100], method=method).where(metric="rbp").to_frame()
+        )
         yield method, len(tests), f"{tests.error.abs().mean():.1%}", f"{tests.covered.mean():.0%}"
 
 
 if __name__ == "__main__":
     store = sys.argv[1]
-    show(["Model", "k = 1", "k = 10", "k = 50", "k = 100", "Largest gap to the paper"], points(store))
+    show(
+        ["Model", "k = 1", "k = 10", "k = 50", "k = 100", "Largest gap to the paper"], points(store)
+    )
     show(["Corpus", "k", "α", "R²", "Paper's α, R²", "α − α(CE)"], laws(store))
-    header = ["Corpus", "Law holds to k", "Lognormal verdicts", "Error in −log RBP_1", "Error in CE"]
+    header = [
+        "Corpus",
+        "Law holds to k",
+        "Lognormal verdicts",
+        "Error in −log RBP_1",
+        "Error in CE",
+    ]
     show(header, limits_and_ranks(store))
     show(["Corpus", "N", "Cases", "Independent", "Correlated", "Within 20%"], streaks(store))
     show(["Forecast", "Backtests", "Mean error", "Coverage"], backtests(store))

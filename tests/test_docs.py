@@ -18,13 +18,17 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.mark.hub
 def test_the_examples_run(tmp_path):
     """Blocks marked sh or python run. Those marked shell need a cluster, a corpus or an install."""
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    }
     text = "".join((ROOT / page).read_text("utf-8") for page in ("docs/recipes.md", "README.md"))
     blocks = re.findall(r"^```(sh|python)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
     assert len(blocks) > 10
     for language, code in blocks:
         command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
         assert done.returncode == 0, code + done.stderr
     law = ranklaw.fit(tmp_path / "ranklaw-out", 1)[0]
     assert (law.models, law.r2 > 0.95) == (4, True)

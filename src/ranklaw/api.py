@@ -1,11 +1,9 @@
 """The verbs that reach across layers. torch and matplotlib load only when one needs them."""
 
 import importlib.util
-import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
@@ -19,8 +17,9 @@ from ranklaw.analysis.selection import select
 from ranklaw.analysis.study import Study, study
 from ranklaw.analysis.tokens import Store
 from ranklaw.corpus import Corpus, draw_sample
-from ranklaw.corpus.spec import Source
+from ranklaw.corpus.spec import Source, as_corpora
 from ranklaw.errors import RanklawError, ScoringError, note
+from ranklaw.naming import Models, model_sources
 from ranklaw.store import Settings
 from ranklaw.store.manifest import Dtype
 
@@ -30,8 +29,6 @@ if TYPE_CHECKING:
 
     from ranklaw.scoring.lineup import Runner
 
-Model = str | os.PathLike[str]
-Models = Model | Iterable[Model] | Mapping[str, Model]
 Corpora = Source | Corpus | Sequence[Corpus]
 
 
@@ -83,12 +80,12 @@ def score(
         ScoringError: Some models failed. The others are in the store.
     """
     settings = _settings(context, stride, truncate, dtype)
-    sources = _model_sources(models)
+    sources = model_sources(models)
     if workers is not None and workers < 1:
         raise RanklawError(f"--workers {workers} would score nothing. Use 1 or more.")
     if ray and not importlib.util.find_spec("ray"):
         raise RanklawError("--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'")
-    samples = [draw_sample(one) for one in _corpora(corpus)]
+    samples = [draw_sample(one) for one in as_corpora(corpus)]
 
     from ranklaw.scoring.lineup import Lineup
 
@@ -170,7 +167,7 @@ def evaluate(
     from ranklaw.scoring.live import measure_live
 
     settings = _settings(context, stride, truncate, str(model.dtype).removeprefix("torch."))
-    ks, (one,) = whole_numbers(k, "k"), _corpora(corpus)
+    ks, (one,) = whole_numbers(k, "k"), as_corpora(corpus)
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:
         measured = measure_live(
             model, tokenizer, draw_sample(one), settings, Path(store), name, family
@@ -215,42 +212,3 @@ def _runner(device: str, workers: int | None, ray: str | None) -> "AbstractConte
     from ranklaw.scoring.lineup import LocalRunner
 
     return nullcontext(LocalRunner(device, workers))
-
-
-def _corpora(corpus: Any) -> list[Corpus]:
-    if isinstance(corpus, Sequence) and corpus and isinstance(corpus[0], Corpus):
-        given = list(corpus)
-    else:
-        given = [corpus if isinstance(corpus, Corpus) else Corpus(corpus)]
-    return [
-        replace(one, source=source)
-        for one in given
-        for source in (
-            catalog.CORPORA
-            if isinstance(one.source, str) and one.source == "paper"
-            else [one.source]
-        )
-    ]
-
-
-def _model_sources(models: Models) -> dict[str, str]:
-    """Each model's name in the store, and the folder or Hub name that it loads from."""
-    if isinstance(models, Mapping):
-        labelled = [(str(label), str(model)) for label, model in models.items()]
-    else:
-        listed = [models] if isinstance(models, str | os.PathLike) else models
-        labelled = [_split_label(str(model)) for model in listed]
-    sources: dict[str, str] = {}
-    for label, model in labelled:
-        is_folder = (Path(model) / "config.json").is_file()
-        for source in [str(Path(model))] if is_folder else catalog.expand_models(model):
-            if sources.setdefault(label or source, source) != source:
-                raise RanklawError(f"The label {label} names several models. Give each its own.")
-    if not sources:
-        raise RanklawError("No model was given. Name one, such as pythia-70m.")
-    return sources
-
-
-def _split_label(model: str) -> tuple[str, str]:
-    label, equals, source = model.partition("=")
-    return (label, source) if equals and not Path(model).exists() else ("", model)

@@ -1,14 +1,14 @@
 """What a user says about a corpus."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from os import PathLike
 from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ranklaw.catalog import DEFAULT_CORPUS
+from ranklaw.catalog import CORPORA, DEFAULT_CORPUS
 from ranklaw.errors import RanklawError
 from ranklaw.files.records import Format
 
@@ -75,3 +75,14 @@ class Corpus:
 def sample_order(corpus: Corpus, rows: int) -> NDArray[np.int64]:
     """The rows to score, shuffled as `datasets` does it. A larger limit extends a smaller one."""
     return np.random.default_rng(corpus.seed).permutation(rows)[: corpus.limit]
+
+
+def as_corpora(given: Any) -> list[Corpus]:
+    """From a source, a `Corpus` or a list of them. `paper` stands for the paper's six."""
+    if not (isinstance(given, Sequence) and given and isinstance(given[0], Corpus)):
+        given = [given if isinstance(given, Corpus) else Corpus(given)]
+    corpora = []
+    for corpus in given:
+        is_paper = isinstance(corpus.source, str) and corpus.source == "paper"
+        corpora += [replace(corpus, source=name) for name in CORPORA] if is_paper else [corpus]
+    return corpora

@@ -3,7 +3,7 @@
 import io
 import math
 import warnings
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import matplotlib as mpl
@@ -61,6 +61,9 @@ class Figure(matplotlib.figure.Figure):
         return self.render("png")
 
 
+Figures = Iterator[tuple[str, Figure]]  # Each with its name.
+
+
 class Grid:
     """Panels in rows, with one legend below them."""
 
@@ -70,6 +73,10 @@ class Grid:
         self.panels = [self.figure.add_axes((0, 0, 1, 1)) for _ in titles]
         for panel, title in zip(self.panels, titles, strict=True):
             panel.set_title(label(title))
+
+    def key(self, name: str, **style: Any) -> None:
+        """A legend entry for a kind of mark, whatever its colour."""
+        self.panels[-1].plot([], [], color=GREY, label=name, **style)
 
     def finish(self) -> Figure:
         entries = {
@@ -98,6 +105,11 @@ class Grid:
         if entries:
             self.figure.legend(entries.values(), entries, loc="lower center", ncols=legend_columns)
         return self.figure
+
+
+def columns(rows: Sequence[Any], *names: str) -> list[np.ndarray[Any, Any]]:
+    """Attributes as arrays, with NaN for None, which matplotlib leaves undrawn."""
+    return [np.array([getattr(row, name) for row in rows], dtype=float) for name in names]
 
 
 def label(text: str) -> str:

@@ -2,7 +2,6 @@
 
 import base64
 import csv
-from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from ranklaw.analysis.study import Study
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
 from ranklaw.reporting import scaling_figures, token_figures
-from ranklaw.reporting.canvas import STYLE, Figure
+from ranklaw.reporting.canvas import STYLE, Figures
 from ranklaw.reporting.findings import findings
 from ranklaw.reporting.ranks import SHADES, shade_of
 from ranklaw.reporting.tables import Column, tabulate
@@ -29,13 +28,15 @@ _DRAWINGS = (
     token_figures.emergence_figures,
     token_figures.streak_figures,
     token_figures.lognormal_figures,
+    token_figures.distribution_figures,
+    token_figures.parameter_figures,
     token_figures.answer_figures,
     token_figures.position_figures,
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
-def draw(study: Study) -> Iterator[tuple[str, Figure]]:
+def draw(study: Study) -> Figures:
     with mpl.rc_context(STYLE):
         for drawing in _DRAWINGS:
             yield from drawing(study)

@@ -1,6 +1,5 @@
 """Figures of the law over size and over k, and of forecasts."""
 
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,17 @@ from ranklaw.analysis import published
 from ranklaw.analysis.study import Curve, Study
 from ranklaw.analysis.sweep import MIN_R2
 from ranklaw.analysis.tradeoff import LARGEST_K
-from ranklaw.reporting.canvas import GREY, SIZE_LABEL, Figure, Grid, label, set_axes, styles
-
-Figures = Iterator[tuple[str, Figure]]
+from ranklaw.reporting.canvas import (
+    GREY,
+    SIZE_LABEL,
+    Figure,
+    Figures,
+    Grid,
+    columns,
+    label,
+    set_axes,
+    styles,
+)
 
 
 def law_figures(study: Study) -> Figures:
@@ -50,8 +57,8 @@ def sweep_figures(study: Study) -> Figures:
         quality.axhline(MIN_R2, color=GREY, ls=":", lw=0.8)
         set_axes(quality, "k", "R²", log_y=False)
         set_axes(slope, "k", "α", log_y=False)
-    key(grid, "law no longer holds", marker="o", mfc="white", ls="")
-    key(grid, "α of cross-entropy", ls="--")
+    grid.key("law no longer holds", marker="o", mfc="white", ls="")
+    grid.key("α of cross-entropy", ls="--")
     yield "sweep", grid.finish()
 
 
@@ -93,7 +100,7 @@ def forecast_figures(study: Study) -> Figures:
         panel.plot(outlook.sizes, outlook.losses[0], color=colour, ls="--")
         panel.fill_between(outlook.sizes, *outlook.losses[1:], color=colour, alpha=0.15, lw=0)
         set_axes(panel, SIZE_LABEL, "−log RBP")
-    key(grid, "forecast, 95% band", ls="--")
+    grid.key("forecast, 95% band", ls="--")
     yield "forecast", grid.finish()
 
 
@@ -103,16 +110,6 @@ def draw_curve(panel: Axes, curve: Curve, style: dict[str, Any], name: str) -> N
     panel.vlines(curve.sizes, low, high, color=style["color"], lw=0.8)
     if curve.line is not None:
         panel.plot(curve.sizes, curve.line, color=style["color"])
-
-
-def key(grid: Grid, name: str, **style: Any) -> None:
-    """A legend entry for a kind of mark, whatever its colour."""
-    grid.panels[-1].plot([], [], color=GREY, label=name, **style)
-
-
-def columns(rows: Sequence[Any], *names: str) -> list[np.ndarray[Any, Any]]:
-    """Attributes as arrays, with NaN for None, which matplotlib leaves undrawn."""
-    return [np.array([getattr(row, name) for row in rows], dtype=float) for name in names]
 
 
 def _over_size(study: Study, ks: list[int]) -> Figure:

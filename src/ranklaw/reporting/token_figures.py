@@ -4,8 +4,16 @@ import numpy as np
 
 from ranklaw.analysis.answers import ALL_LENGTHS
 from ranklaw.analysis.study import Study
-from ranklaw.reporting.canvas import SIZE_LABEL, Grid, label, ramp, set_axes, styles
-from ranklaw.reporting.scaling_figures import Figures, columns, key
+from ranklaw.reporting.canvas import (
+    SIZE_LABEL,
+    Figures,
+    Grid,
+    columns,
+    label,
+    ramp,
+    set_axes,
+    styles,
+)
 
 
 def emergence_figures(study: Study) -> Figures:
@@ -33,8 +41,8 @@ def emergence_figures(study: Study) -> Figures:
                 panel.text(0.02, 0.99, fit, transform=panel.transAxes, va="top", fontsize=7.5)
             set_axes(panel, SIZE_LABEL, "success p", log_y=False)
             panel.set_ylim(-0.03, 1.12)
-        key(grid, "correlated", ls="-")
-        key(grid, "independent", ls=":")
+        grid.key("correlated", ls="-")
+        grid.key("independent", ls=":")
         yield f"emergence_{number}", grid.finish()
 
 
@@ -47,10 +55,8 @@ def streak_figures(study: Study) -> Figures:
     }
     if not largest:
         return
-    grid, style = (
-        Grid([f"{row.model.rpartition('/')[2]} on {corpus}" for corpus, row in largest.items()]),
-        styles("mci"),
-    )
+    grid = Grid([f"{row.model.rpartition('/')[2]} on {row.corpus}" for row in largest.values()])
+    dots, solid, dotted = styles(range(3)).values()
     for panel, top in zip(grid.panels, largest.values(), strict=True):
         rows = study.emergence.where(corpus=top.corpus, family=top.family, model=top.model, k=1)
         n, *rates = columns(
@@ -58,15 +64,15 @@ def streak_figures(study: Study) -> Figures:
         )
         with np.errstate(divide="ignore"):
             measured, correlated, independent = -np.log(rates)
-        panel.plot(n, measured, ls="", **style["m"], label="measured", zorder=3)
-        panel.plot(n, correlated, color=style["c"]["color"], label="correlated hits")
-        panel.plot(n, independent, color=style["i"]["color"], ls=":", label="independent hits")
+        panel.plot(n, measured, ls="", **dots, label="measured", zorder=3)
+        panel.plot(n, correlated, color=solid["color"], label="correlated hits")
+        panel.plot(n, independent, color=dotted["color"], ls=":", label="independent hits")
         set_axes(panel, "tokens in a row N", "−log p at k = 1")
     yield "streaks", grid.finish()
 
 
 def lognormal_figures(study: Study) -> Figures:
-    """The paper's Figure 8, and the fitted parameters over size."""
+    """The paper's Figures 8a and 8b."""
     corpora = styles(row.corpus for row in study.rank_fits)
     families = styles(row.family for row in study.rank_fits)
     grid = Grid(
@@ -88,10 +94,14 @@ def lognormal_figures(study: Study) -> Figures:
             panel.set_ylim(min(limits) / 1.15, max(limits) * 1.15)
             panel.set_xlim(*_size_range(study))
             set_axes(panel, SIZE_LABEL, "nats")
-    key(grid, "−log RBP at k = 1", ls="-")
-    key(grid, "cross-entropy", ls="--")
+    grid.key("−log RBP at k = 1", ls="-")
+    grid.key("cross-entropy", ls="--")
     yield "lognormal_losses", grid.finish()
 
+
+def distribution_figures(study: Study) -> Figures:
+    """The paper's Figure 8c."""
+    corpora = styles(row.corpus for row in study.rank_fits)
     models = list(dict.fromkeys((row.model, row.family) for row in study.rank_fits))
     grid = Grid([model for model, _ in models])
     for row, histogram in zip(study.rank_fits, study.histograms, strict=True):
@@ -110,11 +120,12 @@ def lognormal_figures(study: Study) -> Figures:
         set_axes(panel, "rank", "frequency")
     yield "rank_distributions", grid.finish()
 
+
+def parameter_figures(study: Study) -> Figures:
     if lognormals := study.rank_fits.where(verdict="lognormal"):
         grid = Grid(["location", "width"])
-        for (corpus, family), style in styles(
-            (row.corpus, row.family) for row in lognormals
-        ).items():
+        ladders = styles((row.corpus, row.family) for row in lognormals)
+        for (corpus, family), style in ladders.items():
             rows = lognormals.where(corpus=corpus, family=family)
             for panel, name, symbol in zip(grid.panels, ("mu", "sigma"), "\u03bcσ", strict=True):
                 size, value, low, high = columns(

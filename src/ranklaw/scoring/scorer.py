@@ -116,18 +116,16 @@ class Scorer:
         inputs, predicts, targets = ids[:, :-1], is_target[:, 1:], ids[is_target]
         if self.head is None:
             logits = head.own_logits(self._model, inputs)[0, -len(targets) :]
-            finite, scores = logits.logsumexp(1).isfinite().all(), score_logits(logits, targets)
+            total, scores = logits.amax(1).sum(dtype=torch.float32), score_logits(logits, targets)
         else:
             hidden = head.head_input(self._model, inputs)[predicts]
-            finite, scores = (
-                hidden.sum(dtype=torch.float32).isfinite(),
-                score_hidden(self.head, hidden, targets),
-            )
-        if not (finite and scores.logprob.isfinite().all()):
-            fix = "Check its weights" if self._model.dtype == torch.float32 else "Score it"
+            total = hidden.sum(dtype=torch.float32)
+            scores = score_hidden(self.head, hidden, targets)
+        if not (total.isfinite() and scores.logprob.isfinite().all()):
+            dtype = str(self._model.dtype).removeprefix("torch.")
             raise RanklawError(
-                f"{self._name} gives NaN or infinite logits in {self._model.dtype}, so it has no "
-                f"ranks. {fix} with --dtype float32."
+                f"{self._name} gives NaN or infinite logits in {dtype}, so it has no ranks. "
+                "Use --dtype float32. If that fails too, its weights are broken."
             )
         return scores.split([window.targets for window in windows])
 
