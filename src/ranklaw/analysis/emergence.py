@@ -64,11 +64,6 @@ class EmergenceLaw:
     params: float | None  # Where success reaches the target. None if that is unsupported.
     verdict: Verdict
 
-    def success(self, params: Array) -> Array:
-        """The sigmoid over size."""
-        rates: Array = np.exp(-np.exp(np.log(self.c or np.nan) - self.alpha * np.log(params)))
-        return rates
-
 
 @dataclass(frozen=True)
 class _Observation:
@@ -98,6 +93,12 @@ def emergence_laws(
     if not laws:
         raise NotApplicableError("No family has two sizes with some successes. Score more sizes.")
     return laws
+
+
+def sigmoid(law: EmergenceLaw, params: Array) -> Array:
+    """The success that `law` gives at each size."""
+    rates: Array = np.exp(-np.exp(np.log(law.c or np.nan) - law.alpha * np.log(params)))
+    return rates
 
 
 def over_ladders(

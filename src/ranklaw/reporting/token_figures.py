@@ -3,6 +3,7 @@
 import numpy as np
 
 from ranklaw.analysis.answers import ALL_LENGTHS
+from ranklaw.analysis.emergence import sigmoid
 from ranklaw.analysis.study import Study
 from ranklaw.reporting.canvas import (
     SIZE_LABEL,
@@ -35,7 +36,7 @@ def emergence_figures(study: Study) -> Figures:
                     )
                     for law in laws.where(k=k, n=n):
                         dashes = "-" if law.hits == "correlated" else ":"
-                        panel.plot(sizes, law.success(sizes), color=colour, ls=dashes, lw=1)
+                        panel.plot(sizes, sigmoid(law, sizes), color=colour, ls=dashes, lw=1)
             for law in laws.where(k=k, hits="independent")[:1]:
                 fit = f"joint fit: α = {law.alpha:.3f}" + (f", R² = {law.r2:.3f}" if law.r2 else "")
                 panel.text(0.02, 0.99, fit, transform=panel.transAxes, va="top", fontsize=7.5)
