@@ -4,6 +4,7 @@ python benchmarks/reproduction.py STORE
 """
 
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -59,7 +60,7 @@ def limits_and_ranks(store):
             for e in (rows.neg_log_rbp_error, rows.cross_entropy_error)
         )
         count = f"{(rows.verdict == 'lognormal').sum()} of {len(rows)}"
-        yield corpus, f"{sweep.where(corpus=corpus)[0].k_limit:,}", count, *errors
+        yield corpus, f"{sweep.where(corpus=corpus, family='Pythia')[0].k_limit:,}", count, *errors
 
 
 def streaks(store):
@@ -83,6 +84,7 @@ def backtests(store):
 
 if __name__ == "__main__":
     store = sys.argv[1]
+    warnings.simplefilter("ignore", ranklaw.RanklawWarning)  # Two families are too short to fit.
     show(
         ["Model", "k = 1", "k = 10", "k = 50", "k = 100", "Largest gap to the paper"], points(store)
     )

@@ -11,7 +11,7 @@ import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
@@ -145,18 +145,12 @@ def _plain_ticks(axis: Axis) -> None:
     """Three to six ticks that read 0.5 and 10M, however narrow the range."""
     low, high = sorted(axis.get_view_interval())
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    for steps in (
-        [1],
-        [1, 3],
-        [1, 2, 5],
-        [1, 1.5, 2, 3, 4, 5, 7],
-        np.arange(1, 10),
-        np.arange(1, 10, 0.5),
-        np.arange(1, 10, 0.05),
-    ):
+    for steps in [1], [1, 3], [1, 2, 5], [1, 1.5, 2, 3, 4, 5, 7]:
         ticks = [tick for p in powers for step in steps if low <= (tick := step * 10.0**p) <= high]
         if len(ticks) >= 3:
             break
+    else:
+        ticks = [tick for tick in MaxNLocator(5).tick_values(low, high) if low <= tick <= high]
     axis.set_major_locator(FixedLocator(ticks[:: math.ceil(len(ticks) / 6) or 1]))
     axis.set_major_formatter(FuncFormatter(lambda value, _: format_size(value)))
     axis.set_minor_locator(NullLocator())

@@ -28,6 +28,14 @@ def _sentences(study: Study, **ladder: str) -> Iterator[str]:
         f"{top.model} ranks the true token {place} {top.rbp:.1%} of the time"
         f"{_interval(top.rbp_low, top.rbp_high, '.1%')}."
     )
+    streaks = study.emergence.where(**ladder, model=top.model, k=1)
+    for row in [r for r in streaks if r.n > 1 and r.successes >= _FEWEST_SUCCESSES][-1:]:
+        yield (
+            f"It gets {row.n} tokens in a row right with probability {row.measured:.2g}, "
+            f"where independent hits would give {row.independent:.2g}."
+        )
+    for answer in study.answers.where(**ladder, model=top.model, k=1, answer_length=ALL_LENGTHS):
+        yield f"Its greedy decoding begins with the right answer for {answer.rate:.1%} of prompts."
     for law in study.laws.where(**ladder, k=k):
         yield from _about_the_law(law)
     for point in study.sweep.where(**ladder)[:1]:
@@ -39,14 +47,6 @@ def _sentences(study: Study, **ladder: str) -> Iterator[str]:
                 f"Ten times larger, at {format_size(forecast.size)} non-embedding parameters, "
                 f"expect {forecast.rbp:.1%}{_interval(forecast.rbp_low, forecast.rbp_high, '.1%')}."
             )
-    streaks = study.emergence.where(**ladder, model=top.model, k=1)
-    for row in [r for r in streaks if r.n > 1 and r.successes >= _FEWEST_SUCCESSES][-1:]:
-        yield (
-            f"It gets {row.n} tokens in a row right with probability {row.measured:.2g}, "
-            f"where independent hits would give {row.independent:.2g}."
-        )
-    for answer in study.answers.where(**ladder, model=top.model, k=1, answer_length=ALL_LENGTHS):
-        yield f"Its greedy decoding begins with the right answer for {answer.rate:.1%} of prompts."
 
 
 def _about_the_law(law: Law) -> Iterator[str]:
