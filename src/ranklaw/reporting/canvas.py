@@ -150,7 +150,8 @@ def _plain_ticks(axis: Axis) -> None:
         if len(ticks) >= 3:
             break
     else:
-        ticks = [tick for tick in MaxNLocator(5).tick_values(low, high) if low <= tick <= high]
+        even = MaxNLocator(6, steps=[1, 2, 5], min_n_ticks=3).tick_values(low, high)
+        ticks = [tick for tick in even if low <= tick <= high]
     axis.set_major_locator(FixedLocator(ticks[:: math.ceil(len(ticks) / 6) or 1]))
     axis.set_major_formatter(FuncFormatter(lambda value, _: format_size(value)))
     axis.set_minor_locator(NullLocator())

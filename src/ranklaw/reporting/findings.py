@@ -29,9 +29,12 @@ def _sentences(study: Study, **ladder: str) -> Iterator[str]:
         f"{_interval(top.rbp_low, top.rbp_high, '.1%')}."
     )
     streaks = study.emergence.where(**ladder, model=top.model, k=1)
-    for row in [r for r in streaks if r.n > 1 and r.successes >= _FEWEST_SUCCESSES][-1:]:
+    # Windows overlap, so one document can supply many successes. Its interval then reaches zero.
+    supported = [r for r in streaks if r.successes >= _FEWEST_SUCCESSES and r.measured_low]
+    for row in [r for r in supported if r.n > 1][-1:]:
         yield (
-            f"It gets {row.n} tokens in a row right with probability {row.measured:.2g}, "
+            f"It gets {row.n} tokens in a row right with probability {row.measured:.2g}"
+            f"{_interval(row.measured_low, row.measured_high, '.2g')}, "
             f"where independent hits would give {row.independent:.2g}."
         )
     for answer in study.answers.where(**ladder, model=top.model, k=1, answer_length=ALL_LENGTHS):

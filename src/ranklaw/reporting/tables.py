@@ -126,7 +126,7 @@ _LAYOUTS: dict[type, tuple[str, list[Column]]] = {
         Column("verdict", "verdict"),
     ]),
     RankFit: ("Rank distributions", [
-        *_MODEL, Column("verdict", "verdict"), Column("mu", "mu", "{:.1f}"),
+        *_MODEL, Column("verdict", "verdict"), Column("mu", "μ", "{:.1f}"),
         Column("sigma", "σ", "{:.2f}"), Column("gain", "gain, nats", "{:.4f}"),
         Column("neg_log_rbp_error", "−log RBP error", "{:+.0%}"),
         Column("cross_entropy_error", "CE error", "{:+.0%}"),
@@ -134,7 +134,7 @@ _LAYOUTS: dict[type, tuple[str, list[Column]]] = {
     Simulation: ("Simulated laws", [
         Column("alpha_rbp", "α of RBP", "{:.3f}", is_label=True),
         Column("alpha_cross_entropy", "α of cross-entropy", "{:.3f}", is_label=True),
-        Column("params", "S", format_size), Column("mu", "mu", "{:.2f}"),
+        Column("params", "S", format_size), Column("mu", "μ", "{:.2f}"),
         Column("sigma", "σ", "{:.2f}"), Column("neg_log_rbp", "−log RBP", "{:.3f}"), _CROSS_ENTROPY,
     ]),
     Forecast: ("Forecast", [

@@ -128,7 +128,7 @@ def parameter_figures(study: Study) -> Figures:
         ladders = styles((row.corpus, row.family) for row in lognormals)
         for (corpus, family), style in ladders.items():
             rows = lognormals.where(corpus=corpus, family=family)
-            for panel, name, symbol in zip(grid.panels, ("mu", "sigma"), "\u03bcσ", strict=True):
+            for panel, name, symbol in zip(grid.panels, ("mu", "sigma"), "μσ", strict=True):
                 size, value, low, high = columns(
                     rows, "params", name, f"{name}_low", f"{name}_high"
                 )
