@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import settings
 
 import ranklaw
@@ -12,6 +13,13 @@ from tiny import save, tiny_model
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def onednn(monkeypatch):
+    """Takes the path of AVX-512 machines on older x86 ones too, so that every run tests it."""
+    if torch.backends.cpu.get_cpu_capability() == "AVX2":
+        monkeypatch.setattr("ranklaw.scoring.matmul._USE_ONEDNN", True)
 
 
 @pytest.fixture(scope="session")

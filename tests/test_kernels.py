@@ -10,13 +10,13 @@ from ranklaw.scoring.kernel import Head, Tally, score_hidden, score_logits
 
 
 @pytest.fixture(autouse=True, params=["compiled", "portable"])
-def path(request, monkeypatch):
+def path(request, monkeypatch, onednn):
     """The portable path is the one that GPUs take."""
     torch.manual_seed(0)
     monkeypatch.setattr(kernel, "CPU_TILE", (48, 128))
     if request.param == "portable":
         monkeypatch.setattr(Tally, "fold", Tally.fold_portably)
-        monkeypatch.setattr(matmul, "_HAS_ONEDNN", False)
+        monkeypatch.setattr(matmul, "_USE_ONEDNN", False)
 
 
 def ranks_of(logits, targets):

@@ -23,6 +23,8 @@ from ranklaw.store import Settings
 from support import TEXTS, assert_same_scores, naive_scores, score_tokens
 from tiny import ARCHITECTURES, VOCABULARY, save, tiny_model, tiny_tokenizer
 
+pytestmark = pytest.mark.usefixtures("onednn")
+
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 UNLISTED = {"bloom": SMALL, "falcon": SMALL, "gptj": {**SMALL, "rotary_dim": 4}}
 REMOTE_CODE = """

@@ -1,16 +1,15 @@
 """The fastest float32 matrix product that torch offers on this machine."""
 
 import os
-import platform
 
 import torch
 from torch import Tensor
 
 # torch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN,
-# which it also ships, uses it everywhere. The choice is by rule, not by timing, so that a resumed
-# run rounds as the first part did.
-_HAS_ONEDNN = (
-    platform.machine().lower() in ("x86_64", "amd64")
+# which it also ships, uses it everywhere, but is the slower one without it. The choice is by rule,
+# not by timing, so that a resumed run rounds as the first part did.
+_USE_ONEDNN = (
+    torch.backends.cpu.get_cpu_capability() == "AVX512"
     and torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
@@ -22,7 +21,7 @@ os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The same as `torch.nn.functional.linear`."""
-    if _HAS_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32:
+    if _USE_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32:
         product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
         return product
     return torch.nn.functional.linear(inputs, weight, bias)
@@ -30,7 +29,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 def packed(weight: Tensor) -> Tensor:
     """`weight` in the layout that `linear` would otherwise convert it to on every call."""
-    if not _HAS_ONEDNN:
+    if not _USE_ONEDNN:
         return weight
     result: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
     return result
