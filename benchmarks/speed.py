@@ -23,7 +23,7 @@ import transformers
 from peak import peak_memory
 from ranklaw.catalog import expand_models
 from ranklaw.corpus import Corpus, draw_sample
-from ranklaw.scoring.matmul import linear
+from ranklaw.scoring.kernels.matmul import linear
 
 CONTEXT = 512
 PASSES = 3  # Shared machines are noisy, so every figure is the best of several.
@@ -33,11 +33,11 @@ BATCH_SIZES = {"long": [1, 2], "short": [8, 32]}
 
 
 def ranklaw_scorer(model):
-    from ranklaw.scoring import anatomy
-    from ranklaw.scoring.checkpoint import Checkpoint
-    from ranklaw.scoring.loading import Recipe
-    from ranklaw.scoring.measuring import Job, measure
-    from ranklaw.scoring.windows import Windows
+    from ranklaw.scoring.hf import anatomy
+    from ranklaw.scoring.hf.checkpoint import Checkpoint
+    from ranklaw.scoring.hf.loading import Recipe
+    from ranklaw.scoring.run.resuming import Job, measure
+    from ranklaw.scoring.text.windows import Windows
     from ranklaw.store import Settings
 
     settings = Settings(CONTEXT, CONTEXT, truncate=True, dtype="float32")

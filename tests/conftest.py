@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 def onednn(monkeypatch):
     """Takes the path of AVX-512 machines on older x86 ones too, so that every run tests it."""
     if torch.backends.cpu.get_cpu_capability() == "AVX2":
-        monkeypatch.setattr("ranklaw.scoring.matmul._USE_ONEDNN", True)
+        monkeypatch.setattr("ranklaw.scoring.kernels.matmul._USE_ONEDNN", True)
 
 
 @pytest.fixture(scope="session")
@@ -68,7 +68,7 @@ def lawful_store(tmp_path_factory):
 
 @pytest.fixture
 def small_shards(monkeypatch):
-    monkeypatch.setattr("ranklaw.scoring.plan.MAX_SHARD_TOKENS", 200)
+    monkeypatch.setattr("ranklaw.scoring.run.plan.MAX_SHARD_TOKENS", 200)
 
 
 @pytest.fixture

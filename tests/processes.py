@@ -6,7 +6,7 @@ import time
 
 # The command itself, with shards so small that a kill lands between many of them.
 WITH_SMALL_SHARDS = (
-    "from ranklaw.scoring import plan; plan.MAX_SHARD_TOKENS = 200;"
+    "from ranklaw.scoring.run import plan; plan.MAX_SHARD_TOKENS = 200;"
     "from ranklaw.cli import main; main()"
 )
 

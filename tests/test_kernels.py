@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from ranklaw.scoring import kernel, matmul
-from ranklaw.scoring.attention import causal_attention
-from ranklaw.scoring.kernel import Head, Tally, score_hidden, score_logits
+from ranklaw.scoring.kernels import matmul
+from ranklaw.scoring.kernels import ranks as kernel
+from ranklaw.scoring.kernels.attention import causal_attention
+from ranklaw.scoring.kernels.ranks import Head, Tally, score_hidden, score_logits
 
 
 @pytest.fixture(autouse=True, params=["compiled", "portable"])

@@ -16,9 +16,9 @@ from safetensors.torch import load_file, save_file
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning, ScoringError, catalog
 from ranklaw.analysis import published
-from ranklaw.scoring import anatomy, head
-from ranklaw.scoring.checkpoint import Checkpoint
-from ranklaw.scoring.loading import Recipe
+from ranklaw.scoring.hf import anatomy, head
+from ranklaw.scoring.hf.checkpoint import Checkpoint
+from ranklaw.scoring.hf.loading import Recipe
 from ranklaw.store import Settings
 from support import TEXTS, assert_same_scores, naive_scores, score_tokens
 from tiny import ARCHITECTURES, VOCABULARY, save, tiny_model, tiny_tokenizer
@@ -276,7 +276,7 @@ def test_a_hub_failure_is_told_first_and_spares_the_others(
         assert not list(tmp_path.iterdir()), "asked only after other models were scored"
         raise kind("no", response=Mock(headers={}))
 
-    monkeypatch.setattr("ranklaw.scoring.hub.snapshot_download", refuse)
+    monkeypatch.setattr("ranklaw.scoring.hf.hub.snapshot_download", refuse)
     with pytest.raises(ScoringError, match=advice) as failure:
         ranklaw.score([model, "owner/name"], TEXTS, tmp_path)
     assert list(failure.value.failures) == ["owner/name"]

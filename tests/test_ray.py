@@ -18,7 +18,7 @@ ray = pytest.importorskip("ray")
 psutil = pytest.importorskip("psutil")
 from ray.cluster_utils import Cluster  # noqa: E402
 
-from ranklaw.scoring.cluster import share_out  # noqa: E402
+from ranklaw.scoring.hf.cluster import share_out  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -64,14 +64,14 @@ def test_a_killed_worker_and_a_killed_driver_change_nothing(
 
 
 def test_one_worker_needs_no_shared_disk(cluster, corpus, unbroken, tmp_path, monkeypatch):
-    real = ranklaw.scoring.cluster._pack
+    real = ranklaw.scoring.hf.cluster._pack
 
     def pack_and_remove(checkpoint):
         parcel = real(checkpoint)
         shutil.rmtree(checkpoint.folder)
         return parcel
 
-    monkeypatch.setattr(ranklaw.scoring.cluster, "_pack", pack_and_remove)
+    monkeypatch.setattr(ranklaw.scoring.hf.cluster, "_pack", pack_and_remove)
     ranklaw.score(save(tmp_path / "m"), corpus, tmp_path / "store", ray=cluster.address, workers=1)
     assert_equals(tmp_path / "store", unbroken)
     names = [

@@ -12,8 +12,8 @@ import pytest
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from ranklaw.scoring.loading import Recipe
-from ranklaw.scoring.scorer import Scorer
+from ranklaw.scoring.hf.loading import Recipe
+from ranklaw.scoring.hf.scorer import Scorer
 from ranklaw.store import all_measurements
 from support import ROOT, TEXTS, assert_same_scores, score_tokens, stored_tokens, write_jsonl
 from tiny import save, tiny_model

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from ranklaw.scoring import tokenizer as blocking
+from ranklaw.scoring.text import tokenizer as blocking
 from support import TEXTS, assert_same_scores, naive_scores, score_tokens
 from tiny import save, tiny_model, tiny_tokenizer
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from torch import Tensor
 
-    from ranklaw.scoring.lineup import Runner
+    from ranklaw.scoring.hf.ladder import Runner
 
 Corpora = Source | Corpus | Sequence[Corpus]
 
@@ -87,13 +87,13 @@ def score(
         raise RanklawError("--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'")
     samples = [draw_sample(one) for one in as_corpora(corpus)]
 
-    from ranklaw.scoring.lineup import Lineup
+    from ranklaw.scoring.hf.ladder import Ladder
 
     with _runner(device, workers, ray) as runner:
-        lineup = Lineup(sources, settings, family, trust_remote_code)
-        scored = lineup.score(samples, Path(out), runner, progress)
-    if lineup.failures:
-        raise ScoringError(lineup.failures, len(sources))
+        ladder = Ladder(sources, settings, family, trust_remote_code)
+        scored = ladder.score(samples, Path(out), runner, progress)
+    if ladder.failures:
+        raise ScoringError(ladder.failures, len(sources))
     return Results(map(entry, scored))
 
 
@@ -164,7 +164,7 @@ def evaluate(
 
     With `out`, the measurement also stays in that store, under `name`.
     """
-    from ranklaw.scoring.live import measure_live
+    from ranklaw.scoring.hf.in_memory import measure_live
 
     settings = _settings(context, stride, truncate, str(model.dtype).removeprefix("torch."))
     ks, (one,) = whole_numbers(k, "k"), as_corpora(corpus)
@@ -181,9 +181,9 @@ def token_ranks(logits: "Tensor", labels: "Tensor", *, shift: bool = True) -> "T
     A label of −100 is ignored. With `shift`, as in a transformers loss, the logits at one
     position predict the label at the next.
     """
-    from ranklaw.scoring import live
+    from ranklaw.scoring.hf import in_memory
 
-    return live.token_ranks(logits, labels, shift)
+    return in_memory.token_ranks(logits, labels, shift)
 
 
 def _study(store: Store, k: int | Iterable[int]) -> Study:
@@ -206,9 +206,9 @@ def _settings(context: int, stride: int | None, truncate: bool, dtype: Any) -> S
 
 def _runner(device: str, workers: int | None, ray: str | None) -> "AbstractContextManager[Runner]":
     if ray:
-        from ranklaw.scoring.cluster import connected
+        from ranklaw.scoring.hf.cluster import connected
 
         return connected(ray, workers, device)
-    from ranklaw.scoring.lineup import LocalRunner
+    from ranklaw.scoring.hf.ladder import LocalRunner
 
     return nullcontext(LocalRunner(device, workers))

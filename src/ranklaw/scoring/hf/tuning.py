@@ -13,7 +13,8 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 from transformers.pytorch_utils import Conv1D
 
-from ranklaw.scoring import attention, head, matmul
+from ranklaw.scoring.hf import head
+from ranklaw.scoring.kernels import attention, matmul
 
 _LONGEST_COMPILED_ATTENTION = 2048  # Beyond it, keys outgrow the cache and torch catches up.
 _ATTENTION = "ranklaw_sdpa"

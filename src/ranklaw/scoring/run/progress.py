@@ -13,7 +13,7 @@ from ranklaw.printable import printable
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
-class LineupProgress:
+class LadderProgress:
     """Counts work as tokens times parameters, so that small models predict the large ones."""
 
     def __init__(self, total_work: float, visible: bool) -> None:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ranklaw.scoring.compiled import compiled, exp
+from ranklaw.scoring.kernels.compiled import compiled, exp
 
 
 @compiled

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from ranklaw.errors import RanklawError, note
-from ranklaw.scoring import head
-from ranklaw.scoring.kernel import Scores, score_hidden, score_logits
-from ranklaw.scoring.windows import Window
+from ranklaw.scoring.hf import head
+from ranklaw.scoring.kernels.ranks import Scores, score_hidden, score_logits
+from ranklaw.scoring.text.windows import Window
 
 # Tokens per batch, padding included.
 CPU_BATCH_TOKENS = 1024

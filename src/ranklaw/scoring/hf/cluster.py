@@ -14,12 +14,12 @@ import ray
 import torch
 
 from ranklaw.errors import RanklawError, collected_notes, first_line, note
-from ranklaw.scoring.checkpoint import Checkpoint
-from ranklaw.scoring.kernel import Scores
-from ranklaw.scoring.loading import Recipe
-from ranklaw.scoring.measuring import ScoreShards
-from ranklaw.scoring.scorer import Scorer
-from ranklaw.scoring.windows import Window
+from ranklaw.scoring.hf.checkpoint import Checkpoint
+from ranklaw.scoring.hf.loading import Recipe
+from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.scoring.kernels.ranks import Scores
+from ranklaw.scoring.run.resuming import ScoreShards
+from ranklaw.scoring.text.windows import Window
 
 _RETRIES = 3
 _CHUNK_BYTES = 1 << 26

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
-from ranklaw.scoring.windows import Windows
+from ranklaw.scoring.text.windows import Windows
 from ranklaw.store import ModelInfo, ShardInfo
 from ranklaw.store.manifest import fingerprint
 

@@ -18,8 +18,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ranklaw.scoring.matmul import linear
-from ranklaw.scoring.reduction import fold_tile
+from ranklaw.scoring.kernels.matmul import linear
+from ranklaw.scoring.kernels.reduction import fold_tile
 
 # Tokens by vocabulary entries. A CPU tile stays in cache; a GPU tile fills the device.
 CPU_TILE = (512, 1024)

@@ -6,7 +6,7 @@ import torch
 import transformers
 
 from ranklaw.errors import RanklawError
-from ranklaw.scoring.tokenizer import Tokenizer
+from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import ModelInfo
 
 _CONTEXT_ATTRIBUTES = ("max_position_embeddings", "max_seq_len", "max_sequence_length")

@@ -11,11 +11,11 @@ from torch import Tensor
 
 from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError
-from ranklaw.scoring import anatomy
-from ranklaw.scoring.measuring import Job, measure
-from ranklaw.scoring.scorer import Scorer
-from ranklaw.scoring.tokenizer import Tokenizer
-from ranklaw.scoring.windows import Windows
+from ranklaw.scoring.hf import anatomy
+from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.scoring.run.resuming import Job, measure
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.windows import Windows
 from ranklaw.store import Measurement, Settings
 from ranklaw.store.manifest import fingerprint
 

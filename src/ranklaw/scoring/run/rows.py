@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ranklaw.scoring.kernel import Scores
-from ranklaw.scoring.tokenizer import Tokenizer
-from ranklaw.scoring.windows import Window
+from ranklaw.scoring.kernels.ranks import Scores
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.windows import Window
 from ranklaw.store.shards import SCHEMA
 
 

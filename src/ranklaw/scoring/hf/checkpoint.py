@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ranklaw.errors import RanklawError
-from ranklaw.scoring import hub
+from ranklaw.scoring.hf import hub
 from ranklaw.store.manifest import fingerprint
 
 _SUFFIXES = {"model": ".safetensors", "pytorch_model": ".bin"}  # As transformers prefers them.

@@ -11,13 +11,13 @@ from typing import Protocol
 from ranklaw.catalog import family_of
 from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError, note
-from ranklaw.scoring import anatomy
-from ranklaw.scoring.checkpoint import Checkpoint
-from ranklaw.scoring.loading import Recipe, choose_device, explained
-from ranklaw.scoring.measuring import Job, ScoreShards, measure
-from ranklaw.scoring.progress import LineupProgress
-from ranklaw.scoring.tokenizer import Tokenizer
-from ranklaw.scoring.windows import Windows
+from ranklaw.scoring.hf import anatomy
+from ranklaw.scoring.hf.checkpoint import Checkpoint
+from ranklaw.scoring.hf.loading import Recipe, choose_device, explained
+from ranklaw.scoring.run.progress import LadderProgress
+from ranklaw.scoring.run.resuming import Job, ScoreShards, measure
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.windows import Windows
 from ranklaw.store import Measurement, ModelInfo, Settings
 from ranklaw.store.writing import WriteError
 
@@ -53,7 +53,7 @@ class _Entry:
     tokenizer: Tokenizer
 
 
-class Lineup:
+class Ladder:
     """Checks every model at once, so that a wrong name shows before hours are spent."""
 
     def __init__(
@@ -93,7 +93,7 @@ class Lineup:
             for entry in self._entries
             for windows in cut(entry.tokenizer)
         )
-        progress = LineupProgress(work, show_progress)
+        progress = LadderProgress(work, show_progress)
         measurements = []
         for entry in self._entries:
             with self._surviving(entry.model.name), runner.serving(entry.recipe) as score_shards:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError, note
-from ranklaw.scoring.kernel import Scores
-from ranklaw.scoring.plan import plan_shards, window_ranges
-from ranklaw.scoring.rows import shard_table
-from ranklaw.scoring.tokenizer import Tokenizer
-from ranklaw.scoring.windows import Window, Windows
+from ranklaw.scoring.kernels.ranks import Scores
+from ranklaw.scoring.run.plan import plan_shards, window_ranges
+from ranklaw.scoring.run.rows import shard_table
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.windows import Window, Windows
 from ranklaw.store import CorpusInfo, Manifest, Measurement, ModelInfo, Settings, writing
 from ranklaw.store.listing import readable_measurements
 

@@ -8,7 +8,7 @@ loop runs along them and vectorises.
 import numpy as np
 from numpy.typing import NDArray
 
-from ranklaw.scoring.compiled import compiled, exp
+from ranklaw.scoring.kernels.compiled import compiled, exp
 
 Floats = NDArray[np.float32]
 

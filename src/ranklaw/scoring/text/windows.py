@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ranklaw.corpus import Document, Sample, Spool
 from ranklaw.errors import RanklawError, note
-from ranklaw.scoring.tokenizer import Tokenizer, Tokens
+from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
 from ranklaw.store import Settings
 
 

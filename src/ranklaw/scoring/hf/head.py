@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ranklaw.errors import RanklawError
-from ranklaw.scoring.kernel import Head
+from ranklaw.scoring.kernels.ranks import Head
 
 _PROBE_TOKENS = 8
 

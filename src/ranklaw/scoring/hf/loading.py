@@ -12,11 +12,11 @@ import transformers
 from safetensors import safe_open
 
 from ranklaw.errors import RanklawError, first_line
-from ranklaw.scoring import anatomy
-from ranklaw.scoring.checkpoint import Checkpoint
-from ranklaw.scoring.scorer import Scorer
-from ranklaw.scoring.tokenizer import Tokenizer
-from ranklaw.scoring.tuning import tune
+from ranklaw.scoring.hf import anatomy
+from ranklaw.scoring.hf.checkpoint import Checkpoint
+from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.scoring.hf.tuning import tune
+from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import Settings
 
 _TUNABLE = ("cpu", "float32", ".safetensors")

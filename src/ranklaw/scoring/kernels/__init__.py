@@ -1,0 +1,1 @@
+"""Arithmetic on tensors. No models."""

@@ -1,0 +1,1 @@
+"""Windows to shards in the store: planning, resuming and progress. No torch."""
