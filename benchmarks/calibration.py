@@ -8,8 +8,8 @@ corpus, that is being predicted.
 
 import numpy as np
 
-from ranklaw.analysis import published
-from ranklaw.analysis.backtest import calibrate, trials
+from ranklaw.analysis.laws import published
+from ranklaw.analysis.laws.backtest import calibrate, trials
 
 
 def ladders():

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import ranklaw
-from ranklaw.analysis import published
+from ranklaw.analysis.laws import published
 
 FEWEST_SUCCESSES = 30
 

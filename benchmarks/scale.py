@@ -16,7 +16,7 @@ from pydoc_data.topics import topics
 
 import numpy as np
 
-from ranklaw.analysis import published
+from ranklaw.analysis.laws import published
 from synthetic import lognormal_ranks, write_measurement
 from tiny import save, tiny_model
 

@@ -5,9 +5,9 @@ import pytest
 import calibration
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.analysis.backtest import calibrate
-from ranklaw.analysis.extrapolation import PUBLISHED
-from ranklaw.analysis.published import FOLDER as PAPER
+from ranklaw.analysis.laws.backtest import calibrate
+from ranklaw.analysis.laws.extrapolation import PUBLISHED
+from ranklaw.analysis.laws.published import FOLDER as PAPER
 
 SIZES = 1e6 * 4.0 ** np.arange(5)
 GRID = pd.DataFrame([{"params": size, "k": k} for size in SIZES for k in (1, 10, 100)])

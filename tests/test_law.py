@@ -7,10 +7,10 @@ from scipy import stats
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from ranklaw.analysis.law import fit_series
-from ranklaw.analysis.published import FOLDER as PAPER
-from ranklaw.analysis.resampling import ratio
-from ranklaw.analysis.series import Point, Quantity, Series
+from ranklaw.analysis.laws.fit import fit_series
+from ranklaw.analysis.laws.published import FOLDER as PAPER
+from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.stats.resampling import ratio
 from support import TEXTS, cli_json
 from synthetic import write_measurement
 

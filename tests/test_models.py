@@ -15,7 +15,7 @@ from safetensors.torch import load_file, save_file
 
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning, ScoringError, catalog
-from ranklaw.analysis import published
+from ranklaw.analysis.laws import published
 from ranklaw.scoring.hf import anatomy, head
 from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe

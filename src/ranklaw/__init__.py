@@ -3,19 +3,25 @@
 The names below are the whole public interface. The modules behind them may change.
 """
 
-from ranklaw.analysis.answers import AnswerRate, answers
-from ranklaw.analysis.backtest import Backtest, backtest
-from ranklaw.analysis.compare import ChangedDocument, ChangedToken, Comparison, Difference, compare
-from ranklaw.analysis.emergence import Emergence, EmergenceLaw, emergence, emergence_laws
-from ranklaw.analysis.forecast import Forecast, forecast
-from ranklaw.analysis.inspection import Token
-from ranklaw.analysis.inventory import StoreEntry, measurements
-from ranklaw.analysis.law import Law, fit
-from ranklaw.analysis.lognormal import RankFit, Simulation, lognormal, simulate
-from ranklaw.analysis.metrics import Metrics, metrics
+from ranklaw.analysis.laws.backtest import Backtest, backtest
+from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw, emergence, emergence_laws
+from ranklaw.analysis.laws.fit import Law, fit
+from ranklaw.analysis.laws.forecast import Forecast, forecast
+from ranklaw.analysis.laws.sweep import SweepPoint, sweep
+from ranklaw.analysis.laws.tradeoff import Tradeoff, tradeoff
+from ranklaw.analysis.measures.answers import AnswerRate, answers
+from ranklaw.analysis.measures.compare import (
+    ChangedDocument,
+    ChangedToken,
+    Comparison,
+    Difference,
+    compare,
+)
+from ranklaw.analysis.measures.inspection import Token
+from ranklaw.analysis.measures.inventory import StoreEntry, measurements
+from ranklaw.analysis.measures.lognormal import RankFit, Simulation, lognormal, simulate
+from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.results import Results
-from ranklaw.analysis.sweep import SweepPoint, sweep
-from ranklaw.analysis.tradeoff import Tradeoff, tradeoff
 from ranklaw.api import evaluate, figures, inspect, report, run, score, token_ranks
 from ranklaw.corpus import Corpus
 from ranklaw.errors import RanklawError, RanklawWarning, ScoringError

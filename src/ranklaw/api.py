@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from ranklaw import catalog
-from ranklaw.analysis.inspection import Token, document_tokens, largest
-from ranklaw.analysis.inventory import StoreEntry, entry
-from ranklaw.analysis.law import Law
-from ranklaw.analysis.metrics import DEFAULT_KS, Metrics, metrics
+from ranklaw.analysis.laws.fit import Law
+from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
+from ranklaw.analysis.measures.inventory import StoreEntry, entry
+from ranklaw.analysis.measures.metrics import DEFAULT_KS, Metrics, metrics
 from ranklaw.analysis.results import Results, whole_numbers
-from ranklaw.analysis.selection import select
 from ranklaw.analysis.study import Study, study
-from ranklaw.analysis.tokens import Store
+from ranklaw.analysis.views.lookup import select
+from ranklaw.analysis.views.view import Store
 from ranklaw.corpus import Corpus, draw_sample
 from ranklaw.corpus.spec import Source, as_corpora
 from ranklaw.errors import RanklawError, ScoringError, note

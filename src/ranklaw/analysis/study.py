@@ -8,24 +8,24 @@ from typing import TypeVar
 
 import numpy as np
 
-from ranklaw.analysis.answers import AnswerRate, answers
-from ranklaw.analysis.backtest import Backtest, backtest_series
-from ranklaw.analysis.compare import Comparison, compare_views
-from ranklaw.analysis.emergence import Emergence, EmergenceLaw, over_ladders
-from ranklaw.analysis.extrapolation import predict
-from ranklaw.analysis.forecast import Forecast, forecast_series
-from ranklaw.analysis.inspection import Token, document_tokens, largest
-from ranklaw.analysis.inventory import StoreEntry, entry
-from ranklaw.analysis.law import Law, fit_series, power_law
-from ranklaw.analysis.lognormal import Histogram, RankFit, fit_ranks
-from ranklaw.analysis.metrics import Metrics, metrics
-from ranklaw.analysis.resampling import Z95, Array
+from ranklaw.analysis.laws.backtest import Backtest, backtest_series
+from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw, over_ladders
+from ranklaw.analysis.laws.extrapolation import predict
+from ranklaw.analysis.laws.fit import Law, fit_series, power_law
+from ranklaw.analysis.laws.forecast import Forecast, forecast_series
+from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.series import Series, by_ladder
+from ranklaw.analysis.laws.sweep import SWEEP_KS, SweepPoint, sweep_series
+from ranklaw.analysis.laws.tradeoff import Tradeoff, tradeoff_series
+from ranklaw.analysis.measures.answers import AnswerRate, answers
+from ranklaw.analysis.measures.compare import Comparison, compare_views
+from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
+from ranklaw.analysis.measures.inventory import StoreEntry, entry
+from ranklaw.analysis.measures.lognormal import Histogram, RankFit, fit_ranks
+from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
-from ranklaw.analysis.series import Series, by_ladder
-from ranklaw.analysis.sources import Axis, load_series
-from ranklaw.analysis.sweep import SWEEP_KS, SweepPoint, sweep_series
-from ranklaw.analysis.tokens import Store, View, open_views
-from ranklaw.analysis.tradeoff import Tradeoff, tradeoff_series
+from ranklaw.analysis.stats.resampling import Z95, Array
+from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.errors import collected_notes, note
 from ranklaw.store import Manifest
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import ranklaw
-from ranklaw.analysis.extrapolation import Method
-from ranklaw.analysis.lognormal import PYTHIA_VOCABULARY
-from ranklaw.analysis.metrics import By
+from ranklaw.analysis.laws.extrapolation import Method
+from ranklaw.analysis.measures.lognormal import PYTHIA_VOCABULARY
+from ranklaw.analysis.measures.metrics import By
 from ranklaw.analysis.results import Results
 from ranklaw.catalog import DEFAULT_STORE
 from ranklaw.cli.app import command, numbers, say

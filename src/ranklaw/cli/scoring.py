@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from ranklaw import api, catalog
-from ranklaw.analysis.metrics import metrics
+from ranklaw.analysis.measures.metrics import metrics
 from ranklaw.analysis.results import Results
 from ranklaw.cli.app import command, numbers, say
 from ranklaw.corpus import Corpus

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from ranklaw.analysis.answers import ALL_LENGTHS
-from ranklaw.analysis.law import Law
+from ranklaw.analysis.laws.fit import Law
+from ranklaw.analysis.laws.sweep import MIN_R2
+from ranklaw.analysis.measures.answers import ALL_LENGTHS
 from ranklaw.analysis.study import Study
-from ranklaw.analysis.sweep import MIN_R2
 from ranklaw.quantities import format_size
 
 _FEWEST_SUCCESSES = 20

@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import matplotlib as mpl
 
-from ranklaw.analysis import published
+from ranklaw.analysis.laws import published
 from ranklaw.analysis.results import Results
 from ranklaw.analysis.study import Study
 from ranklaw.printable import printable

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ranklaw.analysis import published
+from ranklaw.analysis.laws import published
+from ranklaw.analysis.laws.sweep import MIN_R2
+from ranklaw.analysis.laws.tradeoff import LARGEST_K
 from ranklaw.analysis.study import Curve, Study
-from ranklaw.analysis.sweep import MIN_R2
-from ranklaw.analysis.tradeoff import LARGEST_K
 from ranklaw.reporting.canvas import (
     GREY,
     SIZE_LABEL,

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ranklaw.analysis.answers import AnswerRate
-from ranklaw.analysis.backtest import Backtest
-from ranklaw.analysis.compare import ChangedDocument, ChangedToken, Difference
-from ranklaw.analysis.emergence import Emergence, EmergenceLaw
-from ranklaw.analysis.forecast import Forecast
-from ranklaw.analysis.inventory import StoreEntry
-from ranklaw.analysis.law import Law
-from ranklaw.analysis.lognormal import RankFit, Simulation
-from ranklaw.analysis.metrics import Metrics
+from ranklaw.analysis.laws.backtest import Backtest
+from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw
+from ranklaw.analysis.laws.fit import Law
+from ranklaw.analysis.laws.forecast import Forecast
+from ranklaw.analysis.laws.sweep import SweepPoint
+from ranklaw.analysis.laws.tradeoff import Tradeoff
+from ranklaw.analysis.measures.answers import AnswerRate
+from ranklaw.analysis.measures.compare import ChangedDocument, ChangedToken, Difference
+from ranklaw.analysis.measures.inventory import StoreEntry
+from ranklaw.analysis.measures.lognormal import RankFit, Simulation
+from ranklaw.analysis.measures.metrics import Metrics
 from ranklaw.analysis.results import Results
-from ranklaw.analysis.sweep import SweepPoint
-from ranklaw.analysis.tradeoff import Tradeoff
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
 

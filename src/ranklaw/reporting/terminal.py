@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ranklaw.analysis.inspection import Token
+from ranklaw.analysis.measures.inspection import Token
 from ranklaw.analysis.results import Results
 from ranklaw.printable import printable
 from ranklaw.reporting.ranks import SHADES, shade_of

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ranklaw.analysis.answers import ALL_LENGTHS
-from ranklaw.analysis.emergence import sigmoid
+from ranklaw.analysis.laws.emergence import sigmoid
+from ranklaw.analysis.measures.answers import ALL_LENGTHS
 from ranklaw.analysis.study import Study
 from ranklaw.reporting.canvas import (
     SIZE_LABEL,

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from ranklaw.analysis.law import power_law
-from ranklaw.analysis.regression import PowerLaw
-from ranklaw.analysis.resampling import Z95, Array
-from ranklaw.analysis.series import Series
+from ranklaw.analysis.laws.fit import power_law
+from ranklaw.analysis.laws.series import Series
+from ranklaw.analysis.stats.regression import PowerLaw
+from ranklaw.analysis.stats.resampling import Z95, Array
 
 Method = Literal["calibrated", "line", "floor"]
 Verdict = Literal["already met", "interpolation", "extrapolation", "unsupported"]

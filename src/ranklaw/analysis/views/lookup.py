@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ranklaw.analysis.tokens import Store, View, open_views
+from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.catalog import expand_models
 from ranklaw.errors import RanklawError
 from ranklaw.store.listing import holds_measurements

@@ -4,8 +4,8 @@ import csv
 from functools import cache
 from pathlib import Path
 
-from ranklaw.analysis.series import Series
-from ranklaw.analysis.sources import Axis, load_series
+from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.series import Series
 
 FOLDER = Path(__file__).with_name("paper")
 

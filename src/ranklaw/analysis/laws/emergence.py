@@ -7,15 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from ranklaw.analysis.extrapolation import Verdict, verdict_on
-from ranklaw.analysis.ladders import open_ladders
-from ranklaw.analysis.law import power_law
-from ranklaw.analysis.mixture import FITTED_NS, Mixture
-from ranklaw.analysis.resampling import Array
+from ranklaw.analysis.laws.extrapolation import Verdict, verdict_on
+from ranklaw.analysis.laws.fit import power_law
+from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.results import NotApplicableError, Results, check_rate, finite, whole_numbers
-from ranklaw.analysis.series import Point, Quantity, Series
-from ranklaw.analysis.streaks import count_streaks
-from ranklaw.analysis.tokens import Store, View, open_views
+from ranklaw.analysis.stats.mixture import FITTED_NS, Mixture
+from ranklaw.analysis.stats.resampling import Array
+from ranklaw.analysis.views.ladders import open_ladders
+from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.errors import note
 
 DEFAULT_NS = (1, 2, 4, 8, 16, 32)

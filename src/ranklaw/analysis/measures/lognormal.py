@@ -10,12 +10,12 @@ from typing import Any, Literal
 import numpy as np
 from scipy.special import logsumexp
 
-from ranklaw.analysis.regression import PowerLaw
-from ranklaw.analysis.resampling import Array, Estimate, ratio
 from ranklaw.analysis.results import Results, finite
-from ranklaw.analysis.tables import Table, TableSource
-from ranklaw.analysis.tokens import Store, View, open_views
+from ranklaw.analysis.stats.regression import PowerLaw
+from ranklaw.analysis.stats.resampling import Array, Estimate, ratio
+from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.errors import RanklawError
+from ranklaw.files.tables import Table, TableSource
 
 PYTHIA_VOCABULARY = 50_304
 # b must clear zero by this many standard errors. Closer to it, μ is huge and means nothing.

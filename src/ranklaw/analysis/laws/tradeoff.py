@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ranklaw.analysis.law import power_law
+from ranklaw.analysis.laws.fit import power_law
+from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.series import Series
+from ranklaw.analysis.laws.sweep import SWEEP_KS, over_k
 from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.analysis.series import Series
-from ranklaw.analysis.sources import Axis, load_series
-from ranklaw.analysis.sweep import SWEEP_KS, over_k
-from ranklaw.analysis.tables import TableSource
+from ranklaw.files.tables import TableSource
 
 LARGEST_K = 100
 

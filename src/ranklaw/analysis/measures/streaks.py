@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.resampling import Array, Estimate, ratio
-from ranklaw.analysis.tokens import View
+from ranklaw.analysis.stats.resampling import Array, Estimate, ratio
+from ranklaw.analysis.views.view import View
 
 
 @dataclass(frozen=True)

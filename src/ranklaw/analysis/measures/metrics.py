@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ranklaw.analysis.resampling import Array, Estimate, ratio
 from ranklaw.analysis.results import NotApplicableError, Results, finite, whole_numbers
-from ranklaw.analysis.tokens import Chunk, Store, View, open_views
+from ranklaw.analysis.stats.resampling import Array, Estimate, ratio
+from ranklaw.analysis.views.view import Chunk, Store, View, open_views
 from ranklaw.errors import RanklawError, note
 
 DEFAULT_KS = (1, 10, 100)

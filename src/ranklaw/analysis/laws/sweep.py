@@ -8,11 +8,11 @@ from typing import Literal
 
 import numpy as np
 
-from ranklaw.analysis.law import power_law
+from ranklaw.analysis.laws.fit import power_law
+from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.series import Series, by_ladder
 from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.analysis.series import Series, by_ladder
-from ranklaw.analysis.sources import Axis, load_series
-from ranklaw.analysis.tables import TableSource
+from ranklaw.files.tables import TableSource
 
 SWEEP_KS = tuple(step * 10**power for power in range(7) for step in (1, 2, 3, 5))
 MIN_R2 = 0.9

@@ -9,7 +9,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from ranklaw.analysis.resampling import Array
+from ranklaw.analysis.stats.resampling import Array
 from ranklaw.store import Measurement, current_measurements
 
 Store = str | PathLike[str]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow.compute as pc
 
 from ranklaw.analysis.results import Results
-from ranklaw.analysis.tokens import View
+from ranklaw.analysis.views.view import View
 from ranklaw.errors import RanklawError
 
 _SHOWN = ("position", "text", "rank", "logprob", "top_text", "is_answer")

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
-from ranklaw.analysis.answers import answer_rates
-from ranklaw.analysis.ladders import open_ladders
-from ranklaw.analysis.metrics import DEFAULT_KS, totals
+from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.measures.answers import answer_rates
+from ranklaw.analysis.measures.metrics import DEFAULT_KS, totals
+from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.results import whole_numbers
-from ranklaw.analysis.series import Point, Quantity, Series
-from ranklaw.analysis.streaks import count_streaks
-from ranklaw.analysis.tables import Table, TableSource
-from ranklaw.analysis.tokens import View
+from ranklaw.analysis.views.ladders import open_ladders
+from ranklaw.analysis.views.view import View
 from ranklaw.errors import RanklawError, note
+from ranklaw.files.tables import Table, TableSource
 
 _LOSS_COLUMNS = ("rbp", "neg_log_rbp", "cross_entropy")
 _Found = Iterator[tuple[str, str, Quantity, Point]]  # With its corpus and family.

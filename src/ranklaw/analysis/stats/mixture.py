@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_expit, logit
 
-from ranklaw.analysis.resampling import Array
+from ranklaw.analysis.stats.resampling import Array
 
 FITTED_NS = (1, 2, 3, 4, 5, 6, 7, 8)
 _FEWEST_RATES = 3

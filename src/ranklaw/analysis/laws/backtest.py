@@ -7,13 +7,13 @@ from typing import get_args
 import numpy as np
 from scipy.special import stdtrit
 
-from ranklaw.analysis.extrapolation import PUBLISHED, Calibration, Method, predict
-from ranklaw.analysis.resampling import Z95
+from ranklaw.analysis.laws.extrapolation import PUBLISHED, Calibration, Method, predict
+from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.series import Metric, Series, by_ladder, fittable
 from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.analysis.series import Metric, Series, by_ladder, fittable
-from ranklaw.analysis.sources import Axis, load_series
-from ranklaw.analysis.tables import TableSource
+from ranklaw.analysis.stats.resampling import Z95
 from ranklaw.errors import RanklawError
+from ranklaw.files.tables import TableSource
 
 _BENDS = np.arange(1, 50) / 50
 

@@ -6,7 +6,7 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from ranklaw.analysis.resampling import DRAWS, Array, Estimate
+from ranklaw.analysis.stats.resampling import DRAWS, Array, Estimate
 from ranklaw.errors import note
 
 Metric = Literal["rbp", "cross_entropy", "streak", "answer"]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from ranklaw.analysis.results import Results
-from ranklaw.analysis.tokens import Store
+from ranklaw.analysis.views.view import Store
 from ranklaw.store import Measurement, all_measurements
 from ranklaw.store.listing import latest
 

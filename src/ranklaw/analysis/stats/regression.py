@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from ranklaw.analysis.resampling import Z95, Array
+from ranklaw.analysis.stats.resampling import Z95, Array
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ranklaw.analysis.tokens import Store, View, document_keys, open_views
+from ranklaw.analysis.views.view import Store, View, document_keys, open_views
 from ranklaw.errors import note
 
 

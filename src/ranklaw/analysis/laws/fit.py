@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.regression import PowerLaw
+from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.series import Metric, Series, by_ladder, fittable
 from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.analysis.series import Metric, Series, by_ladder, fittable
-from ranklaw.analysis.sources import Axis, load_series
-from ranklaw.analysis.tables import TableSource
+from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.errors import note
+from ranklaw.files.tables import TableSource
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.metrics import DEFAULT_KS, bin_label, doubling_bins
-from ranklaw.analysis.resampling import Estimate, ratio
+from ranklaw.analysis.measures.metrics import DEFAULT_KS, bin_label, doubling_bins
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
-from ranklaw.analysis.tokens import Store, View, open_views
+from ranklaw.analysis.stats.resampling import Estimate, ratio
+from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.errors import note
 
 ALL_LENGTHS = "all"

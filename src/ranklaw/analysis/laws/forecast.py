@@ -7,16 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.backtest import check_method, trials
-from ranklaw.analysis.extrapolation import MAX_EXTRAPOLATION, Method, Verdict, predict, verdict_on
-from ranklaw.analysis.law import require_fittable
-from ranklaw.analysis.resampling import Array
+from ranklaw.analysis.laws.backtest import check_method, trials
+from ranklaw.analysis.laws.extrapolation import (
+    MAX_EXTRAPOLATION,
+    Method,
+    Verdict,
+    predict,
+    verdict_on,
+)
+from ranklaw.analysis.laws.fit import require_fittable
+from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.series import Quantity, Series, by_ladder
+from ranklaw.analysis.laws.sweep import SWEEP_KS, over_k, while_law_holds
 from ranklaw.analysis.results import NotApplicableError, Results, check_rate, finite
-from ranklaw.analysis.series import Quantity, Series, by_ladder
-from ranklaw.analysis.sources import Axis, load_series
-from ranklaw.analysis.sweep import SWEEP_KS, over_k, while_law_holds
-from ranklaw.analysis.tables import TableSource
+from ranklaw.analysis.stats.resampling import Array
 from ranklaw.errors import RanklawError, note
+from ranklaw.files.tables import TableSource
 from ranklaw.quantities import format_size, parse_size
 
 _GRID_POINTS = 2000

@@ -1,0 +1,1 @@
+"""Questions over size: fits, forecasts and their backtests."""

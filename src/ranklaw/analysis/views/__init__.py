@@ -1,0 +1,1 @@
+"""Reads a store: single measurements, ladders of them, and look-up by name."""
