@@ -21,8 +21,8 @@ import torch
 import transformers
 
 from peak import peak_memory
-from ranklaw.catalog import expand_models
 from ranklaw.corpus import Corpus, draw_sample
+from ranklaw.models.catalog import expand_models
 from ranklaw.scoring.kernels.matmul import linear
 
 CONTEXT = 512

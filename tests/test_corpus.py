@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import ranklaw
-from ranklaw import Corpus, RanklawError, RanklawWarning, catalog
-from ranklaw.corpus import draw_sample, hub
+from ranklaw import Corpus, RanklawError, RanklawWarning
+from ranklaw.corpus import catalog, draw_sample, hub
 from ranklaw.files import limits
 from support import cli, texts_of, write_jsonl
 

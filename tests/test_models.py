@@ -14,8 +14,9 @@ from huggingface_hub import errors
 from safetensors.torch import load_file, save_file
 
 import ranklaw
-from ranklaw import RanklawError, RanklawWarning, ScoringError, catalog
+from ranklaw import RanklawError, RanklawWarning, ScoringError
 from ranklaw.analysis.laws import published
+from ranklaw.models import catalog
 from ranklaw.scoring.hf import anatomy, head
 from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe

@@ -7,21 +7,27 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
-from ranklaw import catalog
 from ranklaw.analysis.laws.fit import Law
 from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
 from ranklaw.analysis.measures.inventory import StoreEntry, entry
-from ranklaw.analysis.measures.metrics import DEFAULT_KS, Metrics, metrics
+from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.results import Results, whole_numbers
-from ranklaw.analysis.study import Study, study
 from ranklaw.analysis.views.lookup import select
 from ranklaw.analysis.views.view import Store
 from ranklaw.corpus import Corpus, draw_sample
 from ranklaw.corpus.spec import Source, as_corpora
 from ranklaw.errors import RanklawError, ScoringError, note
-from ranklaw.naming import Models, model_sources
+from ranklaw.models.names import Models, model_sources
+from ranklaw.options import (
+    DEFAULT_CONTEXT,
+    DEFAULT_CORPUS,
+    DEFAULT_KS,
+    DEFAULT_MODELS,
+    DEFAULT_STORE,
+    Dtype,
+)
+from ranklaw.reporting.study import Study, study
 from ranklaw.store import Settings
-from ranklaw.store.manifest import Dtype
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,10 +53,10 @@ class ScoreOptions(TypedDict, total=False):
 
 def score(
     models: Models,
-    corpus: Corpora = catalog.DEFAULT_CORPUS,
-    out: Store = catalog.DEFAULT_STORE,
+    corpus: Corpora = DEFAULT_CORPUS,
+    out: Store = DEFAULT_STORE,
     *,
-    context: int = catalog.DEFAULT_CONTEXT,
+    context: int = DEFAULT_CONTEXT,
     stride: int | None = None,
     truncate: bool = False,
     dtype: Dtype = "float32",
@@ -98,9 +104,9 @@ def score(
 
 
 def run(
-    models: Models = catalog.DEFAULT_MODELS,
-    corpus: Corpora = catalog.DEFAULT_CORPUS,
-    out: Store = catalog.DEFAULT_STORE,
+    models: Models = DEFAULT_MODELS,
+    corpus: Corpora = DEFAULT_CORPUS,
+    out: Store = DEFAULT_STORE,
     k: int | Iterable[int] = DEFAULT_KS,
     **options: Unpack[ScoreOptions],
 ) -> Results[Law]:
@@ -131,7 +137,7 @@ def inspect(
     target: Store,
     *,
     text: str | None = None,
-    store: Store = catalog.DEFAULT_STORE,
+    store: Store = DEFAULT_STORE,
     corpus: str | None = None,
     document: str | None = None,
 ) -> Results[Token]:
@@ -150,10 +156,10 @@ def inspect(
 def evaluate(
     model: Any,
     tokenizer: Any,
-    corpus: Source | Corpus = catalog.DEFAULT_CORPUS,
+    corpus: Source | Corpus = DEFAULT_CORPUS,
     k: int | Iterable[int] = DEFAULT_KS,
     *,
-    context: int = catalog.DEFAULT_CONTEXT,
+    context: int = DEFAULT_CONTEXT,
     stride: int | None = None,
     truncate: bool = False,
     out: Store | None = None,

@@ -6,12 +6,9 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 import ranklaw
-from ranklaw.analysis.laws.extrapolation import Method
-from ranklaw.analysis.measures.lognormal import PYTHIA_VOCABULARY
-from ranklaw.analysis.measures.metrics import By
 from ranklaw.analysis.results import Results
-from ranklaw.catalog import DEFAULT_STORE
 from ranklaw.cli.app import command, numbers, say
+from ranklaw.options import DEFAULT_STORE, PYTHIA_VOCABULARY, By, Method
 from ranklaw.quantities import parse_number
 
 Output = list[Results[Any]]

@@ -5,14 +5,22 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ranklaw import api, catalog
+from ranklaw import api
 from ranklaw.analysis.measures.metrics import metrics
 from ranklaw.analysis.results import Results
 from ranklaw.cli.app import command, numbers, say
 from ranklaw.corpus import Corpus
-from ranklaw.corpus.spec import DocumentPer, Fetch
-from ranklaw.files.records import Format
-from ranklaw.store.manifest import Dtype
+from ranklaw.corpus.catalog import CORPORA
+from ranklaw.options import (
+    DEFAULT_CONTEXT,
+    DEFAULT_CORPUS,
+    DEFAULT_MODELS,
+    DEFAULT_STORE,
+    DocumentPer,
+    Dtype,
+    Fetch,
+    Format,
+)
 
 _MODELS_HELP = (
     "Hub names (NAME@REVISION), folders, LABEL=MODEL, or a family with a size cap: "
@@ -33,7 +41,7 @@ def scoring_options(
         list[str] | None,
         _text(
             help="A file, folder or glob, - for stdin, hf:OWNER/NAME, or one of "
-            f"{', '.join([catalog.DEFAULT_CORPUS, *catalog.CORPORA, 'paper'])}. Repeatable."
+            f"{', '.join([DEFAULT_CORPUS, *CORPORA, 'paper'])}. Repeatable."
         ),
     ] = None,
     corpus_name: Annotated[str | None, _text(help="What results call the corpus.")] = None,
@@ -52,8 +60,8 @@ def scoring_options(
     config: Annotated[str | None, _text(help="A Hub dataset's configuration.")] = None,
     split: Annotated[str | None, _text(help="A Hub dataset's split.")] = None,
     fetch: Annotated[Fetch | None, _text(help="How to get a large Hub dataset.")] = None,
-    out: Annotated[Path, Option(help="The store's folder.")] = Path(catalog.DEFAULT_STORE),
-    context: Annotated[int, _model(help="Tokens per window.")] = catalog.DEFAULT_CONTEXT,
+    out: Annotated[Path, Option(help="The store's folder.")] = Path(DEFAULT_STORE),
+    context: Annotated[int, _model(help="Tokens per window.")] = DEFAULT_CONTEXT,
     stride: Annotated[int | None, _model(help="Below --context, windows overlap.")] = None,
     truncate: Annotated[
         bool, _model("--truncate", help="First windows only, as in the paper.")
@@ -85,7 +93,7 @@ def scoring_options(
             split=split,
             fetch=fetch,
         )
-        for source in corpus or [catalog.DEFAULT_CORPUS]
+        for source in corpus or [DEFAULT_CORPUS]
     ]
     return {
         "corpus": corpora,
@@ -105,14 +113,14 @@ def scoring_options(
 @command(scoring_options)
 def run(
     models: Annotated[
-        list[str] | None, Argument(help=_MODELS_HELP, show_default=catalog.DEFAULT_MODELS)
+        list[str] | None, Argument(help=_MODELS_HELP, show_default=DEFAULT_MODELS)
     ] = None,
     k: Annotated[str, Option("-k", help="Values of k.")] = "1,10,100",
     **options: Any,
 ) -> list[Results[Any]]:
     """Score, fit the law and write the report."""
     ks = numbers(k, "-k")
-    laws = api.run(models or catalog.DEFAULT_MODELS, k=ks, **options)
+    laws = api.run(models or DEFAULT_MODELS, k=ks, **options)
     say(f"Report: {options['out'] / 'report.html'}\n")
     return [laws, metrics(options["out"], min(ks))]
 

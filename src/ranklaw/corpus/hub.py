@@ -8,7 +8,7 @@ from typing import Any
 import datasets
 import fsspec
 
-from ranklaw.catalog import HubDataset
+from ranklaw.corpus.catalog import HubDataset
 from ranklaw.corpus.spec import Corpus, sample_order
 from ranklaw.errors import RanklawError, first_line
 from ranklaw.files.records import Record

@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from ranklaw.catalog import CORPORA, DEFAULT_CORPUS, PAPER_DOCUMENTS, HubDataset
+from ranklaw.corpus.catalog import CORPORA, PAPER_DOCUMENTS, HubDataset
 from ranklaw.corpus.documents import Document, choose_fields, make_document
 from ranklaw.corpus.local import find_files, read_files
 from ranklaw.corpus.spec import Corpus, sample_order
 from ranklaw.corpus.spool import Spool
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.records import Record
+from ranklaw.options import DEFAULT_CORPUS
 
 _HUB_PREFIX = "hf:"
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w-]+(\.\d[\w-]*)*")

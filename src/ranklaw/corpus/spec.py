@@ -3,18 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from os import PathLike
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ranklaw.catalog import CORPORA, DEFAULT_CORPUS
+from ranklaw.corpus.catalog import CORPORA
 from ranklaw.errors import RanklawError
-from ranklaw.files.records import Format
+from ranklaw.options import DEFAULT_CORPUS, DocumentPer, Fetch, Format
 
 Source = str | PathLike[str] | Iterable[str | Mapping[str, Any]]
-DocumentPer = Literal["file", "paragraph", "line"]
-Fetch = Literal["download", "stream"]
 
 
 @dataclass(frozen=True)

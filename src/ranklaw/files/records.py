@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,8 +12,7 @@ from ranklaw.errors import RanklawError, first_line
 from ranklaw.files import limits
 from ranklaw.files.decoding import File
 from ranklaw.files.delimited import plain_name, read_rows
-
-Format = Literal["text", "json", "jsonl", "csv", "parquet"]
+from ranklaw.options import Format
 
 _SUFFIXES: dict[str, Format] = {
     ".json": "json",

@@ -1,1 +1,1 @@
-"""Shows results: as tables, figures and a page. It computes nothing."""
+"""Shows results: in the terminal, as figures, and as a page."""

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from ranklaw.analysis.laws.fit import Law
 from ranklaw.analysis.laws.sweep import MIN_R2
 from ranklaw.analysis.measures.answers import ALL_LENGTHS
-from ranklaw.analysis.study import Study
 from ranklaw.quantities import format_size
+from ranklaw.reporting.study import Study
 
 _FEWEST_SUCCESSES = 20
 

@@ -11,27 +11,27 @@ import matplotlib as mpl
 
 from ranklaw.analysis.laws import published
 from ranklaw.analysis.results import Results
-from ranklaw.analysis.study import Study
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
-from ranklaw.reporting import scaling_figures, token_figures
-from ranklaw.reporting.canvas import STYLE, Figures
+from ranklaw.reporting.figures import scaling, tokens
+from ranklaw.reporting.figures.canvas import STYLE, Figures
 from ranklaw.reporting.findings import findings
-from ranklaw.reporting.ranks import SHADES, shade_of
-from ranklaw.reporting.tables import Column, tabulate
+from ranklaw.reporting.layouts import Column, tabulate
+from ranklaw.reporting.shades import SHADES, shade_of
+from ranklaw.reporting.study import Study
 
 _DRAWINGS = (
-    scaling_figures.law_figures,
-    scaling_figures.sweep_figures,
-    scaling_figures.tradeoff_figures,
-    scaling_figures.forecast_figures,
-    token_figures.emergence_figures,
-    token_figures.streak_figures,
-    token_figures.lognormal_figures,
-    token_figures.distribution_figures,
-    token_figures.parameter_figures,
-    token_figures.answer_figures,
-    token_figures.position_figures,
+    scaling.law_figures,
+    scaling.sweep_figures,
+    scaling.tradeoff_figures,
+    scaling.forecast_figures,
+    tokens.emergence_figures,
+    tokens.streak_figures,
+    tokens.lognormal_figures,
+    tokens.distribution_figures,
+    tokens.parameter_figures,
+    tokens.answer_figures,
+    tokens.position_figures,
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 

@@ -11,8 +11,8 @@ from rich.text import Text
 from ranklaw.analysis.measures.inspection import Token
 from ranklaw.analysis.results import Results
 from ranklaw.printable import printable
-from ranklaw.reporting.ranks import SHADES, shade_of
-from ranklaw.reporting.tables import tabulate
+from ranklaw.reporting.layouts import tabulate
+from ranklaw.reporting.shades import SHADES, shade_of
 
 
 def show(results: Results[Any]) -> None:

@@ -5,14 +5,14 @@ import json
 import re
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
 from ranklaw.errors import RanklawError
+from ranklaw.options import Dtype
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
 
-Dtype = Literal["float32", "bfloat16", "float16"]
 Section = TypeVar("Section", "ModelInfo", "CorpusInfo", "Settings", "ShardInfo")
 
 

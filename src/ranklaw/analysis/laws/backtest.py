@@ -7,13 +7,14 @@ from typing import get_args
 import numpy as np
 from scipy.special import stdtrit
 
-from ranklaw.analysis.laws.extrapolation import PUBLISHED, Calibration, Method, predict
+from ranklaw.analysis.laws.extrapolation import PUBLISHED, Calibration, predict
 from ranklaw.analysis.laws.loading import Axis, load_series
 from ranklaw.analysis.laws.series import Metric, Series, by_ladder, fittable
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.analysis.stats.resampling import Z95
 from ranklaw.errors import RanklawError
 from ranklaw.files.tables import TableSource
+from ranklaw.options import Method
 
 _BENDS = np.arange(1, 50) / 50
 

@@ -9,8 +9,8 @@ from ranklaw.analysis.laws.fit import power_law
 from ranklaw.analysis.laws.series import Series
 from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.analysis.stats.resampling import Z95, Array
+from ranklaw.options import Method
 
-Method = Literal["calibrated", "line", "floor"]
 Verdict = Literal["already met", "interpolation", "extrapolation", "unsupported"]
 
 # The longest step in the published ladders, from pythia-70m to pythia-12b.

@@ -8,13 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranklaw.analysis.laws.backtest import check_method, trials
-from ranklaw.analysis.laws.extrapolation import (
-    MAX_EXTRAPOLATION,
-    Method,
-    Verdict,
-    predict,
-    verdict_on,
-)
+from ranklaw.analysis.laws.extrapolation import MAX_EXTRAPOLATION, Verdict, predict, verdict_on
 from ranklaw.analysis.laws.fit import require_fittable
 from ranklaw.analysis.laws.loading import Axis, load_series
 from ranklaw.analysis.laws.series import Quantity, Series, by_ladder
@@ -23,6 +17,7 @@ from ranklaw.analysis.results import NotApplicableError, Results, check_rate, fi
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.tables import TableSource
+from ranklaw.options import Method
 from ranklaw.quantities import format_size, parse_size
 
 _GRID_POINTS = 2000

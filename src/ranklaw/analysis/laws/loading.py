@@ -9,13 +9,14 @@ from pathlib import Path
 
 from ranklaw.analysis.laws.series import Point, Quantity, Series
 from ranklaw.analysis.measures.answers import answer_rates
-from ranklaw.analysis.measures.metrics import DEFAULT_KS, totals
+from ranklaw.analysis.measures.metrics import totals
 from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.results import whole_numbers
 from ranklaw.analysis.views.ladders import open_ladders
 from ranklaw.analysis.views.view import View
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.tables import Table, TableSource
+from ranklaw.options import DEFAULT_KS
 
 _LOSS_COLUMNS = ("rbp", "neg_log_rbp", "cross_entropy")
 _Found = Iterator[tuple[str, str, Quantity, Point]]  # With its corpus and family.

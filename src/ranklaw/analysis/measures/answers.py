@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.measures.metrics import DEFAULT_KS, bin_label, doubling_bins
+from ranklaw.analysis.measures.metrics import bin_label, doubling_bins
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
 from ranklaw.analysis.stats.resampling import Estimate, ratio
 from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.errors import note
+from ranklaw.options import DEFAULT_KS
 
 ALL_LENGTHS = "all"
 

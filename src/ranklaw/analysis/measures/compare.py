@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from ranklaw.analysis.measures.metrics import DEFAULT_KS, SUMMED, Totals
+from ranklaw.analysis.measures.metrics import SUMMED, Totals
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
 from ranklaw.analysis.stats.resampling import Estimate
 from ranklaw.analysis.views.ladders import on_common_documents
 from ranklaw.analysis.views.lookup import select
 from ranklaw.analysis.views.view import Store, View
-from ranklaw.catalog import DEFAULT_STORE
 from ranklaw.errors import RanklawError, note
+from ranklaw.options import DEFAULT_KS, DEFAULT_STORE
 
 if TYPE_CHECKING:
     import pandas as pd

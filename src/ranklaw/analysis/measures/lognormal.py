@@ -16,8 +16,8 @@ from ranklaw.analysis.stats.resampling import Array, Estimate, ratio
 from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.errors import RanklawError
 from ranklaw.files.tables import Table, TableSource
+from ranklaw.options import PYTHIA_VOCABULARY
 
-PYTHIA_VOCABULARY = 50_304
 # b must clear zero by this many standard errors. Closer to it, μ is huge and means nothing.
 _STANDARD_ERRORS = 3
 _HISTOGRAM_BINS = 40

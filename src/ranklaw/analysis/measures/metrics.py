@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,10 @@ from ranklaw.analysis.results import NotApplicableError, Results, finite, whole_
 from ranklaw.analysis.stats.resampling import Array, Estimate, ratio
 from ranklaw.analysis.views.view import Chunk, Store, View, open_views
 from ranklaw.errors import RanklawError, note
+from ranklaw.options import DEFAULT_KS, By
 
-DEFAULT_KS = (1, 10, 100)
 MAX_GROUPS = 1000
 SUMMED = ("rank", "logprob", "bytes")
-
-By = Literal["group", "position"]
 
 
 @dataclass(frozen=True)

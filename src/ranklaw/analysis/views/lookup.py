@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from ranklaw.analysis.views.view import Store, View, open_views
-from ranklaw.catalog import expand_models
 from ranklaw.errors import RanklawError
+from ranklaw.models.catalog import expand_models
 from ranklaw.store.listing import holds_measurements
 
 

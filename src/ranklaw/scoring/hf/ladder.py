@@ -8,9 +8,9 @@ from functools import cache
 from pathlib import Path
 from typing import Protocol
 
-from ranklaw.catalog import family_of
 from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError, note
+from ranklaw.models.catalog import family_of
 from ranklaw.scoring.hf import anatomy
 from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe, choose_device, explained

@@ -8,8 +8,7 @@ from matplotlib.axes import Axes
 from ranklaw.analysis.laws import published
 from ranklaw.analysis.laws.sweep import MIN_R2
 from ranklaw.analysis.laws.tradeoff import LARGEST_K
-from ranklaw.analysis.study import Curve, Study
-from ranklaw.reporting.canvas import (
+from ranklaw.reporting.figures.canvas import (
     GREY,
     SIZE_LABEL,
     Figure,
@@ -20,6 +19,7 @@ from ranklaw.reporting.canvas import (
     set_axes,
     styles,
 )
+from ranklaw.reporting.study import Curve, Study
 
 
 def law_figures(study: Study) -> Figures:

@@ -4,8 +4,7 @@ import numpy as np
 
 from ranklaw.analysis.laws.emergence import sigmoid
 from ranklaw.analysis.measures.answers import ALL_LENGTHS
-from ranklaw.analysis.study import Study
-from ranklaw.reporting.canvas import (
+from ranklaw.reporting.figures.canvas import (
     SIZE_LABEL,
     Figures,
     Grid,
@@ -15,6 +14,7 @@ from ranklaw.reporting.canvas import (
     set_axes,
     styles,
 )
+from ranklaw.reporting.study import Study
 
 
 def emergence_figures(study: Study) -> Figures:

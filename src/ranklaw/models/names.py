@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from ranklaw.catalog import expand_models
 from ranklaw.errors import RanklawError
+from ranklaw.models.catalog import expand_models
 
 Model = str | os.PathLike[str]
 Models = Model | Iterable[Model] | Mapping[str, Model]

@@ -1,16 +1,9 @@
-"""Model families and corpora that go by a short name. Those of the paper follow its protocol."""
+"""Model families that go by a short name."""
 
 import re
-from dataclasses import dataclass
 
 from ranklaw.errors import RanklawError
 from ranklaw.quantities import parse_size
-
-DEFAULT_MODELS = "pythia:160m"
-DEFAULT_CORPUS = "pydoc"
-DEFAULT_STORE = "ranklaw-out"
-DEFAULT_CONTEXT = 512
-PAPER_DOCUMENTS = 1000
 
 
 def _sized(prefix: str, sizes: str) -> dict[str, str]:
@@ -32,39 +25,6 @@ FAMILIES = {
 }
 _SHORTHANDS = {family.lower(): [family] for family in FAMILIES} | {
     "paper": ["Pythia", "GPT-2", "OPT", "Qwen2.5"]
-}
-
-
-@dataclass(frozen=True)
-class HubDataset:
-    """Where a corpus lies on the Hub, and which of its rows and fields count."""
-
-    path: str
-    config: str | None = None
-    split: str | None = None
-    fields: tuple[str, ...] = ()
-    data_files: tuple[str, ...] = ()
-    first_rows: bool = False  # The sample is the head of the stream, not a shuffle.
-    pile_set: str | None = None  # Keep this part of the Pile, and only its longer documents.
-
-
-CORPORA = {
-    "wikipedia": HubDataset("wikimedia/wikipedia", "20231101.en", "train", ("text",)),
-    "humaneval": HubDataset(
-        "openai/openai_humaneval", None, "test", ("prompt", "canonical_solution")
-    ),
-    "hotpotqa": HubDataset(
-        "hotpotqa/hotpot_qa", "distractor", "validation", ("question", "answer")
-    ),
-    "auslegal": HubDataset("isaacus/open-australian-legal-corpus", None, "corpus", ("text",)),
-    "c4": HubDataset("allenai/c4", "en", "validation", ("text",), first_rows=True),
-    "github": HubDataset(
-        "monology/pile-uncopyrighted",
-        split="train",
-        fields=("text",),
-        data_files=("val.jsonl.zst", "test.jsonl.zst"),
-        pile_set="Github",
-    ),
 }
 
 

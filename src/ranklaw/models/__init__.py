@@ -1,0 +1,1 @@
+"""Known models, and names as users write them. Nothing here loads one."""
