@@ -12,6 +12,7 @@ from ranklaw.store.measurement import Measurement
 def all_measurements(path: Path) -> list[Measurement]:
     """Every measurement in a store, oldest request first. `path` may also be one measurement."""
     folders = [path] if (path / MANIFEST_NAME).is_file() else _folders(path)
+    _note_orphans(path)
     if not folders:
         raise RanklawError(
             f"{path} holds no measurements. Give the folder that `ranklaw score --out` filled."
@@ -67,4 +68,18 @@ def current_measurements(path: Path) -> list[Measurement]:
 
 
 def _folders(store: Path) -> list[Path]:
-    return sorted(path.parent for path in store.glob(f"*--*/{MANIFEST_NAME}"))
+    """Known by their content, so that a folder may be renamed."""
+    return sorted(
+        path.parent
+        for path in store.glob(f"*/{MANIFEST_NAME}")
+        if "--" in path.parent.name or path.with_name("tokens").is_dir()
+    )
+
+
+def _note_orphans(store: Path) -> None:
+    for folder in sorted(store.glob("*/tokens")):
+        if not folder.with_name(MANIFEST_NAME).exists() and any(folder.glob("*.parquet")):
+            note(
+                f"{folder.parent} lacks its {MANIFEST_NAME} and is left out. "
+                "Repeat the command that scored it."
+            )

@@ -1,19 +1,24 @@
-"""What a measurement is of, and the identity that follows from it."""
+"""What a measurement is of, and the identity that follows from it.
+
+The format grows by fields with defaults. An absent field reads as its default, and a setting at its
+default stays out of the identity, so older manifests stay valid and keep their identity.
+"""
 
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
+
+import msgspec
 
 from ranklaw.errors import RanklawError
 from ranklaw.options import Dtype
+from ranklaw.store.columns import ORIGINAL_NAMES
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "manifest.json"
-
-Section = TypeVar("Section", "ModelInfo", "CorpusInfo", "Settings", "ShardInfo")
 
 
 class DamagedError(RanklawError):
@@ -57,6 +62,7 @@ class Settings:
     stride: int
     truncate: bool
     dtype: Dtype
+    plain: bool = False  # The model's own layers and logits, with nothing tuned or tiled.
 
     def __post_init__(self) -> None:
         if self.context < 2:
@@ -74,7 +80,17 @@ class Settings:
 
     def __str__(self) -> str:
         windows = "truncated" if self.truncate else f"stride {self.stride}"
-        return f"{self.dtype}, context {self.context}, {windows}"
+        return ", ".join([self.dtype, f"context {self.context}", windows, *self.departures()])
+
+    def required(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.default is MISSING}
+
+    def departures(self) -> dict[str, Any]:
+        """The optional settings that are not at their default."""
+        defaults = {f.name: f.default for f in fields(self) if f.default is not MISSING}
+        return {
+            name: value for name, value in vars(self).items() if value != defaults.get(name, value)
+        }
 
 
 @dataclass(frozen=True)
@@ -92,14 +108,14 @@ class Manifest:
     shards: list[ShardInfo]
     versions: dict[str, str]
     requested: str  # When a command last asked for it, in UTC.
+    columns: tuple[str, ...] = ORIGINAL_NAMES
 
     @property
     def identity(self) -> str:
         """Covers what changes the numbers. Names, devices, batches and workers stay out."""
         model, corpus = self.model, self.corpus
-        return fingerprint(
-            model.weights, model.tokenizer, corpus.text, corpus.windows, asdict(self.settings)
-        )
+        settings = self.settings.required() | self.settings.departures()
+        return fingerprint(model.weights, model.tokenizer, corpus.text, corpus.windows, settings)
 
     @property
     def folder_name(self) -> str:
@@ -111,39 +127,43 @@ class Manifest:
         return sum(shard.tokens for shard in self.shards)
 
     def to_json(self) -> str:
-        header = {"format_version": FORMAT_VERSION, "identity": self.identity}
-        return json.dumps(header | asdict(self), indent=1) + "\n"
+        content = {"format_version": FORMAT_VERSION, "identity": self.identity} | asdict(self)
+        return json.dumps(content | {"checksum": fingerprint(content)}, indent=1) + "\n"
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
-        try:
-            data = json.loads(path.read_bytes())
-            if data["format_version"] > FORMAT_VERSION:
-                raise RanklawError(
-                    f"{path.parent} is in store format {data['format_version']}, and this ranklaw "
-                    f"reads formats up to {FORMAT_VERSION}. Upgrade ranklaw."
-                )
-            manifest = cls(
-                model=_section(ModelInfo, data["model"]),
-                corpus=_section(CorpusInfo, data["corpus"]),
-                settings=_section(Settings, data["settings"]),
-                shards=[_section(ShardInfo, shard) for shard in data["shards"]],
-                versions=data["versions"],
-                requested=data["requested"],
-            )
-            if manifest.identity == data["identity"]:
-                return manifest
-        except (ValueError, KeyError, TypeError):
-            pass
-        raise DamagedError(
+        damaged = DamagedError(
             f"{path} is damaged. Repeat the command that scored it, which rewrites the manifest "
             "and keeps the shards."
         )
+        try:
+            content = msgspec.json.decode(path.read_bytes(), type=dict[str, Any])
+            header = msgspec.convert(content, _Header)
+        except ValueError:
+            raise damaged from None
+        if header.format_version > FORMAT_VERSION:
+            raise RanklawError(
+                f"{path.parent} is in store format {header.format_version}, and this ranklaw "
+                f"reads formats up to {FORMAT_VERSION}. Upgrade ranklaw."
+            )
+        try:
+            manifest = msgspec.convert(content, cls)
+        except (ValueError, RanklawError):
+            raise damaged from None
+        content.pop("checksum", None)
+        if header.identity != manifest.identity or header.checksum not in (
+            None,
+            fingerprint(content),
+        ):
+            raise damaged
+        return manifest
 
 
-def _section(kind: type[Section], data: dict[str, Any]) -> Section:
-    # Unknown keys are ignored, so that a later release can add some without a new format.
-    return kind(**{field.name: data[field.name] for field in fields(kind)})
+@dataclass(frozen=True)
+class _Header:
+    format_version: int
+    identity: str | None = None
+    checksum: str | None = None  # Of all other keys. The first release wrote none.
 
 
 def _slug(name: str) -> str:

@@ -60,7 +60,7 @@ def write_shard(measurement: Measurement, index: int, table: pa.Table) -> None:
 
 def _is_sound(path: Path, manifest: Manifest, index: int) -> bool:
     try:
-        shards.read(path, manifest.shards[index], columns=[])
+        shards.verified(path, manifest.shards[index], manifest.columns)
     except (DamagedError, IndexError):
         return False
     return True

@@ -48,7 +48,7 @@ def entry(measurement: Measurement, is_latest: bool = True) -> StoreEntry:
         documents=manifest.corpus.documents - manifest.corpus.skipped,
         skipped=manifest.corpus.skipped,
         tokens=manifest.tokens,
-        **vars(manifest.settings),
+        **manifest.settings.required(),
         status="unfinished"
         if measurement.missing_shards()
         else "current"
