@@ -32,10 +32,10 @@ def test_equals_the_float64_formula(tokens, scale, cap):
     logits = scale * (hidden.double() @ weight.double().T + bias)
     logits = cap * torch.tanh(logits / cap) if cap else logits
     scores = score_hidden(Head(weight, bias, scale, cap), hidden, targets)
-    assert torch.equal(scores.rank, ranks_of(logits, targets))
-    assert torch.equal(scores.top_token_id, logits.argmax(1))
+    assert torch.equal(scores["rank"], ranks_of(logits, targets))
+    assert torch.equal(scores["top_token_id"], logits.argmax(1))
     expected = logits.log_softmax(1).gather(1, targets[:, None])[:, 0]
-    np.testing.assert_allclose(scores.logprob, expected, atol=2e-5)
+    np.testing.assert_allclose(scores["logprob"], expected, atol=2e-5)
 
 
 def test_a_large_offset_costs_fewer_ranks_than_in_plain_float32():
@@ -43,26 +43,30 @@ def test_a_large_offset_costs_fewer_ranks_than_in_plain_float32():
     targets = torch.randint(4000, (500,))
     truth = ranks_of(hidden.double() @ weight.double().T, targets)
     plain_errors = (ranks_of(hidden @ weight.T, targets) != truth).sum()
-    our_errors = (score_hidden(Head(weight, None), hidden, targets).rank != truth).sum()
+    our_errors = (score_hidden(Head(weight, None), hidden, targets)["rank"] != truth).sum()
     assert our_errors < plain_errors / 5
 
 
 def test_ties_count_against_the_model():
     scores = score_logits(torch.tensor([[2.0, 2.0, 1.0]]), torch.tensor([1]))
-    assert (scores.rank.item(), scores.ties.item(), scores.top_token_id.item()) == (2, 1, 0)
+    assert (scores["rank"].item(), scores["ties"].item(), scores["top_token_id"].item()) == (
+        2,
+        1,
+        0,
+    )
 
 
 def test_identical_rows_tie_across_tiles():
     weight = torch.randn(256, 64).repeat(2, 1)
     scores = score_hidden(Head(weight, None), torch.randn(96, 64), torch.randint(512, (96,)))
-    assert (scores.ties == 1).all()
-    assert (scores.rank % 2 == 0).all()
+    assert (scores["ties"] == 1).all()
+    assert (scores["rank"] % 2 == 0).all()
 
 
 def test_the_top_token_never_outranks_itself():
     weight, hidden = torch.randn(1000, 300), torch.randn(200, 300)
     best = (hidden.double() @ weight.double().T).argmax(1)
-    assert (score_hidden(Head(weight, None), hidden, best).rank == 1).all()
+    assert (score_hidden(Head(weight, None), hidden, best)["rank"] == 1).all()
 
 
 def test_a_bfloat16_head_compares_in_float32():
@@ -70,7 +74,7 @@ def test_a_bfloat16_head_compares_in_float32():
     targets = torch.randint(500, (50,))
     truth = ranks_of(hidden.double() @ weight.double().T, targets)
     with torch.autocast("cpu", torch.bfloat16):
-        assert torch.equal(score_hidden(Head(weight, None), hidden, targets).rank, truth)
+        assert torch.equal(score_hidden(Head(weight, None), hidden, targets)["rank"], truth)
 
 
 @pytest.mark.parametrize("tokens", [1, 3, 64, 65, 203])

@@ -43,6 +43,7 @@ class ScoreOptions(TypedDict, total=False):
     stride: int | None
     truncate: bool
     dtype: Dtype
+    plain: bool
     device: str
     family: str | None
     workers: int | None
@@ -60,6 +61,7 @@ def score(
     stride: int | None = None,
     truncate: bool = False,
     dtype: Dtype = "float32",
+    plain: bool = False,
     device: str = "auto",
     family: str | None = None,
     workers: int | None = None,
@@ -78,6 +80,8 @@ def score(
         stride: How far each window moves on. The default is no overlap.
         truncate: Score only each document's first window, as the paper does.
         dtype: For the model. Its head always accumulates and compares in float32.
+        plain: Use the model's own layers and logits, with nothing tuned or tiled. It is slower,
+            and is stored as a measurement of its own.
         family: Fit these models together, under this name.
         workers: The number of Ray workers, or without `ray` of CPU threads.
         ray: A Ray cluster's address, or `local`.
@@ -85,7 +89,7 @@ def score(
     Raises:
         ScoringError: Some models failed. The others are in the store.
     """
-    settings = _settings(context, stride, truncate, dtype)
+    settings = _settings(context, stride, truncate, dtype, plain)
     sources = model_sources(models)
     if workers is not None and workers < 1:
         raise RanklawError(f"--workers {workers} would score nothing. Use 1 or more.")
@@ -162,6 +166,7 @@ def evaluate(
     context: int = DEFAULT_CONTEXT,
     stride: int | None = None,
     truncate: bool = False,
+    plain: bool = False,
     out: Store | None = None,
     name: str = "model",
     family: str | None = None,
@@ -170,12 +175,12 @@ def evaluate(
 
     With `out`, the measurement also stays in that store, under `name`.
     """
-    from ranklaw.scoring.hf.in_memory import measure_live
+    from ranklaw.scoring.hf.in_memory import measure_in_memory
 
-    settings = _settings(context, stride, truncate, str(model.dtype).removeprefix("torch."))
+    settings = _settings(context, stride, truncate, str(model.dtype).removeprefix("torch."), plain)
     ks, (one,) = whole_numbers(k, "k"), as_corpora(corpus)
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:
-        measured = measure_live(
+        measured = measure_in_memory(
             model, tokenizer, draw_sample(one), settings, Path(store), name, family
         )
         return metrics(measured.folder, ks)
@@ -187,9 +192,9 @@ def token_ranks(logits: "Tensor", labels: "Tensor", *, shift: bool = True) -> "T
     A label of −100 is ignored. With `shift`, as in a transformers loss, the logits at one
     position predict the label at the next.
     """
-    from ranklaw.scoring.hf import in_memory
+    from ranklaw.scoring.kernels.labels import token_ranks
 
-    return in_memory.token_ranks(logits, labels, shift)
+    return token_ranks(logits, labels, shift)
 
 
 def _study(store: Store, k: int | Iterable[int]) -> Study:
@@ -206,8 +211,10 @@ def _write_report(store: Store, k: int | Iterable[int], folder: Path) -> tuple[S
     return result, write(result, folder)
 
 
-def _settings(context: int, stride: int | None, truncate: bool, dtype: Any) -> Settings:
-    return Settings(context, context if stride is None else stride, truncate, dtype)
+def _settings(
+    context: int, stride: int | None, truncate: bool, dtype: Any, plain: bool
+) -> Settings:
+    return Settings(context, context if stride is None else stride, truncate, dtype, plain)
 
 
 def _runner(device: str, workers: int | None, ray: str | None) -> "AbstractContextManager[Runner]":

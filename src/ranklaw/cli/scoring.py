@@ -67,6 +67,9 @@ def scoring_options(
         bool, _model("--truncate", help="First windows only, as in the paper.")
     ] = False,
     dtype: Annotated[Dtype, _model(help="The head always works in float32.")] = "float32",
+    plain: Annotated[
+        bool, _model("--plain", help="No tuning: the model's own layers and logits.")
+    ] = False,
     device: Annotated[str, _model(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
     family: Annotated[str | None, _model(help="Fit these models together, by this name.")] = None,
     workers: Annotated[int | None, _model(help="Ray workers, or else CPU threads.")] = None,
@@ -102,6 +105,7 @@ def scoring_options(
         "stride": stride,
         "truncate": truncate,
         "dtype": dtype,
+        "plain": plain,
         "device": device,
         "family": family,
         "workers": workers,

@@ -17,8 +17,7 @@ from ranklaw.errors import RanklawError, collected_notes, first_line, note
 from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe
 from ranklaw.scoring.hf.scorer import Scorer
-from ranklaw.scoring.kernels.ranks import Scores
-from ranklaw.scoring.run.resuming import ScoreShards
+from ranklaw.scoring.run.scores import Scores, ScoreShards
 from ranklaw.scoring.text.windows import Window
 
 _RETRIES = 3

@@ -1,4 +1,4 @@
-"""For training loops: a model that is already in memory, and logits that already exist."""
+"""Scores a model that is already in memory, and leaves it as it was."""
 
 import hashlib
 from collections.abc import Iterator
@@ -10,20 +10,17 @@ import torch
 from torch import Tensor
 
 from ranklaw.corpus import Sample
-from ranklaw.errors import RanklawError
 from ranklaw.scoring.hf import anatomy
 from ranklaw.scoring.hf.scorer import Scorer
-from ranklaw.scoring.run.resuming import Job, measure
+from ranklaw.scoring.run.job import Job
+from ranklaw.scoring.run.resuming import measure
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.windows import Windows
 from ranklaw.store import Measurement, Settings
 from ranklaw.store.manifest import fingerprint
 
-IGNORED = -100
-_ROWS_AT_ONCE = 128
 
-
-def measure_live(
+def measure_in_memory(
     model: Any,
     original_tokenizer: Any,
     sample: Sample,
@@ -40,35 +37,8 @@ def measure_live(
     info = anatomy.describe(counted, tokenizer, name, family, "memory", _fingerprint(model))
     job = Job(info, tokenizer, sample, Windows(sample, tokenizer, settings), settings)
     with _evaluating(model):
-        scorer = Scorer(model, name, settings.context)
+        scorer = Scorer(model, name, settings)
         return measure(job, store, scorer.score, on_gpu=model.device.type == "cuda")
-
-
-@torch.no_grad()
-def token_ranks(logits: Tensor, labels: Tensor, shift: bool) -> Tensor:
-    if logits.shape[:-1] != labels.shape:
-        raise RanklawError(
-            f"Logits of shape {tuple(logits.shape)} do not fit labels of shape "
-            f"{tuple(labels.shape)}. Give logits the labels' shape, plus the vocabulary."
-        )
-    labels = labels.to(logits.device, torch.int64)
-    counts = labels != IGNORED
-    if shift:
-        counts[..., 0] = False
-    if ((labels < 0) | (labels >= logits.shape[-1]))[counts].any():
-        raise RanklawError(
-            f"A label lies outside the vocabulary of {logits.shape[-1]}. "
-            f"Mark positions to ignore with {IGNORED}."
-        )
-    ranks = torch.full_like(labels, IGNORED)
-    for places in counts.nonzero().split(_ROWS_AT_ONCE):
-        *outer, position = places.T
-        rows = logits[(*outer, position - int(shift))]
-        own = rows.gather(1, labels[(*outer, position)][:, None])
-        if not (rows.amax(1).isfinite().all() and own.isfinite().all()):
-            raise RanklawError("NaN or infinite logits have no rank. Run the model in float32.")
-        ranks[(*outer, position)] = (rows >= own).sum(1)
-    return ranks
 
 
 @contextmanager

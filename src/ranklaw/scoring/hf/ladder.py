@@ -14,8 +14,10 @@ from ranklaw.models.catalog import family_of
 from ranklaw.scoring.hf import anatomy
 from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe, choose_device, explained
+from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.progress import LadderProgress
-from ranklaw.scoring.run.resuming import Job, ScoreShards, measure
+from ranklaw.scoring.run.resuming import measure
+from ranklaw.scoring.run.scores import ScoreShards
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.windows import Windows
 from ranklaw.store import Measurement, ModelInfo, Settings

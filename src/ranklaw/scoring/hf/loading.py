@@ -47,10 +47,10 @@ class Recipe:
     def scorer(self, device: str) -> Scorer:
         with explained(self.name):
             model = self._load(device)
-            if not tune(model, self.settings.context):
+            if not self.settings.plain and not tune(model, self.settings.context):
                 del model
                 model = self._load(device)
-            return Scorer(model, self.name, self.settings.context)
+            return Scorer(model, self.name, self.settings)
 
     def _config(self) -> Any:
         return transformers.AutoConfig.from_pretrained(

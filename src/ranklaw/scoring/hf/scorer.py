@@ -10,8 +10,10 @@ import torch
 
 from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.hf import head
-from ranklaw.scoring.kernels.ranks import Scores, score_hidden, score_logits
+from ranklaw.scoring.kernels.ranks import score_hidden, score_logits
+from ranklaw.scoring.run.scores import Scores, join, split
 from ranklaw.scoring.text.windows import Window
+from ranklaw.store import Settings
 
 # Tokens per batch, padding included.
 CPU_BATCH_TOKENS = 1024
@@ -24,21 +26,21 @@ _Batches = list[tuple[list[int], Future[list[Scores]]]]
 class Scorer:
     """Scores with a model that is in evaluation mode. It leaves no hook behind."""
 
-    def __init__(self, model: Any, name: str, context: int) -> None:
+    def __init__(self, model: Any, name: str, settings: Settings) -> None:
         self._model, self._name = model, name
-        ids = head.probe_ids(model, context)
+        ids = head.probe_ids(model, settings.context)
         with torch.no_grad():
             if not head.is_causal(model, ids):
                 raise RanklawError(
                     f"{name} looks ahead at later tokens, as a masked model does, so its ranks "
                     "would mean nothing. Use a causal language model."
                 )
-            self.head = head.find_head(model, ids)
+            self.head = None if settings.plain else head.find_head(model, ids)
         on_cpu = model.device.type == "cpu"
         self._batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
         # Small products use several cores badly, so on a CPU each core takes its own batch.
         self._is_parallel = on_cpu
-        if self.head is None:
+        if self.head is None and not settings.plain:
             note(
                 f"{name} has an output head that cannot be tiled, so its own logits are used. "
                 "That is slower, and takes more memory."
@@ -121,13 +123,14 @@ class Scorer:
             hidden = head.head_input(self._model, inputs)[predicts]
             total = hidden.sum(dtype=torch.float32)
             scores = score_hidden(self.head, hidden, targets)
-        if not (total.isfinite() and scores.logprob.isfinite().all()):
+        if not (total.isfinite() and scores["logprob"].isfinite().all()):
             dtype = str(self._model.dtype).removeprefix("torch.")
             raise RanklawError(
                 f"{self._name} gives NaN or infinite logits in {dtype}, so it has no ranks. "
                 "Use --dtype float32. If that fails too, its weights are broken."
             )
-        return scores.split([window.targets for window in windows])
+        arrays = {name: column.cpu().numpy() for name, column in scores.items()}
+        return split(arrays, [window.targets for window in windows])
 
 
 def _collect(batches: _Batches) -> Scores:
@@ -136,7 +139,7 @@ def _collect(batches: _Batches) -> Scores:
         for batch, future in batches
         for index, scores in zip(batch, future.result(), strict=True)
     }
-    return Scores.join([by_window[index] for index in sorted(by_window)])
+    return join([by_window[index] for index in sorted(by_window)])
 
 
 def _changes_while_running(model: Any) -> bool:

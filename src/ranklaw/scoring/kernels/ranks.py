@@ -9,8 +9,6 @@
     logprob, top = own[:, 0] - logits.logsumexp(1), logits.argmax(1)
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -27,26 +25,7 @@ GPU_TILE = (2048, 8192)
 _TOKEN_MULTIPLE = 16  # Each new shape of product is compiled first, so few shapes are faster.
 
 
-@dataclass(frozen=True)
-class Scores:
-    """One entry per target token. The names are those of the store's columns."""
-
-    rank: Tensor
-    ties: Tensor
-    logprob: Tensor
-    top_token_id: Tensor
-
-    def columns(self) -> dict[str, Tensor]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
-
-    def split(self, sizes: list[int]) -> list["Scores"]:
-        columns = (column.cpu().split(sizes) for column in self.columns().values())
-        return [Scores(*part) for part in zip(*columns, strict=True)]
-
-    @classmethod
-    def join(cls, parts: Sequence["Scores"]) -> "Scores":
-        columns = zip(*(part.columns().values() for part in parts), strict=True)
-        return cls(*(torch.cat(column) for column in columns))
+Columns = dict[str, Tensor]  # An entry per target token, under the names of the store's columns.
 
 
 class Head:
@@ -109,12 +88,17 @@ class Tally:
         self.mass = self.mass * (self.peak - peak).exp() + tile.sub_(peak[:, None]).exp_().sum(1)
         self.peak = peak
 
-    def scores(self) -> Scores:
+    def scores(self) -> Columns:
         logprob = self.target_logit - self.peak - self.mass.log()
-        return Scores(self.rank, self.equal - 1, logprob, self.top)
+        return {
+            "rank": self.rank,
+            "ties": self.equal - 1,
+            "logprob": logprob,
+            "top_token_id": self.top,
+        }
 
 
-def score_hidden(head: Head, hidden: Tensor, targets: Tensor) -> Scores:
+def score_hidden(head: Head, hidden: Tensor, targets: Tensor) -> Columns:
     """Score `targets` [tokens] from the head's input `hidden` [tokens, width]."""
     device = head.weight.device
     tile_tokens, tile_ids = CPU_TILE if device.type == "cpu" else GPU_TILE
@@ -132,10 +116,11 @@ def score_hidden(head: Head, hidden: Tensor, targets: Tensor) -> Scores:
             rows = head.rows(slice(first_id, first_id + tile_ids))
             for block, tally in zip(blocks, tallies, strict=True):
                 tally.fold(head.logits(block, *rows), first_id)
-    return Scores.join([tally.scores() for tally in tallies]).split([tokens, padding])[0]
+    parts = [tally.scores() for tally in tallies]
+    return {name: torch.cat([part[name] for part in parts])[:tokens] for name in parts[0]}
 
 
-def score_logits(logits: Tensor, targets: Tensor) -> Scores:
+def score_logits(logits: Tensor, targets: Tensor) -> Columns:
     """Score `targets` [tokens] from `logits` [tokens, vocabulary] that already exist."""
     targets = targets.to(logits.device)
     tally = Tally(targets, logits.gather(1, targets[:, None])[:, 0].float())

@@ -1,11 +1,9 @@
 """Groups windows into shards, the unit of work, retry and resume."""
 
-from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
-from ranklaw.scoring.text.windows import Windows
-from ranklaw.store import ModelInfo, ShardInfo
-from ranklaw.store.manifest import fingerprint
+from ranklaw.scoring.run.job import Job
+from ranklaw.store import ShardInfo
 
 # Work per shard: seconds on a laptop's cores, or on one GPU. A crash loses little more than that.
 CPU_SHARD_FLOPS = 6e11
@@ -13,29 +11,22 @@ GPU_SHARD_FLOPS = 1e14
 MAX_SHARD_TOKENS = 1 << 16
 
 
-def plan_shards(
-    windows: Windows, model: ModelInfo, dtype: str, on_gpu: bool, earlier: list[list[ShardInfo]]
-) -> list[ShardInfo]:
-    """Follow the `earlier` plan that fits these windows furthest, so that its shards are reused."""
+def reusable_part(job: Job, plan: list[ShardInfo]) -> list[ShardInfo]:
+    """The leading shards of an earlier plan that have the same input in this job."""
+    for index, part in enumerate(window_ranges(plan)):
+        if plan[index] != _describe(job, part):
+            return plan[:index]
+    return plan
 
-    def describe(part: range) -> ShardInfo:
-        key = fingerprint(model.weights, model.tokenizer, dtype, windows.fingerprint(part))
-        return ShardInfo(len(part), sum(windows.targets[part.start : part.stop]), key)
 
-    def reusable(plan: list[ShardInfo]) -> Iterator[ShardInfo]:
-        for shard, part in zip(plan, window_ranges(plan), strict=True):
-            if shard != describe(part):
-                return
-            yield shard
-
-    plan = max((list(reusable(plan)) for plan in earlier), key=_count_windows, default=[])
+def plan_shards(job: Job, on_gpu: bool, reused: list[ShardInfo]) -> list[ShardInfo]:
     flops = GPU_SHARD_FLOPS if on_gpu else CPU_SHARD_FLOPS
-    budget = min(MAX_SHARD_TOKENS, flops / (2 * model.total_params))
-    start, tokens = _count_windows(plan), 0
-    for index in range(start, len(windows)):
-        tokens += windows.inputs[index]
-        if tokens >= budget or index == len(windows) - 1:
-            plan.append(describe(range(start, index + 1)))
+    budget = min(MAX_SHARD_TOKENS, flops / (2 * job.model.total_params))
+    plan, start, tokens = list(reused), count_windows(reused), 0
+    for index in range(start, len(job.windows)):
+        tokens += job.windows.inputs[index]
+        if tokens >= budget or index == len(job.windows) - 1:
+            plan.append(_describe(job, range(start, index + 1)))
             start, tokens = index + 1, 0
     return plan
 
@@ -45,5 +36,10 @@ def window_ranges(plan: list[ShardInfo]) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(edges)]
 
 
-def _count_windows(plan: list[ShardInfo]) -> int:
+def count_windows(plan: list[ShardInfo]) -> int:
     return sum(shard.windows for shard in plan)
+
+
+def _describe(job: Job, part: range) -> ShardInfo:
+    tokens = sum(job.windows.targets[part.start : part.stop])
+    return ShardInfo(len(part), tokens, job.shard_key(part))

@@ -1,0 +1,83 @@
+"""One model on one sample, and the manifest that describes it."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib.metadata import version
+from itertools import count
+
+from ranklaw.corpus import Sample
+from ranklaw.errors import RanklawError, note
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.windows import Windows
+from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings
+from ranklaw.store.columns import current_names
+from ranklaw.store.manifest import fingerprint
+
+_LIBRARIES = ("ranklaw", "torch", "transformers", "tokenizers")
+
+
+@dataclass(frozen=True)
+class Job:
+    model: ModelInfo
+    tokenizer: Tokenizer
+    sample: Sample
+    windows: Windows
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        if self.windows.highest_id >= self.model.vocab_size:
+            raise RanklawError(
+                f"{self.model.name} has {self.model.vocab_size} vocabulary entries, but its "
+                f"tokenizer gives the id {self.windows.highest_id}. Use the tokenizer that it was "
+                "trained with."
+            )
+
+    def shard_key(self, part: range) -> str:
+        """A fingerprint of all that determines the rows of these windows."""
+        model, settings = self.model, self.settings
+        windows = self.windows.fingerprint(part)
+        departures = sorted(settings.departures().items())
+        return fingerprint(model.weights, model.tokenizer, settings.dtype, windows, *departures)
+
+    def manifest(self, stored: list[CorpusInfo]) -> Manifest:
+        """Without shards, which depend on what the store can supply."""
+        sample = self.sample
+        corpus = CorpusInfo(
+            name=sample.name,
+            source=sample.source,
+            fields=list(sample.fields),
+            seed=sample.seed,
+            is_task=sample.is_task,
+            documents=len(sample.documents),
+            skipped=self.windows.skipped.total(),
+            text=sample.fingerprint,
+            windows=self.windows.fingerprint(range(len(self.windows))),
+        )
+        return Manifest(
+            model=self.model,
+            corpus=replace(corpus, name=_free_name(corpus, stored)),
+            settings=self.settings,
+            shards=[],
+            versions={library: version(library) for library in _LIBRARIES},
+            requested=datetime.now(UTC).isoformat(timespec="microseconds"),
+            columns=current_names(),
+        )
+
+
+def _free_name(corpus: CorpusInfo, existing: list[CorpusInfo]) -> str:
+    """Two files called test.jsonl are two corpora, and the later must not hide the earlier."""
+
+    def is_free(name: str) -> bool:
+        holders = [other for other in existing if other.name == name]
+        return not holders or any(
+            other.text == corpus.text
+            or (other.source, other.fields, other.is_task)
+            == (corpus.source, corpus.fields, corpus.is_task)
+            for other in holders
+        )
+
+    if is_free(corpus.name):
+        return corpus.name
+    name = next(filter(is_free, (f"{corpus.name}-{number}" for number in count(2))))
+    note(f"The store has another corpus named {corpus.name}, so this one is called {name}.")
+    return name
