@@ -37,7 +37,7 @@ def ranklaw_scorer(model):
     from ranklaw.scoring.hf.checkpoint import Checkpoint
     from ranklaw.scoring.hf.loading import Recipe
     from ranklaw.scoring.run.job import Job
-from ranklaw.scoring.run.resuming import measure
+    from ranklaw.scoring.run.resuming import measure
     from ranklaw.scoring.text.windows import Windows
     from ranklaw.store import Settings
 

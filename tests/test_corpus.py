@@ -1,9 +1,11 @@
 """Corpora as people save them."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import lzma
 import re
 
 import datasets
@@ -55,6 +57,8 @@ SAVINGS = {
     "utf-32": lambda text: text.encode("utf-32"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "gzip": lambda text: gzip.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode()),
+    "bz2": lambda text: bz2.compress(text.encode()),
     "zstd": lambda text: pa.compress(text.encode(), "zstd", asbytes=True),
 }
 
@@ -62,7 +66,9 @@ SAVINGS = {
 @pytest.mark.parametrize("saving", SAVINGS)
 @pytest.mark.parametrize("name", CONTENTS)
 def test_every_way_of_saving_gives_the_same_documents(tmp_path, name, saving):
-    path = tmp_path / (name + {"gzip": ".gz", "zstd": ".zst"}.get(saving, ""))
+    path = tmp_path / (
+        name + {"gzip": ".gz", "zstd": ".zst", "xz": ".xz", "bz2": ".bz2"}.get(saving, "")
+    )
     path.write_bytes(SAVINGS[saving](CONTENTS[name]))
     assert texts_of(path) == TEXTS
 
@@ -80,12 +86,33 @@ def test_standard_input(model, tmp_path):
     ]
 
 
-def test_a_code_page_is_never_guessed(tmp_path):
+def test_a_code_page_is_read_with_a_note_and_can_be_overridden(tmp_path):
     path = tmp_path / "a.csv"
     path.write_bytes(delimited().encode("cp1252"))
-    with pytest.raises(RanklawError, match=r"a\.csv, line 2 is not valid UTF-8.*--encoding cp1252"):
-        texts_of(path)
-    assert texts_of(path, encoding="cp1252") == TEXTS
+    with pytest.warns(RanklawWarning, match=r"a\.csv was read as cp1252.*--encoding"):
+        assert texts_of(path) == TEXTS
+    path.write_bytes("text\nЖизнь\n".encode("cp1251"))
+    assert texts_of(path, encoding="cp1251") == ["Жизнь"]
+    with pytest.raises(RanklawError, match=r"a\.csv, line 2 is not valid UTF-8"):
+        texts_of(path, encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["The fighting −69 kg class", "µ,€", "# coding: cp1252\né", "╔══╗║▒▒║", "\x1b[2Jx", "ab",
+     "東京", "Ã©tÃ©", "a" + "東京 " * 200_000],
+    ids=lambda text: ascii(text[:9]),
+)  # fmt: skip
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_unusual_unicode_is_never_taken_for_a_code_page(tmp_path, text, encoding):
+    (tmp_path / "a.txt").write_bytes(text.encode(encoding))
+    assert texts_of(tmp_path / "a.txt") == [text]
+
+
+def test_compression_goes_by_the_content(tmp_path):
+    (tmp_path / "unpacked.jsonl.gz").write_text(JSONL, "utf-8")
+    (tmp_path / "packed.jsonl").write_bytes(gzip.compress(JSONL.encode()))
+    assert texts_of(tmp_path / "unpacked.jsonl.gz") == texts_of(tmp_path / "packed.jsonl") == TEXTS
 
 
 def test_folders_and_globs(tmp_path):

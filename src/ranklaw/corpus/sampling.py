@@ -123,7 +123,10 @@ def _collect(corpus: Corpus, name: str, source: str, rows: Iterable[tuple[int, R
 def _name_of(path: Path) -> str:
     """A file's name without suffixes, or the last folder of a glob that has no wildcard."""
     if path.is_file():
-        return re.sub(r"(?i)(\.[a-z]+)?(\.(gz|gzip|zst|zstd))?$", "", path.name, count=1) or "text"
+        return (
+            re.sub(r"(?i)(\.[a-z]+)?(\.(gz|gzip|zst|zstd|xz|bz2))?$", "", path.name, count=1)
+            or "text"
+        )
     return next(part for part in reversed(path.parts) if not re.search(r"[*?\[]", part))
 
 

@@ -1,14 +1,14 @@
 """Tables of results that users bring, as a file or a DataFrame."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from ranklaw.errors import RanklawError, note
-from ranklaw.files.decoding import EncodingError, File
+from ranklaw.errors import RanklawError
+from ranklaw.files.decoding import File
 from ranklaw.files.records import Record, detect_format, read_records
 from ranklaw.quantities import decimal_mark, parse_number
 
@@ -32,11 +32,7 @@ class Table:
             rows = enumerate(source.to_dict("records"), 1)
             return cls("the table", [Record.of(f"row {number}", row) for number, row in rows])
         file = File(Path(source), str(source))
-        try:
-            return cls(file.name, _records(file, expected))
-        except EncodingError:  # Only names can suffer from a wrong guess, so go on.
-            note(f"{file.name} is not UTF-8, so it was read as Western European (cp1252).")
-            return cls(file.name, _records(replace(file, encoding="cp1252"), expected))
+        return cls(file.name, _records(file, expected))
 
     def has(self, column: str) -> bool:
         return any(column in record for record in self.records)
