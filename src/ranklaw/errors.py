@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from contextvars import ContextVar
 
 
 class RanklawError(Exception):
@@ -26,29 +26,33 @@ class RanklawWarning(UserWarning):
     """Something was skipped, cut or assumed on the way to a result."""
 
 
+_listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+
+
 def note(message: str) -> None:
     """Tell the user. The command prints notes on stderr, and the report lists them."""
-    warnings.warn(message, RanklawWarning, stacklevel=2)
+    if listener := _listener.get():
+        listener(message)
+    else:
+        warnings.warn(message, RanklawWarning, stacklevel=2)
 
 
 @contextmanager
 def collected_notes(on_note: Callable[[str], None] | None = None) -> Iterator[list[str]]:
-    """Gather each distinct note instead of warning. Other warnings go their usual way."""
+    """Gather each distinct note instead of warning."""
     notes: list[str] = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", RanklawWarning)
-        show_other = warnings.showwarning
 
-        def show(message: Warning | str, category: type[Warning], *rest: Any) -> None:
-            if not issubclass(category, RanklawWarning):
-                show_other(message, category, *rest)
-            elif str(message) not in notes:
-                notes.append(str(message))
-                if on_note:
-                    on_note(str(message))
+    def listen(message: str) -> None:
+        if message not in notes:
+            notes.append(message)
+            if on_note:
+                on_note(message)
 
-        warnings.showwarning = show  # type: ignore[assignment]
+    token = _listener.set(listen)
+    try:
         yield notes
+    finally:
+        _listener.reset(token)
 
 
 def first_line(error: BaseException) -> str:

@@ -2,7 +2,10 @@
 
 from ranklaw.cli import scoring, analysing  # isort: skip  # noqa: F401  They add the commands.
 from ranklaw.cli.app import app
+from ranklaw.host import prepare_process
 
 
 def main() -> None:
-    app(prog_name="ranklaw")
+    prepare_process()
+    # Globs are ours to expand, on Windows too.
+    app(prog_name="ranklaw", windows_expand_args=False)

@@ -14,12 +14,14 @@ import ray
 import torch
 
 from ranklaw.errors import RanklawError, collected_notes, first_line, note
+from ranklaw.host import prepare_process
 from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe
 from ranklaw.scoring.hf.scorer import Scorer
 from ranklaw.scoring.run.scores import Scores, ScoreShards
 from ranklaw.scoring.text.windows import Window
 
+_USAGE_STATISTICS = "RAY_USAGE_STATS_ENABLED"
 _RETRIES = 3
 _CHUNK_BYTES = 1 << 26
 _DEFAULT_CORES_PER_WORKER = 4
@@ -32,12 +34,12 @@ Task = list[list[Window]]
 
 @contextmanager
 def connected(address: str, workers: int | None, device: str) -> Iterator["RayRunner"]:
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     is_ours = not ray.is_initialized()
     if is_ours:
         options = {"include_dashboard": False} if address == "local" else {}
         try:
-            ray.init(address, logging_level="error", log_to_driver=False, **options)
+            with _without_usage_statistics():
+                ray.init(address, logging_level="error", log_to_driver=False, **options)
         except (OSError, ValueError, RuntimeError) as error:
             raise RanklawError(
                 f"Cannot join Ray at {address} ({first_line(error)}). "
@@ -50,6 +52,20 @@ def connected(address: str, workers: int | None, device: str) -> Iterator["RayRu
     finally:
         if is_ours:
             ray.shutdown()
+
+
+@contextmanager
+def _without_usage_statistics() -> Iterator[None]:
+    """Ray's only switch is a variable, which the processes that it starts inherit."""
+    before = os.environ.get(_USAGE_STATISTICS)
+    os.environ[_USAGE_STATISTICS] = "0"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ[_USAGE_STATISTICS]
+        else:
+            os.environ[_USAGE_STATISTICS] = before
 
 
 def share_out(nodes: list[dict[str, float]], resource: str, workers: int | None) -> tuple[int, int]:
@@ -107,6 +123,7 @@ class RayRunner:
 
 class Worker:
     def __init__(self, recipe: Recipe, parcels: list[Parcel], device: str, cores: int) -> None:
+        prepare_process()
         torch.set_num_threads(cores)
         self._recipe, self._parcels, self._device = recipe, parcels, device
         self._scorer: Scorer | None = None

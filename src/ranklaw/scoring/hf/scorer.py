@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
+from contextvars import copy_context
 from typing import Any
 
 import torch
@@ -64,7 +65,12 @@ class Scorer:
             for windows in shards:
                 queued.append(
                     [
-                        (batch, pool.submit(self._score_batch, [windows[i] for i in batch]))
+                        (
+                            batch,
+                            pool.submit(
+                                copy_context().run, self._score_batch, [windows[i] for i in batch]
+                            ),
+                        )
                         for batch in self._batches(windows)
                     ]
                 )

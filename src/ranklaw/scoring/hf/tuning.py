@@ -1,7 +1,5 @@
 """Faster layers that compute the same, for models that we loaded and may therefore change."""
 
-import ctypes
-import platform
 from functools import partial
 from typing import Any
 
@@ -24,7 +22,6 @@ def tune(model: Any, context: int) -> bool:
     """Tune a float32 model on the CPU. False if it did not survive, and must be loaded again."""
     if not all(p.is_cpu and p.dtype == torch.float32 for p in model.parameters()):
         return True
-    _keep_freed_memory()
     ids = head.probe_ids(model, context)
     expected = head.own_logits(model, ids)
     shared = model.get_input_embeddings(), model.get_output_embeddings()
@@ -40,15 +37,6 @@ def tune(model: Any, context: int) -> bool:
     except (RuntimeError, TypeError):  # The architecture reads a packed weight directly.
         return False
     return bool((tuned - expected).abs().max() <= 1e-3 * expected.abs().max())
-
-
-def _keep_freed_memory() -> None:
-    """glibc would return each layer's activations to the system, and fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # From malloc.h.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(trim_threshold, 64 << 20)
-        mallopt(mmap_threshold, 32 << 20)
 
 
 def _pack(layer: Any) -> None:

@@ -1,7 +1,5 @@
 """The fastest float32 matrix product that torch offers on this machine."""
 
-import os
-
 import torch
 from torch import Tensor
 
@@ -14,9 +12,6 @@ _USE_ONEDNN = (
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
 _TYPICAL_ROWS = 1024
-# oneDNN compiles each shape of product, and by default keeps a thousand: 400 MB, for no gain.
-os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
-os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
