@@ -168,22 +168,20 @@ def _implied_losses(log_pmf: Array) -> tuple[float, float]:
 
 
 def _maximise(features: Array, observed: Array, start: Array) -> Array:
-    """Newton's method, halving any step that does not raise the likelihood."""
+    """The shape under which the features have their observed means."""
+    from scipy.optimize import minimize  # Slow to import.
 
-    def evaluate(shape: Array) -> tuple[float, Array]:
-        log_pmf = _log_pmf(shape, features)
-        return log_pmf[0] - shape @ observed, np.exp(log_pmf)  # At rank 1, log P is −log Z.
+    def cost_and_gradient(shape: Array) -> tuple[float, Array]:
+        log_pmf = _log_pmf(shape, features)  # At rank 1, it is −log Z.
+        return shape @ observed - log_pmf[0], observed - features @ np.exp(log_pmf)
 
-    shape, (likelihood, pmf) = start, evaluate(start)
-    for _ in range(200):
-        gradient = features @ pmf - observed
-        step = np.linalg.pinv(np.atleast_2d(np.cov(features, aweights=pmf, ddof=0))) @ gradient
-        if gradient @ step < 1e-14:
-            break
-        while (trial := evaluate(shape + step))[0] < likelihood:
-            step /= 2
-        shape, (likelihood, pmf) = shape + step, trial
-    return shape
+    def hessian(shape: Array) -> Array:
+        return np.atleast_2d(np.cov(features, aweights=np.exp(_log_pmf(shape, features)), ddof=0))
+
+    best = minimize(
+        cost_and_gradient, start, jac=True, hess=hessian, method="trust-exact", tol=1e-9
+    )
+    return np.asarray(best.x)
 
 
 def _bin(measured: Array, fitted: Array | None) -> Histogram:

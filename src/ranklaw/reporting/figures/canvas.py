@@ -70,7 +70,10 @@ class Grid:
     def __init__(self, titles: Sequence[str], columns: int = 3) -> None:
         self.figure = Figure()
         self._columns = min(columns, len(titles))
-        self.panels = [self.figure.add_axes((0, 0, 1, 1)) for _ in titles]
+        self._rows = math.ceil(len(titles) / self._columns)
+        self.panels = [
+            self.figure.add_subplot(self._rows, self._columns, n + 1) for n in range(len(titles))
+        ]
         for panel, title in zip(self.panels, titles, strict=True):
             panel.set_title(label(title))
 
@@ -91,14 +94,17 @@ class Grid:
         entry_width = 0.6 + 0.068 * max(map(len, entries), default=0)
         legend_columns = max(1, min(len(entries), int(width / entry_width)))
         legend_height = _LEGEND_ROW * math.ceil(len(entries) / legend_columns) + 0.1
-        height = math.ceil(len(self.panels) / self._columns) * cell_height + legend_height
+        height = self._rows * cell_height + legend_height
         self.figure.set_size_inches(width, height)
-        for index, panel in enumerate(self.panels):
-            row, column = divmod(index, self._columns)
-            left, bottom = column * cell_width + _LEFT, height - (row + 1) * cell_height + _BELOW
-            panel.set_position(
-                (left / width, bottom / height, inner_width / width, inner_height / height)
-            )
+        self.figure.subplots_adjust(
+            left=_LEFT / width,
+            right=1 - _RIGHT / width,
+            bottom=(legend_height + _BELOW) / height,
+            top=1 - _ABOVE / height,
+            wspace=(_LEFT + _RIGHT) / inner_width,
+            hspace=(_ABOVE + _BELOW) / inner_height,
+        )
+        for panel in self.panels:
             for axis in panel.xaxis, panel.yaxis:
                 if axis.get_scale() == "log":
                     _plain_ticks(axis)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from ranklaw.scoring.hf import hub
 from ranklaw.store.manifest import fingerprint
 
 _SUFFIXES = {"model": ".safetensors", "pytorch_model": ".bin"}  # As transformers prefers them.
+_SHA256 = re.compile("[0-9a-f]{64}")
 _CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _CONFIG_KEYS_WITHOUT_EFFECT = {"transformers_version", "_name_or_path", "base_model_name_or_path"}
 
@@ -80,11 +82,13 @@ class Checkpoint:
         code = sorted(self.folder.glob("*.py")) if "auto_map" in config else []
         return fingerprint(
             {key: config[key] for key in config.keys() - _CONFIG_KEYS_WITHOUT_EFFECT},
-            [_hash_file(file) for file in self.weight_files() + code],
+            [self._digest(file) for file in self.weight_files() + code],
             self.base and self.base.fingerprint(),
         )
 
-
-def _hash_file(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    def _digest(self, path: Path) -> str:
+        """SHA-256. The Hub's cache keeps a large file under that very name."""
+        if self.on_hub and path.is_symlink() and _SHA256.fullmatch(name := path.readlink().name):
+            return name
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
