@@ -20,13 +20,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 # A command returns its results, then any more that only a person at a terminal is shown.
 Command = Callable[..., list[Results[Any]]]
-
-_JSON = inspect.Parameter(
-    "as_json",
-    inspect.Parameter.KEYWORD_ONLY,
-    default=False,
-    annotation=Annotated[bool, typer.Option("--json", help="Print one JSON array of records.")],
-)
+Options = Callable[..., dict[str, Any]]
 
 
 def _print_version(wanted: bool) -> None:
@@ -47,29 +41,45 @@ def _main(
     """Exact token ranks, rank-based scaling laws and forecasts for language models."""
 
 
-def command(shared: Callable[..., dict[str, Any]] | None = None) -> Callable[[Command], Command]:
+def command(shared: Options | None = None) -> Callable[[Command], Command]:
     """Add a command. It also takes the options of `shared`, and gets its result as keywords."""
 
     def register(function: Command) -> Command:
-        own = [
-            p for p in inspect.signature(function).parameters.values() if p.kind != p.VAR_KEYWORD
-        ]
-        borrowed = inspect.signature(shared).parameters if shared else {}
+        shared_parameters = _parameters(shared) if shared else []
+
+        def compute(given: dict[str, Any]) -> list[Results[Any]]:
+            for_shared = {p.name: given.pop(p.name) for p in shared_parameters}
+            keywords = shared(**for_shared) if shared else {}
+            return function(**given, **keywords)
 
         def call(as_json: bool, **given: Any) -> None:
-            def compute() -> list[Results[Any]]:
-                keywords = shared(**{name: given.pop(name) for name in borrowed}) if shared else {}
-                return function(**given, **keywords)
+            _print(_guarded(lambda: compute(given)), as_json)
 
-            _print(_guarded(compute), as_json)
-
-        parameters = [p.replace(kind=p.KEYWORD_ONLY) for p in (*own, *borrowed.values(), _JSON)]
-        call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        app.command(function.__name__.rstrip("_"), help=function.__doc__)(call)
+        _declare(call, [*_parameters(function), *shared_parameters, *_parameters(_output_options)])
+        app.command(function.__name__, help=function.__doc__)(call)
         return function
 
     return register
+
+
+def _output_options(
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON array of records.")
+    ] = False,
+) -> None:
+    """Every command has these."""
+
+
+def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
+    """As keywords, which may stand in any order whether or not they have defaults."""
+    declared = inspect.signature(function).parameters.values()
+    return [p.replace(kind=p.KEYWORD_ONLY) for p in declared if p.kind != p.VAR_KEYWORD]
+
+
+def _declare(function: Any, parameters: list[inspect.Parameter]) -> None:
+    """Typer reads a command's options from its signature and annotations."""
+    function.__signature__ = inspect.Signature(parameters)
+    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
 
 
 def say(message: str) -> None:

@@ -144,28 +144,48 @@ def _observe(view: View, ks: list[int], ns: list[int]) -> Iterator[_Observation]
 
 
 def _laws(observed: list[_Observation], ns: list[int], target: float) -> Iterator[EmergenceLaw]:
-    first = observed[0].row
-    series = Series(first.corpus, first.family, "params", Quantity("streak", first.k), [])
     # An n at which only the larger models ever succeed would tilt the line, so it goes whole.
     lacking = {seen.row.n for seen in observed if not seen.measured.is_usable}
-    kept = [seen for seen in observed if seen.row.n not in lacking]
-    per_token = [replace(seen.measured, loss=seen.measured.loss / seen.row.n) for seen in kept]
-    joint = replace(series, points=per_token)
     if lacking:
         note("The joint fit of emergence leaves out each N at which some model's rate is 0 or 1.")
+    complete = [seen for seen in observed if seen.row.n not in lacking]
     for n in ns:
-        if joint.distinct_sizes > 1:
-            law = _law(joint, first.k, n, "independent", target)
-            # R² is that of −log p, whose spread over n the fit is meant to explain too.
-            spread = np.var(np.log([seen.measured.loss for seen in kept]))
-            r2 = law.r2 and 1 - (1 - law.r2) * float(np.var(joint.log_loss) / spread)
-            yield replace(law, r2=r2)
-        points = [replace(s.measured, loss=s.correlated_loss) for s in observed if s.row.n == n]
-        if (mixed := replace(series, points=points).usable()).distinct_sizes > 1:
-            yield _law(mixed, first.k, n, "correlated", target)
+        at_n = [seen for seen in observed if seen.row.n == n]
+        yield from _independent_law(complete, at_n, target)
+        yield from _correlated_law(at_n, target)
 
 
-def _law(series: Series, k: int, n: int, hits: Hits, target: float) -> EmergenceLaw:
+def _independent_law(
+    fitted: list[_Observation], at_n: list[_Observation], target: float
+) -> Iterator[EmergenceLaw]:
+    """One line through the loss per token of every n."""
+    points = [replace(seen.measured, loss=seen.measured.loss / seen.row.n) for seen in fitted]
+    per_token = _series(at_n, points)
+    if per_token.distinct_sizes < 2:
+        return
+    law = _law(per_token, at_n, "independent", target)
+    if law.r2 is not None:
+        # R² is that of −log p, whose spread over n the fit is meant to explain too.
+        unexplained = (1 - law.r2) * np.var(per_token.log_loss)
+        spread = np.var(np.log([seen.measured.loss for seen in fitted]))
+        law = replace(law, r2=float(1 - unexplained / spread))
+    yield law
+
+
+def _correlated_law(at_n: list[_Observation], target: float) -> Iterator[EmergenceLaw]:
+    points = [replace(seen.measured, loss=seen.correlated_loss) for seen in at_n]
+    series = _series(at_n, points).usable()
+    if series.distinct_sizes > 1:
+        yield _law(series, at_n, "correlated", target)
+
+
+def _series(at_n: list[_Observation], points: list[Point]) -> Series:
+    row = at_n[0].row
+    return Series(row.corpus, row.family, "params", Quantity("streak", row.k), points)
+
+
+def _law(series: Series, at_n: list[_Observation], hits: Hits, target: float) -> EmergenceLaw:
+    k, n = at_n[0].row.k, at_n[0].row.n
     law = power_law(series)
     log_n = math.log(n) if hits == "independent" else 0
     margin = law.parameter_margins()[1]

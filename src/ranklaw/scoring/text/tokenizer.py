@@ -63,22 +63,22 @@ class Tokenizer:
 
     def blocks(self, text: str) -> Iterator[Tokens]:
         """The tokens of `text`, a block at a time, as if it had been tokenised in one piece."""
-        start, stop, done = 0, BLOCK_CHARACTERS, -1
+        start, stop = 0, BLOCK_CHARACTERS
+        given_up_to = -1
         block = self._encode(text, start, stop)
         while stop < len(text):
-            earlier = block.ending_within(start, stop - OVERLAP_CHARACTERS)
-            restart = int(earlier.ends[-1]) if len(earlier) else start
-            following = self._encode(text, restart, stop + BLOCK_CHARACTERS)
-            # Tokens near a block's edge may be wrong, so join only where both blocks agree.
-            seam = stop - OVERLAP_CHARACTERS * 3 // 4, stop - OVERLAP_CHARACTERS // 4
-            shared = block.ending_within(*seam)
-            if len(shared) and shared.same_as(following.ending_within(*seam)):
-                yield block.ending_within(done, seam[1])
-                block, start, stop, done = following, restart, stop + BLOCK_CHARACTERS, seam[1]
-            else:
+            next_start = _last_boundary(block, start, stop - OVERLAP_CHARACTERS)
+            next_stop = stop + BLOCK_CHARACTERS
+            next_block = self._encode(text, next_start, next_stop)
+            seam = _seam(block, next_block, stop)
+            if seam is None:  # No safe place to join them, so try a block twice as long.
                 stop += stop - start
                 block = self._encode(text, start, stop)
-        yield block.ending_within(done, len(text))
+            else:
+                yield block.ending_within(given_up_to, seam)
+                given_up_to = seam
+                block, start, stop = next_block, next_start, next_stop
+        yield block.ending_within(given_up_to, len(text))
 
     def texts(self, ids: list[int]) -> list[str]:
         """How each token reads in mid-sentence. Some decoders drop a text's first space."""
@@ -91,3 +91,17 @@ class Tokenizer:
         encoding = self._backend.encode(text[start:stop], add_special_tokens=False)
         ends = np.array([end for _, end in encoding.offsets], dtype=np.int64)
         return Tokens(np.array(encoding.ids, dtype=np.int32), np.maximum.accumulate(ends) + start)
+
+
+def _last_boundary(block: Tokens, start: int, limit: int) -> int:
+    """The last character up to `limit` at which a token ends."""
+    earlier = block.ending_within(start, limit)
+    return int(earlier.ends[-1]) if len(earlier) else start
+
+
+def _seam(block: Tokens, next_block: Tokens, stop: int) -> int | None:
+    """Tokens near a block's edge may be wrong, so two blocks join only where they agree."""
+    middle_start, middle_stop = stop - OVERLAP_CHARACTERS * 3 // 4, stop - OVERLAP_CHARACTERS // 4
+    ours = block.ending_within(middle_start, middle_stop)
+    theirs = next_block.ending_within(middle_start, middle_stop)
+    return middle_stop if len(ours) and ours.same_as(theirs) else None
