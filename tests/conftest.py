@@ -15,11 +15,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture
-def onednn(monkeypatch):
-    """Takes the path of AVX-512 machines on older x86 ones too, so that every run tests it."""
-    if torch.backends.cpu.get_cpu_capability() == "AVX2":
-        monkeypatch.setattr("ranklaw.scoring.kernels.matmul._USE_ONEDNN", True)
+@pytest.fixture(params=["torch", "oneDNN"])
+def either_library(request, monkeypatch):
+    """Users get one of two libraries for matrix products, by their processor."""
+    if request.param == "oneDNN" and torch.backends.cpu.get_cpu_capability()[:3] != "AVX":
+        pytest.skip("oneDNN is used only on x86")
+    monkeypatch.setattr("ranklaw.scoring.kernels.matmul.USE_ONEDNN", request.param == "oneDNN")
 
 
 @pytest.fixture(scope="session")

@@ -4,20 +4,18 @@ import numpy as np
 import pytest
 import torch
 
-from ranklaw.scoring.kernels import matmul
 from ranklaw.scoring.kernels import ranks as kernel
 from ranklaw.scoring.kernels.attention import causal_attention
 from ranklaw.scoring.kernels.ranks import Head, Tally, score_hidden, score_logits
 
 
 @pytest.fixture(autouse=True, params=["compiled", "portable"])
-def path(request, monkeypatch, onednn):
+def path(request, monkeypatch, either_library):
     """The portable path is the one that GPUs take."""
     torch.manual_seed(0)
     monkeypatch.setattr(kernel, "CPU_TILE", (48, 128))
     if request.param == "portable":
         monkeypatch.setattr(Tally, "fold", Tally.fold_portably)
-        monkeypatch.setattr(matmul, "_USE_ONEDNN", False)
 
 
 def ranks_of(logits, targets):

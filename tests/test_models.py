@@ -12,6 +12,7 @@ import torch
 import transformers
 from huggingface_hub import errors
 from safetensors.torch import load_file, save_file
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning, ScoringError
@@ -20,11 +21,10 @@ from ranklaw.models import catalog
 from ranklaw.scoring.hf import anatomy, head
 from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe
+from ranklaw.scoring.hf.scorer import Scorer
 from ranklaw.store import Settings
-from support import TEXTS, assert_same_scores, naive_scores, score_tokens
+from support import TEXTS, assert_same_scores, naive_scores, score_tokens, stored_tokens
 from tiny import ARCHITECTURES, VOCABULARY, save, tiny_model, tiny_tokenizer
-
-pytestmark = pytest.mark.usefixtures("onednn")
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 UNLISTED = {"bloom": SMALL, "falcon": SMALL, "gptj": {**SMALL, "rotary_dim": 4}}
@@ -54,6 +54,7 @@ def edit_config(folder, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
+@pytest.mark.usefixtures("either_library")
 @pytest.mark.parametrize("architecture", [*ARCHITECTURES, *UNLISTED])
 def test_scores_equal_the_models_own_through_the_tiled_head(tmp_path, architecture):
     model = tiny_model(architecture, **UNLISTED.get(architecture, {}))
@@ -131,13 +132,36 @@ def test_padded_heads_compete_in_full_and_stay_one_family(tmp_path, model):
     assert families[0] == families[1] != families[2]
 
 
-def test_a_large_vocabulary_never_builds_full_logits():
-    model = tiny_model(vocab_size=256_000)
-    largest = []
-    model.lm_head.register_forward_hook(lambda _, __, logits: largest.append(logits.numel()))
-    (metrics,) = ranklaw.evaluate(model, tiny_tokenizer(), ["1" * 4097], k=1)
-    assert metrics.tokens == 4096
-    assert max(largest) == 8 * 256_000  # The check at load, on eight tokens.
+def test_a_large_vocabulary_never_builds_full_logits(monkeypatch):
+    """Watches every tensor that any operation returns, in the thread that scores."""
+    sizes, real = [], Scorer._run
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            result = operation(*args, **kwargs or {})
+            sizes.append(result.numel() if isinstance(result, torch.Tensor) else 0)
+            return result
+
+    def watched(self, windows):
+        with Watch():
+            return real(self, windows)
+
+    monkeypatch.setattr(Scorer, "_run", watched)
+    arguments = tiny_model(vocab_size=64_000), tiny_tokenizer(), ["1" * 513], 1
+    ranklaw.evaluate(*arguments)
+    assert 0 < max(sizes) < 512 * 64_000 / 20
+    ranklaw.evaluate(*arguments, plain=True)
+    assert max(sizes) == 512 * 64_000
+
+
+def test_plain_scoring_is_the_untouched_model(model, tmp_path, monkeypatch):
+    ranklaw.score({"m": model}, TEXTS, tmp_path)
+    monkeypatch.setattr("ranklaw.scoring.hf.loading.tune", None)
+    monkeypatch.setattr(head, "find_head", None)
+    (entry,) = ranklaw.score({"m": model}, TEXTS, tmp_path, plain=True)
+    assert_same_scores(stored_tokens(entry), expected_scores(tiny_model(), model))
+    row = ranklaw.compare("m", "m:plain", store=tmp_path).differences[-1]
+    assert (row.model_b, row.difference) == ("m:plain", pytest.approx(0, abs=1e-6))
 
 
 def test_a_tokenizer_too_large_for_its_model(tmp_path):

@@ -1,6 +1,5 @@
 """A real two-node Ray cluster. Ray listens on every interface, so only loopback may exist."""
 
-import os
 import random
 import shutil
 import signal
@@ -16,6 +15,7 @@ from tiny import save, tiny_model
 
 ray = pytest.importorskip("ray")
 psutil = pytest.importorskip("psutil")
+from ray._common.usage.usage_lib import usage_stats_enabled  # noqa: E402
 from ray.cluster_utils import Cluster  # noqa: E402
 
 from ranklaw.scoring.hf.cluster import share_out  # noqa: E402
@@ -29,10 +29,11 @@ def loopback_only():
 
 @pytest.fixture(scope="module")
 def cluster(loopback_only):
-    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     node = {"num_cpus": 1, "object_store_memory": 200_000_000}
-    cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
-    cluster.add_node(**node)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        cluster = Cluster(initialize_head=True, head_node_args={**node, "include_dashboard": False})
+        cluster.add_node(**node)
     yield cluster
     cluster.shutdown()
 
@@ -85,7 +86,17 @@ def test_a_workers_error_reaches_the_user(loopback_only, tmp_path):
     broken.model.norm.weight.data.fill_(float("nan"))
     with pytest.raises(RanklawError, match="gives NaN"):
         ranklaw.score(save(tmp_path / "m", broken), TEXTS, tmp_path, ray="local")
-    assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
+
+
+def test_ray_starts_without_usage_statistics(model, tmp_path, monkeypatch):
+    def init(*_, **options):
+        raise OSError(f"enabled: {usage_stats_enabled()}, {options['include_dashboard']}")
+
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "1")
+    monkeypatch.setattr(ray, "init", init)
+    with pytest.raises(RanklawError, match="enabled: False, False"):
+        ranklaw.score(model, TEXTS, tmp_path, ray="local")
+    assert usage_stats_enabled()
 
 
 def test_workers_share_out_gpus_and_cores():

@@ -4,17 +4,18 @@ import errno
 import json
 import os
 import shutil
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
 from ranklaw.scoring.hf.loading import Recipe
 from ranklaw.scoring.hf.scorer import Scorer
-from ranklaw.store import all_measurements
+from ranklaw.store import Measurement, Settings, all_measurements, columns
 from support import ROOT, TEXTS, assert_same_scores, score_tokens, stored_tokens, write_jsonl
 from tiny import save, tiny_model
 
@@ -180,3 +181,48 @@ def test_scoring_still_recognises_a_store_of_format_1(tmp_path, scored_documents
     ranklaw.score("pythia-14m", corpus, store)
     assert not scored_documents
     assert len(ranklaw.measurements(store)) == len(ranklaw.measurements(STORE_V1))
+
+
+@pytest.mark.hub
+def test_a_new_setting_and_a_new_column_leave_old_stores_whole(
+    tmp_path, scored_documents, monkeypatch
+):
+    @dataclass(frozen=True)
+    class WiderSettings(Settings):
+        temperature: float = 1.0
+
+    store = shutil.copytree(STORE_V1, tmp_path / "store")
+    identities = sorted(found.manifest.identity for found in all_measurements(store))
+    before = ranklaw.metrics(store).where(model="EleutherAI/pythia-14m")
+    monkeypatch.setattr("ranklaw.api.Settings", WiderSettings)
+    monkeypatch.setitem(columns.COLUMNS, "margin", columns.Column(pa.float32()))
+    corpus = Corpus(STORE_V1.with_name("mixed.jsonl"), group_field="kind")
+    (entry,) = ranklaw.score("pythia-14m", corpus, store)
+    assert not scored_documents
+    written = json.loads(Path(entry.folder, "manifest.json").read_text())
+    assert (written["settings"]["temperature"], "margin" in written["columns"]) == (1, False)
+    assert sorted(found.manifest.identity for found in all_measurements(store)) == identities
+    assert ranklaw.metrics(store).where(model="EleutherAI/pythia-14m") == before
+
+    manifest = Measurement.open(Path(entry.folder)).manifest
+    warmer = WiderSettings(**vars(manifest.settings), temperature=2)
+    assert replace(manifest, settings=warmer).identity != manifest.identity
+
+
+@pytest.mark.parametrize("params", [1234, "70M"])
+def test_an_edited_manifest_is_damaged(model, tmp_path, params):
+    (entry,) = ranklaw.score(model, TEXTS, tmp_path)
+    path = Path(entry.folder, "manifest.json")
+    content = json.loads(path.read_text())
+    content["model"]["params"] = params
+    path.write_text(json.dumps(content))
+    with pytest.raises(RanklawError, match="is damaged"):
+        ranklaw.metrics(tmp_path)
+
+
+def test_a_renamed_folder_is_read_and_one_without_a_manifest_is_named(ladder, tmp_path):
+    first, second = ranklaw.score(ladder[:2], TEXTS, tmp_path)
+    Path(first.folder).rename(tmp_path / "mine")
+    Path(second.folder, "manifest.json").unlink()
+    with pytest.warns(RanklawWarning, match=f"{Path(second.folder).name} lacks its manifest"):
+        assert [row.model for row in ranklaw.metrics(tmp_path, 1)] == [first.model]

@@ -1,6 +1,8 @@
 """Models and logits that are already in memory."""
 
 import copy
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -64,3 +66,23 @@ def test_token_ranks_honour_ignored_labels():
     for labels, cause in ([[0, 0, 0, 0]], "NaN"), ([[0, 3, -100, 0]], "outside"), ([[0]], "shape"):
         with pytest.raises(RanklawError, match=cause):
             ranklaw.token_ranks(logits, torch.tensor(labels))
+
+
+def test_the_library_leaves_its_host_alone():
+    program = """
+import ctypes, os, sys, warnings
+import torch
+
+def host():
+    return dict(os.environ), warnings.showwarning, warnings.formatwarning
+
+looked_up = []
+sys.addaudithook(lambda event, args: event == "ctypes.dlsym" and looked_up.append(args[1]))
+before = host()
+import ranklaw
+ranklaw.token_ranks(torch.zeros(1, 2, 3), torch.zeros(1, 2))
+assert host() == before
+assert "mallopt" not in looked_up and "numba" not in sys.modules
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -82,6 +82,11 @@ class Settings:
         windows = "truncated" if self.truncate else f"stride {self.stride}"
         return ", ".join([self.dtype, f"context {self.context}", windows, *self.departures()])
 
+    @property
+    def variant(self) -> str:
+        """What follows a model's name, after a colon, to tell its measurements apart."""
+        return "plain" if self.plain else self.dtype
+
     def required(self) -> dict[str, Any]:
         return {f.name: getattr(self, f.name) for f in fields(self) if f.default is MISSING}
 

@@ -157,8 +157,8 @@ def _labels(first: View, second: View) -> tuple[str, str]:
     a, b = first.measurement.manifest, second.measurement.manifest
     if a.settings == b.settings:
         return a.model.name, b.model.name
-    if a.settings.dtype != b.settings.dtype:
-        return f"{a.model.name}:{a.settings.dtype}", f"{b.model.name}:{b.settings.dtype}"
+    if a.settings.variant != b.settings.variant:
+        return f"{a.model.name}:{a.settings.variant}", f"{b.model.name}:{b.settings.variant}"
     return f"{a.model.name} ({a.settings})", f"{b.model.name} ({b.settings})"
 
 

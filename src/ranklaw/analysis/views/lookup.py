@@ -27,10 +27,17 @@ def select(target: Store, store: Store, corpus: str | None) -> list[View]:
 
 
 def _named(views: list[View], target: str) -> list[View]:
-    name, _, dtype = target.rpartition(":")
-    if dtype not in {view.measurement.manifest.settings.dtype for view in views}:
-        name, dtype = target, ""
-    spellings = name, str(Path(name)), *expand_models(name)[:1]
+    name, _, variant = target.rpartition(":")
+    if variant not in {view.measurement.manifest.settings.variant for view in views}:
+        name, variant = target, ""
+    spellings = {name, str(Path(name))}
+    if not any(view.names["model"] in spellings for view in views):
+        spellings = set(expand_models(name))
+    if len(spellings & {view.names["model"] for view in views}) > 1:
+        raise RanklawError(
+            f"{target} names several models, a family up to a size. "
+            f"Name one, such as {expand_models(name)[-1]}."
+        )
     found = [view for view in views if view.names["model"] in spellings]
-    in_dtype = [v for v in found if v.measurement.manifest.settings.dtype == (dtype or "float32")]
-    return in_dtype if in_dtype or dtype else found
+    chosen = [v for v in found if v.measurement.manifest.settings.variant == (variant or "float32")]
+    return chosen if chosen or variant else found

@@ -16,6 +16,7 @@ from ranklaw.scoring.kernels import attention, matmul
 
 _LONGEST_COMPILED_ATTENTION = 2048  # Beyond it, keys outgrow the cache and torch catches up.
 _ATTENTION = "ranklaw_sdpa"
+_LINEAR_LAYERS = torch.nn.Linear, Conv1D
 
 
 def tune(model: Any, context: int) -> bool:
@@ -28,7 +29,7 @@ def tune(model: Any, context: int) -> bool:
     for module in model.modules():
         if type(module) is NewGELUActivation:  # Eight separate operations in transformers.
             module.forward = partial(torch.nn.functional.gelu, approximate="tanh")
-        elif type(module) in (torch.nn.Linear, Conv1D) and module not in shared:
+        elif matmul.USE_ONEDNN and type(module) in _LINEAR_LAYERS and module not in shared:
             _pack(module)
     if model.config._attn_implementation == "sdpa":
         model.set_attn_implementation(_ATTENTION)

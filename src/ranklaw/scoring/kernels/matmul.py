@@ -6,7 +6,7 @@ from torch import Tensor
 # torch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN,
 # which it also ships, uses it everywhere, but is the slower one without it. The choice is by rule,
 # not by timing, so that a resumed run rounds as the first part did.
-_USE_ONEDNN = (
+USE_ONEDNN = (
     torch.backends.cpu.get_cpu_capability() == "AVX512"
     and torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
@@ -16,15 +16,13 @@ _TYPICAL_ROWS = 1024
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The same as `torch.nn.functional.linear`."""
-    if _USE_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32:
+    if USE_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32:
         product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
         return product
     return torch.nn.functional.linear(inputs, weight, bias)
 
 
 def packed(weight: Tensor) -> Tensor:
-    """`weight` in the layout that `linear` would otherwise convert it to on every call."""
-    if not _USE_ONEDNN:
-        return weight
+    """`weight` in the layout that oneDNN would otherwise convert it to on every call."""
     result: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
     return result
