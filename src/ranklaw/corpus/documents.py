@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ranklaw.corpus.spec import Corpus
 from ranklaw.errors import RanklawError, note
 from ranklaw.files import limits
-from ranklaw.files.delimited import plain_name
-from ranklaw.files.records import Record
+from ranklaw.files.header import Expected, plain_name
+from ranklaw.files.records import Record, is_missing
 
 _TEXT_FIELDS = ("text", "content", "document", "body")
 _ID_FIELDS = ("id", "task_id", "_id")
@@ -22,9 +22,8 @@ class Document:
     digest: bytes  # Of the text and the answer's start, whatever the document is called.
 
 
-def expected_fields(corpus: Corpus) -> list[str]:
-    """Names that a header row is likely to hold."""
-    return _named_fields(corpus) or list(_TEXT_FIELDS)
+def expected_fields(corpus: Corpus) -> Expected:
+    return Expected(_named_fields(corpus), (*_TEXT_FIELDS, *_ID_FIELDS, "title", "label"))
 
 
 def choose_fields(corpus: Corpus, record: Record) -> list[str]:
@@ -84,14 +83,14 @@ def _text_of(record: Record, field: str) -> str:
             f"{record.place} has no field {field!r}. Its fields are: {_listing(record)}. "
             "Name one of those, or correct the record."
         ) from None
-    if value is None:
+    if is_missing(value):
         return ""
     if not isinstance(value, str | int | float):
         raise RanklawError(
             f"{record.place}: {field!r} is of type {type(value).__name__}, not text. "
             f"Name a text field. A dot reaches inside, as in {field}.0 or {field}.text."
         )
-    return str(value)
+    return record.spell(value)
 
 
 def _listing(record: Record) -> str:

@@ -1,66 +1,80 @@
 """CSV and TSV, with whatever delimiter, title and empty rows a spreadsheet left in them."""
 
 import csv
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from ranklaw.errors import RanklawError, note
 from ranklaw.files import limits
 from ranklaw.files.decoding import File
+from ranklaw.files.header import (
+    ROWS_TO_SEARCH,
+    Expected,
+    Row,
+    ambiguous_columns,
+    header_index,
+    note_skipped_title,
+)
 
-_DELIMITERS = ",;\t|"
-_ROWS_TO_SEARCH = 20
 
-
-def plain_name(name: str) -> str:
-    """A field's name, less the differences of case and spacing that people do not mean."""
-    return "_".join(name.casefold().replace("-", " ").split())
-
-
-def read_rows(file: File, expected: Collection[str]) -> Iterator[tuple[int, dict[str, str]]]:
-    """Each row with its line number. The header is the first row to name an `expected` column."""
+def read_rows(file: File, expected: Expected) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row below the header, with its line number."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_CHARACTERS))
-    delimiter, rows_above = _find_header(file, {plain_name(name) for name in expected})
-    _, header = next(islice(_parse(file, delimiter), rows_above, None), (0, []))
+    delimiters = "\t,;|" if file.bare_name.suffix.lower() == ".tsv" else ",;\t|"
+    heads = {d: list(islice(_parse(file, d), ROWS_TO_SEARCH)) for d in delimiters}
+    if not (heads := {delimiter: rows for delimiter, rows in heads.items() if rows}):
+        return
+    delimiter = max(heads, key=lambda delimiter: _merit(heads[delimiter], expected))
+    rows_above = header_index(heads[delimiter], expected)
+    header_line, header = heads[delimiter][rows_above]
+    if rows_above:
+        note_skipped_title(file.name, header_line)
     # Spaces that follow every delimiter of the header are layout, not part of the text.
     is_spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-    rows = islice(
-        _parse(file, delimiter, strict=True, skipinitialspace=is_spaced), rows_above, None
-    )
-    header_line, header = next(rows, (0, []))
-    if rows_above:
-        note(f"{file.name}: the header is on line {header_line}; what is above it was skipped.")
-    header = [name.strip() for name in header]
-    named = [plain_name(name) for name in header if name]
-    if repeated := [name for name in named if named.count(name) > 1]:
-        raise RanklawError(f"{file.name} has two columns named {repeated[0]!r}. Rename one.")
+    dialect: dict[str, Any] = {"strict": True, "skipinitialspace": is_spaced}
+    if delimiter == "\t" and _has_literal_quotes(file, rows_above, len(header)):
+        dialect["quoting"] = csv.QUOTE_NONE
+    rows = islice(_parse(file, delimiter, **dialect), rows_above, None)
+    header = [name.strip() for name in next(rows)[1]]
+    ambiguous = ambiguous_columns(header, file.name)
     for line, cells in rows:
         if any(header[len(cells) :]) or any(cells[len(header) :]):
             raise RanklawError(
                 f"{file.name}, line {line} has {len(cells)} cells, but the header has "
                 f"{len(header)}. Complete the row, and quote cells that contain {delimiter!r}."
             )
-        yield line, {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        values = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        yield line, values | ambiguous
 
 
-def _find_header(file: File, expected: set[str]) -> tuple[str, int]:
-    """The delimiter, and the number of rows above the header."""
-    delimiters = "\t,;|" if file.bare_name.suffix.lower() == ".tsv" else _DELIMITERS
-    candidates = []
-    for delimiter in delimiters:
-        rows = [cells for _, cells in islice(_parse(file, delimiter), _ROWS_TO_SEARCH)]
-        widths = [len(cells) for cells in rows]
-        for index, cells in enumerate(rows):
-            names_expected = any(plain_name(cell) in expected for cell in cells)
-            fits_next_row = len(cells) > 1 and all(cells) and len(cells) in widths[index + 1 :][:1]
-            if names_expected or fits_next_row:
-                candidates.append(((names_expected, -index, len(cells)), delimiter, index))
-    _, delimiter, index = max(candidates, key=lambda c: c[0], default=(None, delimiters[0], 0))
-    return delimiter, index
+def _merit(rows: list[Row], expected: Expected) -> tuple[bool, bool, float, int]:
+    """How much these rows look like a table. The right delimiter has the most merit."""
+    header, *body = (cells for _, cells in rows[header_index(rows, expected) :])
+    fitting = sum(len(cells) == len(header) for cells in body) / max(len(body), 1)
+    return expected.occur_in(header), len(header) > 1, fitting, len(header)
 
 
-def _parse(file: File, delimiter: str, **dialect: Any) -> Iterator[tuple[int, list[str]]]:
+def _has_literal_quotes(file: File, rows_above: int, width: int) -> bool:
+    """Spreadsheets quote the cells of a TSV, and most other programs do not."""
+    lines = 0
+    for _, cells in islice(_parse(file, "\t", quoting=csv.QUOTE_NONE), rows_above, None):
+        if len(cells) != width:
+            return False
+        lines += 1
+    try:
+        rows = sum(1 for _ in islice(_parse(file, "\t", strict=True), rows_above, None))
+    except RanklawError:
+        return True
+    if rows < lines and width == 1:
+        note(
+            f"{file.name}: quotation marks join its {lines - 1} lines into {rows - 1} rows. If each "
+            "line is a document, read it with --format text --document-per line."
+        )
+    return rows < lines and width > 1
+
+
+def _parse(file: File, delimiter: str, **dialect: Any) -> Iterator[Row]:
     reader = csv.reader(file.lines(), delimiter=delimiter, **dialect)
     line = 1
     try:

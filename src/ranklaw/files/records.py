@@ -1,26 +1,31 @@
-"""JSON, JSON Lines, CSV, TSV and Parquet files as a stream of records."""
+"""Files of every tabular format as a stream of records."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ranklaw.errors import RanklawError, first_line
-from ranklaw.files import limits
+from ranklaw.errors import RanklawError, first_line, note
+from ranklaw.files import delimited, json_values, limits, workbooks
 from ranklaw.files.decoding import File
-from ranklaw.files.delimited import plain_name, read_rows
+from ranklaw.files.header import Ambiguous, Expected, ambiguous_columns, plain_name
 from ranklaw.options import Format
 
 _SUFFIXES: dict[str, Format] = {
     ".json": "json",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
+    ".jl": "jsonl",
+    ".jsonlines": "jsonl",
     ".csv": "csv",
     ".tsv": "csv",
     ".parquet": "parquet",
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".ods"], "xlsx"),
 }
 _PARQUET_BATCH_ROWS = 64
 
@@ -35,7 +40,7 @@ class Record:
 
     @classmethod
     def of(cls, place: str, value: object) -> "Record":
-        if isinstance(value, str):
+        if isinstance(value, str) or is_missing(value):
             return cls(place, {"text": value})
         if isinstance(value, Mapping):
             return cls(place, value)
@@ -52,11 +57,22 @@ class Record:
 
     def __getitem__(self, field: str) -> Any:
         """The value of `field`, in any letter case. Dots reach into objects and lists."""
-        return _lookup(self.values, field)
+        value = _lookup(self.values, field)
+        if isinstance(value, Ambiguous):
+            raise value.error()
+        return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+    def spell(self, value: object) -> str:
+        """A number or a truth value, as its source writes it."""
+        return str(value)
+
+
+def is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
 
 
 def _lookup(value: Any, field: str) -> Any:
-    if isinstance(value, list):
+    if isinstance(value, list | np.ndarray):
         value = {str(index): item for index, item in enumerate(value)}
     if not isinstance(value, Mapping):
         raise KeyError(field)
@@ -71,70 +87,49 @@ def _lookup(value: Any, field: str) -> Any:
     return _lookup(_lookup(value, outer), inner)
 
 
+class _JsonRecord(Record):
+    def spell(self, value: object) -> str:
+        return json.dumps(value) if isinstance(value, bool) else str(value)
+
+
 def detect_format(file: File) -> Format:
-    """The format that the suffix names, or that the content shows where there is no suffix."""
-    if suffix := file.bare_name.suffix.lower():
-        return _SUFFIXES.get(suffix, "text")
-    if file.head().startswith(b"PAR1"):
+    """The format that the suffix names, or else the one that the content shows."""
+    suffix = file.bare_name.suffix.lower()
+    if suffix in _SUFFIXES:
+        return _SUFFIXES[suffix]
+    if file.head(4) == b"PAR1":
         return "parquet"
-    return "jsonl" if "".join(_first_line(file)[:80].split()).startswith(('{"', "[{")) else "text"
+    if not json_values.begins_like_json(file):
+        return "text"
+    if suffix:
+        note(f"{file.name} looks like JSON, but is read as text. For records, add --format jsonl.")
+    return "text" if suffix else "jsonl"
 
 
-def read_records(file: File, format: Format, expected: Collection[str]) -> Iterator[Record]:
-    """The file's records. `expected` names columns by which to recognise a header row."""
+def read_records(file: File, format: Format, expected: Expected) -> Iterator[Record]:
     if format == "csv":
-        for line, row in read_rows(file, expected):
+        for line, row in delimited.read_rows(file, expected):
             yield Record(f"{file.name}, line {line}", row)
+    elif format == "xlsx":
+        for number, row in workbooks.read_rows(file, expected):
+            yield Record(f"{file.name}, row {number}", row)
     elif format == "parquet":
         yield from _parquet_records(file)
-    elif _holds_json_lines(file, format):
-        for number, text in enumerate(file.lines(), 1):
-            if text.strip():
-                yield Record.of(f"{file.name}, line {number}", _parse_json(text, file, number))
     else:
-        for number, value in enumerate(_rows_of(_parse_json(file.text(), file, 1)), 1):
-            yield Record.of(f"{file.name}, record {number}", value)
+        for place, value in json_values.read_values(file, has_lines=format == "jsonl"):
+            yield _JsonRecord.of(place, value)
 
 
-def _first_line(file: File) -> str:
-    return next((line.strip() for line in file.lines() if line.strip()), "")
-
-
-def _holds_json_lines(file: File, format: Format) -> bool:
-    """People use the two JSON suffixes interchangeably, so the content has the last word."""
-    lines = (line.strip() for line in file.lines() if line.strip())
-    first = next(lines, "")
-    if first.startswith("[") or first == "{":
-        return False
-    return format == "jsonl" or not first or (first.endswith("}") and next(lines, "")[:1] == "{")
-
-
-def _parse_json(text: str, file: File, line: int) -> Any:
-    try:
-        value = json.loads(text.rstrip())
-    except RecursionError:
-        raise limits.too_deep(f"{file.name}, line {line}") from None
-    except ValueError as error:
-        line += getattr(error, "lineno", 1) - 1
-        raise RanklawError(
-            f"{file.name}, line {line} is not valid JSON ({getattr(error, 'msg', error)}). "
-            "Correct or remove that record."
-        ) from None
-    limits.check_nesting(value, f"{file.name}, line {line}")
-    return value
-
-
-def _rows_of(document: Any) -> list[Any]:
-    """The rows of a JSON document: an array, an object around one, or an object of columns."""
-    if isinstance(document, list):
-        return document
-    if isinstance(document, dict) and not isinstance(document.get("text"), str):
-        arrays = [value for value in document.values() if isinstance(value, list)]
-        if len(arrays) == 1 and all(isinstance(item, dict) for item in arrays[0]):
-            return arrays[0]
-        if len(arrays) == len(document) and len({len(array) for array in arrays}) == 1:
-            return [dict(zip(document, row, strict=True)) for row in zip(*arrays, strict=True)]
-    return [document]
+def frame_rows(frame: Any) -> list[dict[str, Any]]:
+    """The rows of a pandas DataFrame, or of any table that speaks Arrow, such as Polars'."""
+    if not hasattr(frame, "notna"):
+        return list(pa.table(frame).to_pylist())
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()
+    header = [str(name) for name in frame.columns]
+    ambiguous = ambiguous_columns(header, "The table")
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+    return [dict(zip(header, row, strict=True)) | ambiguous for row in cells]
 
 
 def _parquet_records(file: File) -> Iterator[Record]:

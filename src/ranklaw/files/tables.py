@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from ranklaw.errors import RanklawError
 from ranklaw.files.decoding import File
+from ranklaw.files.header import Expected
 from ranklaw.files.records import Record, detect_format, read_records
 from ranklaw.quantities import decimal_mark, parse_number
 
@@ -91,4 +92,4 @@ def _is_given(value: object) -> bool:
 
 def _records(file: File, expected: Collection[str]) -> list[Record]:
     format = detect_format(file)
-    return list(read_records(file, "csv" if format == "text" else format, expected))
+    return list(read_records(file, "csv" if format == "text" else format, Expected(expected)))

@@ -1,0 +1,87 @@
+"""JSON and JSON Lines, in the shapes that programs write tables in."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ranklaw.errors import RanklawError
+from ranklaw.files import limits
+from ranklaw.files.decoding import File
+
+
+class _WrittenNumber(float):
+    """An answer of 2.50 is other text than one of 2.5."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def read_values(file: File, has_lines: bool) -> Iterator[tuple[str, Any]]:
+    """Each record with its place. People mix the two suffixes up, so `has_lines` is only a hint."""
+    if _holds_lines(file, has_lines):
+        for number, text in enumerate(file.lines(), 1):
+            if text.strip():
+                yield f"{file.name}, line {number}", _parse(text, file, number)
+    else:
+        for number, value in enumerate(rows_of(_parse(file.text(), file, 1)), 1):
+            yield f"{file.name}, record {number}", value
+
+
+def begins_like_json(file: File) -> bool:
+    first = next(_filled_lines(file), "")
+    return "".join(first[:80].split()).startswith(('{"', "[{"))
+
+
+def rows_of(document: Any) -> list[Any]:
+    """The rows of an array, of an object around one, or of a table in any of pandas' forms."""
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, Mapping) or isinstance(document.get("text"), str):
+        return [document]
+    if {"columns", "data"} <= document.keys() <= {"columns", "data", "index"}:
+        return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
+    parts = list(document.values())
+    arrays = [part for part in parts if isinstance(part, list)]
+    if len(arrays) == 1 and all(isinstance(item, dict) for item in arrays[0]):
+        return arrays[0]
+    if len(arrays) == len(parts) and len({len(array) for array in arrays}) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*arrays, strict=True)]
+    if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        if all(str(key).isdigit() for key in document) or "text" in parts[0]:
+            return parts
+        return [{name: document[name][row] for name in document} for row in parts[0]]
+    return [document]
+
+
+def _filled_lines(file: File) -> Iterator[str]:
+    return (line.strip() for line in file.lines() if line.strip())
+
+
+def _holds_lines(file: File, has_lines: bool) -> bool:
+    lines = _filled_lines(file)
+    first = next(lines, "")
+    if first.startswith("[") or first == "{":
+        return False
+    return has_lines or not first or (first.endswith("}") and next(lines, "")[:1] == "{")
+
+
+_DECODER = json.JSONDecoder(parse_float=_WrittenNumber)
+
+
+def _parse(text: str, file: File, line: int) -> Any:
+    try:
+        value = _DECODER.decode(text.rstrip())
+    except RecursionError:
+        raise limits.too_deep(f"{file.name}, line {line}") from None
+    except ValueError as error:
+        line += getattr(error, "lineno", 1) - 1
+        raise RanklawError(
+            f"{file.name}, line {line} is not valid JSON ({getattr(error, 'msg', error)}). "
+            "Correct or remove that record."
+        ) from None
+    if text.count("[") + text.count("{") > limits.NESTING:
+        limits.check_nesting(value, f"{file.name}, line {line}")
+    return value

@@ -1,0 +1,75 @@
+"""Spreadsheets in their own formats: .xlsx, .xls and .ods."""
+
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+from python_calamine import CalamineError, CalamineWorkbook
+
+from ranklaw.errors import RanklawError, first_line, note
+from ranklaw.files import limits
+from ranklaw.files.decoding import File
+from ranklaw.files.header import (
+    ROWS_TO_SEARCH,
+    Expected,
+    Row,
+    ambiguous_columns,
+    header_index,
+    note_skipped_title,
+)
+
+_Sheet = list[tuple[int, list[Any]]]
+
+
+def read_rows(file: File, expected: Expected) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The rows of the first sheet with an expected column, or else of the first with any rows."""
+    if not (sheets := _sheets(file)):
+        return
+
+    def has_expected_column(name: str) -> bool:
+        return any(expected.occur_in(cells) for _, cells in _head(sheets[name]))
+
+    name = max(sheets, key=has_expected_column)
+    if len(sheets) > 1:
+        note(f"{file.name} has {len(sheets)} sheets, of which only {name!r} was read.")
+    head = _head(sheets[name])
+    rows_above = header_index(head, expected)
+    header = [cell.strip() for cell in head[rows_above][1]]
+    if rows_above:
+        note_skipped_title(file.name, head[rows_above][0])
+    ambiguous = ambiguous_columns(header, file.name)
+    for number, cells in sheets[name][rows_above + 1 :]:
+        values = {name: _as_shown(cell) for name, cell in zip(header, cells, strict=True) if name}
+        yield number, values | ambiguous
+
+
+def _sheets(file: File) -> dict[str, _Sheet]:
+    try:
+        if zipfile.is_zipfile(file.path):
+            with zipfile.ZipFile(file.path) as archive:
+                expanded_bytes = sum(member.file_size for member in archive.infolist())
+            limits.check_expansion(file.path.stat().st_size, expanded_bytes, file.name)
+        with CalamineWorkbook.from_path(file.path) as book:
+            sheets = {name: _filled_rows(book.get_sheet_by_name(name)) for name in book.sheet_names}
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise RanklawError(
+            f"{file.name} is not a readable spreadsheet ({first_line(error)}). "
+            "Save it again without a password, or as CSV."
+        ) from None
+    return {name: rows for name, rows in sheets.items() if rows}
+
+
+def _filled_rows(sheet: Any) -> _Sheet:
+    rows = enumerate(sheet.to_python(), (sheet.start or [0])[0] + 1)
+    return [(number, cells) for number, cells in rows if any(str(cell).strip() for cell in cells)]
+
+
+def _head(sheet: _Sheet) -> list[Row]:
+    return [(number, list(map(str, cells))) for number, cells in sheet[:ROWS_TO_SEARCH]]
+
+
+def _as_shown(cell: Any) -> Any:
+    """A spreadsheet keeps 42 as a float."""
+    if isinstance(cell, float):
+        return int(cell) if cell.is_integer() else cell
+    return str(cell)
