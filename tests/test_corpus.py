@@ -9,6 +9,7 @@ import lzma
 import re
 
 import datasets
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -227,7 +228,7 @@ class TestHubDatasets:
         texts = [document.text for document in draw_sample(Corpus(name)).documents]
         assert texts == ["\n".join(row.values()) for row in chosen[:1000]]
 
-    def test_github_is_the_long_documents_of_its_part_of_the_pile(self):
+    def test_github_is_the_long_documents_of_its_part_of_the_pile(self, monkeypatch):
         folder = self.root / catalog.CORPORA["github"].path
         folder.mkdir(parents=True)
         for name in "val", "test":
@@ -235,6 +236,9 @@ class TestHubDatasets:
             lines = [json.dumps({"text": t, "meta": {"pile_set_name": s}}) for t, s in cases]
             (folder / f"{name}.jsonl.zst").write_bytes(SAVINGS["zstd"]("\n".join(lines)))
         assert texts_of("github") == ["val" * 200, "test" * 200]
+        cached = folder.rename(self.root / "cached")
+        monkeypatch.setattr(hub, "hf_hub_download", lambda _, name, **__: str(cached / name))
+        assert texts_of("github") == ["val" * 200, "test" * 200]  # Offline, from the Hub's cache.
 
     def test_config_and_split(self):
         self.publish("owner/set", "en", {"train": ROWS[:1], "test": ROWS})
@@ -262,3 +266,100 @@ class TestHubDatasets:
     def test_an_unreachable_dataset(self):
         with pytest.raises(RanklawError, match="neither a file here nor a Hub dataset"):
             texts_of("owner/absent")
+
+
+FRAME = pd.DataFrame(ROWS)
+WRITERS = {
+    "a.xlsx": FRAME.to_excel,
+    "titled.xlsx": lambda path: FRAME.to_excel(path, index=False, startrow=3, startcol=2),
+    "a.pq": FRAME.to_parquet,
+    "data.jl": lambda path: FRAME.to_json(path, orient="records", lines=True),
+    "saved": lambda path: datasets.Dataset.from_list(ROWS).save_to_disk(path),
+    **{
+        f"{orient}.json": lambda path, orient=orient: FRAME.to_json(path, orient=orient)
+        for orient in ("columns", "index", "split", "table", "records")
+    },
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_files_as_their_own_libraries_write_them(tmp_path, name):
+    WRITERS[name](tmp_path / name)
+    assert texts_of(tmp_path / name) == TEXTS
+
+
+def test_tables_in_memory_give_their_rows(tmp_path):
+    splits = datasets.DatasetDict(
+        train=datasets.Dataset.from_list(ROWS[:1]), test=datasets.Dataset.from_list(ROWS)
+    )
+    splits.save_to_disk(tmp_path)
+    for source in FRAME, FRAME.text, pa.Table.from_pylist(ROWS), FRAME.to_dict("list"):
+        assert texts_of(source) == TEXTS
+    for source in splits, tmp_path:
+        assert texts_of(source, split="test") == TEXTS
+        with pytest.raises(RanklawError, match="splits train, test"):
+            texts_of(source)
+
+
+def test_json_values_read_as_written(tmp_path):
+    (tmp_path / "a.jsonl").write_text(
+        '{"text": NaN}\n{"text": 2.50}\n{"text": true}\n{"text": 1E3}'
+    )
+    assert texts_of(tmp_path / "a.jsonl") == ["", "2.50", "true", "1E3"]
+    assert texts_of(pd.DataFrame({"text": ["a", None, pd.NA]})) == ["a", "", ""]
+    (tmp_path / "a.log").write_text(JSONL, "utf-8")
+    with pytest.warns(RanklawWarning, match="--format jsonl"):
+        assert texts_of(tmp_path / "a.log") == [JSONL]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "field", "texts"),
+    [
+        ("a.tsv", 'id\ttext\n1\t"Go on\n2\tand on\n3\tend"\n', (), ['"Go on', "and on", 'end"']),
+        ("a.tsv", 'id\ttext\n1\t"Stop," he said.\n', (), ['"Stop," he said.']),
+        ("a.csv", "sentence,type\none,code\ntwo,text\nsix,code\n", "sentence", ["one", "two", "six"]),
+        ("a.csv", "id,sentence\n1,one\n2,text\n3,six\n", (), ["one", "text", "six"]),
+        ("a.csv", ",review\n0,good\n1,bad\n2,fair\n", (), ["good", "bad", "fair"]),
+        ("a.csv", "Exported,today\nid,text\n1,one\n", (), ["one"]),
+        ("a.csv", "text\none, two\nthree\n", (), ["one, two", "three"]),
+        ("a.csv", "text,a-b,a_b\none,1,2\n", (), ["one"]),
+    ],
+)  # fmt: skip
+def test_each_row_is_a_document(tmp_path, name, content, field, texts):
+    (tmp_path / name).write_text(content)
+    assert texts_of(tmp_path / name, fields=field) == texts
+
+
+def test_a_data_row_is_never_taken_for_the_header(tmp_path):
+    (tmp_path / "a.csv").write_text("sentence,type\none,code\ntwo,text\nsix,code\n")
+    with pytest.raises(RanklawError, match="fields are: sentence, type"):
+        texts_of(tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("name", ["train.jsonl", "train.jsonl.xz"])
+def test_a_readme_beside_records_is_left_out(tmp_path, name):
+    (tmp_path / "README.md").write_text("About")
+    (tmp_path / name).write_bytes(SAVINGS["xz" if "xz" in name else "utf-8"](JSONL))
+    with pytest.warns(RanklawWarning, match=r"Left out .*README\.md"):
+        assert texts_of(tmp_path) == TEXTS
+
+
+@pytest.mark.parametrize("out", ["ranklaw-out", "."])
+def test_a_store_is_no_part_of_the_corpus_around_it(model, tmp_path, monkeypatch, out):
+    monkeypatch.chdir(tmp_path)
+    write_jsonl(tmp_path / "a.jsonl", TEXTS)
+    first = ranklaw.score(model, ".", out)
+    (tmp_path / out / "report.html").write_text("<p>")
+    assert ranklaw.score(model, ".", out) == first
+
+
+def test_files_come_in_one_order_on_every_system(tmp_path):
+    for name in "b.txt", "C.txt", "a.txt":
+        (tmp_path / name).write_text(name)
+    assert texts_of(tmp_path) == ["C.txt", "a.txt", "b.txt"]
+
+
+def test_two_corpora_in_memory_both_stay(model, tmp_path):
+    ranklaw.score(model, [Corpus(TEXTS[:1]), Corpus(TEXTS[1:])], tmp_path)
+    found = [(row.corpus, row.documents) for row in ranklaw.metrics(tmp_path, 1)]
+    assert found == [("texts", 1), ("texts-2", 2)]

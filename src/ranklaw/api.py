@@ -14,7 +14,7 @@ from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.results import Results, whole_numbers
 from ranklaw.analysis.views.lookup import select
 from ranklaw.analysis.views.view import Store
-from ranklaw.corpus import Corpus, draw_sample
+from ranklaw.corpus import Corpus, draw_samples
 from ranklaw.corpus.spec import Source, as_corpora
 from ranklaw.errors import RanklawError, ScoringError, note
 from ranklaw.models.names import Models, model_sources
@@ -95,7 +95,7 @@ def score(
         raise RanklawError(f"--workers {workers} would score nothing. Use 1 or more.")
     if ray and not importlib.util.find_spec("ray"):
         raise RanklawError("--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'")
-    samples = [draw_sample(one) for one in as_corpora(corpus)]
+    samples = draw_samples(as_corpora(corpus))
 
     from ranklaw.scoring.hf.ladder import Ladder
 
@@ -160,7 +160,7 @@ def inspect(
 def evaluate(
     model: Any,
     tokenizer: Any,
-    corpus: Source | Corpus = DEFAULT_CORPUS,
+    corpus: Corpora = DEFAULT_CORPUS,
     k: int | Iterable[int] = DEFAULT_KS,
     *,
     context: int = DEFAULT_CONTEXT,
@@ -178,12 +178,10 @@ def evaluate(
     from ranklaw.scoring.hf.in_memory import measure_in_memory
 
     settings = _settings(context, stride, truncate, str(model.dtype).removeprefix("torch."), plain)
-    ks, (one,) = whole_numbers(k, "k"), as_corpora(corpus)
+    ks, samples = whole_numbers(k, "k"), draw_samples(as_corpora(corpus))
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:
-        measured = measure_in_memory(
-            model, tokenizer, draw_sample(one), settings, Path(store), name, family
-        )
-        return metrics(measured.folder, ks)
+        measured = measure_in_memory(model, tokenizer, samples, settings, Path(store), name, family)
+        return Results(row for measurement in measured for row in metrics(measurement.folder, ks))
 
 
 def token_ranks(logits: "Tensor", labels: "Tensor", *, shift: bool = True) -> "Tensor":

@@ -1,15 +1,17 @@
 """Rows of a Hugging Face dataset."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import datasets
 import fsspec
+from huggingface_hub import hf_hub_download
 
 from ranklaw.corpus.catalog import HubDataset
-from ranklaw.corpus.spec import Corpus, sample_order
+from ranklaw.corpus.spec import Corpus, choose_split, sample_order
 from ranklaw.errors import RanklawError, first_line
 from ranklaw.files.records import Record
 
@@ -38,21 +40,35 @@ def sample_rows(dataset: HubDataset, corpus: Corpus) -> Iterator[tuple[int, Reco
         raise _explain(dataset, error) from error
 
 
+def saved_rows(folder: Path, corpus: Corpus) -> Iterator[tuple[int, Record]]:
+    """The same for a folder that `save_to_disk` wrote."""
+    try:
+        rows = datasets.load_from_disk(str(folder))
+    except (OSError, ValueError, KeyError) as error:
+        raise RanklawError(f"Cannot load {folder}: {first_line(error)}. Save it again.") from error
+    if isinstance(rows, datasets.DatasetDict):
+        rows = rows[choose_split(corpus.split, list(rows), str(folder))]
+    rows = rows.with_format(None)
+    for number in sample_order(corpus, len(rows)).tolist():
+        yield number, Record(f"{folder}, row {number + 1}", rows[number])
+
+
 def _load(dataset: HubDataset, streamed: bool, may_be_large: bool) -> Any:
-    arguments = {
+    arguments: dict[str, Any] = {
         "path": dataset.path,
         "name": dataset.config,
         "data_files": list(dataset.data_files) or None,
     }
+    if dataset.data_files and not streamed and not Path(dataset.path).is_dir():
+        # Offline, datasets cannot find its own cache of chosen files. The Hub's client can.
+        fetch = partial(hf_hub_download, dataset.path, repo_type="dataset")
+        arguments = {"path": "json", "data_files": list(map(fetch, dataset.data_files))}
     builder = datasets.load_dataset_builder(**arguments)
     splits = [str(split) for split in builder.config.data_files or builder.info.splits or ()]
-    if dataset.split is None and len(splits) != 1:
-        raise RanklawError(
-            f"{dataset.path} has the splits {', '.join(splits)}. Choose one with --split."
-        )
+    split = dataset.split or choose_split(None, splits, dataset.path)
     if not streamed and not may_be_large:
         _refuse_large_download(dataset, builder)
-    rows = datasets.load_dataset(**arguments, split=dataset.split or splits[0], streaming=streamed)
+    rows = datasets.load_dataset(**arguments, split=split, streaming=streamed)
     if dataset.pile_set:
         rows = rows.filter(_in_pile_set, fn_kwargs={"name": dataset.pile_set})
     return rows

@@ -2,10 +2,12 @@
 
 import glob
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
+from functools import cache
 from itertools import groupby
 from pathlib import Path
 
@@ -15,6 +17,13 @@ from ranklaw.errors import note
 from ranklaw.files import limits
 from ranklaw.files.decoding import BinaryFileError, File
 from ranklaw.files.records import Record, detect_format, read_records
+from ranklaw.options import Format
+
+_ABOUT = re.compile(
+    r"(?i)(readme|licen[cs]e|copying|notice|changelog|citation)([.-]\w+)*|.*\.licen[cs]e"
+    r"|dataset_infos?\.json"
+)
+_REPORT_PARTS = ("report.html", "figures", "tables")
 
 
 def find_files(source: str, encoding: str | None, scratch: Path) -> list[File]:
@@ -34,28 +43,77 @@ def find_files(source: str, encoding: str | None, scratch: Path) -> list[File]:
         paths = list(_walk(path))
     else:
         paths = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    return [File(path, str(path), encoding) for path in sorted(paths) if path.is_file()]
+    # By their parts, because Windows compares whole paths without regard to case.
+    paths = sorted(filter(Path.is_file, paths), key=lambda found: found.parts)
+    files = [File(found, str(found), encoding) for found in paths]
+    return files if path.is_file() else _outside_stores(files)
 
 
 def read_files(files: list[File], corpus: Corpus) -> Iterator[Record]:
-    """The records of all `files`. Among several files, binary ones are skipped with a note."""
+    """The records of all `files`. Among several, those that are no data are skipped with a note."""
     root = Path(os.path.commonpath([file.path.absolute().parent for file in files]))
-    binary = []
-    for file in files:
+    binary: list[str] = []
+
+    @contextmanager
+    def skipped_if_binary(file: File) -> Iterator[None]:
         try:
-            format = corpus.format or detect_format(file)
+            yield
+        except BinaryFileError:
+            if len(files) == 1:
+                raise
+            binary.append(file.name)
+
+    formats: dict[File, Format] = {}
+    for file in files:
+        with skipped_if_binary(file):
+            formats[file] = corpus.format or detect_format(file)
+    for file, format in _without_descriptions(formats).items():
+        with skipped_if_binary(file):
             if format == "text":
                 name = file.path.absolute().relative_to(root).as_posix()
                 yield from _text_records(file, name, corpus)
             else:
                 for record in read_records(file, format, expected_fields(corpus)):
-                    yield Record(record.place, record.values, file.name)
-        except BinaryFileError:
-            if len(files) == 1:
-                raise
-            binary.append(file.name)
+                    yield type(record)(record.place, record.values, file.name)
     if binary:
         note(f"Skipped {len(binary)} of {len(files)} files as not text, such as {binary[0]}.")
+
+
+def _without_descriptions(formats: dict[File, Format]) -> dict[File, Format]:
+    """Beside files of records, a README describes the data and is not part of it."""
+    data = {file: form for file, form in formats.items() if not _ABOUT.fullmatch(file.path.name)}
+    texts = [file.name for file, format in data.items() if format == "text"]
+    if len(texts) == len(data):
+        return formats
+    if left_out := [file.name for file in formats if file not in data]:
+        note(f"Left out {', '.join(left_out[:3])}, as describing the records beside them.")
+    if texts:
+        note(
+            f"The corpus mixes files of records with {len(texts)} plain file(s), such as "
+            f"{texts[0]}. Choose with a glob, or read all as they are with --format text."
+        )
+    return data
+
+
+def _outside_stores(files: list[File]) -> list[File]:
+    """A store within the corpus would change the corpus with every run."""
+
+    @cache
+    def is_measurement(folder: Path) -> bool:
+        return ((folder / "manifest.json").is_file() and (folder / ".lock").exists()) or any(
+            folder.glob("tokens/000000-*.parquet")
+        )
+
+    @cache
+    def is_ours(path: Path) -> bool:
+        if path.name in _REPORT_PARTS and any(map(is_measurement, path.parent.iterdir())):
+            return True
+        return path != path.parent and (is_measurement(path.parent) or is_ours(path.parent))
+
+    kept = [file for file in files if not is_ours(file.path)]
+    if len(kept) < len(files):
+        note(f"Left out {len(files) - len(kept)} files of a ranklaw store within the corpus.")
+    return kept
 
 
 def _walk(folder: Path) -> Iterator[Path]:

@@ -4,19 +4,22 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, count
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 
 from ranklaw.corpus.catalog import CORPORA, PAPER_DOCUMENTS, HubDataset
 from ranklaw.corpus.documents import Document, choose_fields, make_document
 from ranklaw.corpus.local import find_files, read_files
-from ranklaw.corpus.spec import Corpus, sample_order
+from ranklaw.corpus.spec import Corpus, choose_split, sample_order
 from ranklaw.corpus.spool import Spool
 from ranklaw.errors import RanklawError, note
-from ranklaw.files.records import Record
+from ranklaw.files.json_values import rows_of
+from ranklaw.files.records import Record, frame_rows
 from ranklaw.options import DEFAULT_CORPUS
 
 _HUB_PREFIX = "hf:"
@@ -31,6 +34,7 @@ class Sample:
 
     name: str
     source: str
+    origin: str  # Tells files of one name apart, without giving their path away.
     fields: tuple[str, ...]
     seed: int
     is_task: bool
@@ -41,9 +45,14 @@ class Sample:
 def draw_sample(corpus: Corpus) -> Sample:
     """Read `corpus` and keep its sample on disk. Memory holds one document at a time."""
     if not isinstance(corpus.source, str | os.PathLike):
-        items = Spool(Record.of(f"item {n}", item) for n, item in enumerate(corpus.source, 1))
+        items = Spool(Record.of(f"item {n}", item) for n, item in enumerate(_items(corpus), 1))
         return _collect(corpus, "texts", "an iterable", _shuffle(corpus, items.__iter__))
     source = os.fspath(corpus.source)
+    path = Path(source).expanduser()
+    if (path / "dataset_dict.json").is_file() or any(path.glob("data-00000-of-*.arrow")):
+        from ranklaw.corpus.hub import saved_rows
+
+        return _collect(corpus, _name_of(path.resolve()), path, saved_rows(path, corpus))
     if isinstance(corpus.source, str):
         if source == DEFAULT_CORPUS:
             corpus = replace(corpus, limit=corpus.limit or _PYDOC_DOCUMENTS)
@@ -56,8 +65,7 @@ def draw_sample(corpus: Corpus) -> Sample:
             rows = _shuffle(corpus, lambda: read_files(files, corpus))
             if source == "-":
                 return _collect(corpus, "stdin", "standard input", rows)
-            path = Path(source).expanduser().resolve()
-            return _collect(corpus, _name_of(path), str(path), rows)
+            return _collect(corpus, _name_of(path.resolve()), path, rows)
     is_local = Path(source).parent.is_dir() and "/" in source
     if source.startswith(_HUB_PREFIX) or (_HUB_NAME.fullmatch(source) and not is_local):
         dataset = HubDataset(source.removeprefix(_HUB_PREFIX))
@@ -66,6 +74,30 @@ def draw_sample(corpus: Corpus) -> Sample:
         f"No files found at {source}. Give a file, folder or glob, a Hub dataset as "
         f"hf:OWNER/NAME, or one of {', '.join([DEFAULT_CORPUS, *CORPORA])}."
     )
+
+
+def draw_samples(corpora: Iterable[Corpus]) -> list[Sample]:
+    """Corpora that would share a name get a number, so that none hides another."""
+    samples: dict[str, Sample] = {}
+    for sample in map(draw_sample, corpora):
+        names = chain([sample.name], (f"{sample.name}-{number}" for number in count(2)))
+        name = next(name for name in names if name not in samples)
+        if name != sample.name:
+            note(f"Several corpora are named {sample.name}, so one of them is called {name}.")
+        samples[name] = replace(sample, name=name)
+    return list(samples.values())
+
+
+def _items(corpus: Corpus) -> Iterable[Any]:
+    """Iterating over a table or a mapping would give its column names or its keys."""
+    source: Any = corpus.source
+    if hasattr(source, "columns"):
+        return frame_rows(source)
+    if not isinstance(source, Mapping):
+        return cast(Iterable[Any], source)
+    if source and all(hasattr(part, "features") for part in source.values()):
+        return cast(Iterable[Any], source[choose_split(corpus.split, list(source), "The dataset")])
+    return rows_of(source)
 
 
 def _from_hub(corpus: Corpus, name: str, dataset: HubDataset) -> Sample:
@@ -85,16 +117,18 @@ def _from_hub(corpus: Corpus, name: str, dataset: HubDataset) -> Sample:
 
 def _shuffle(corpus: Corpus, read: Callable[[], Iterator[Record]]) -> Iterator[tuple[int, Record]]:
     """The sampled rows in sample order. One pass counts the rows and a second keeps the chosen."""
-    count = sum(1 for _ in read())
-    order = sample_order(corpus, count)
-    chosen = np.zeros(count, dtype=bool)
+    rows = sum(1 for _ in read())
+    order = sample_order(corpus, rows)
+    chosen = np.zeros(rows, dtype=bool)
     chosen[order] = True
     kept = Spool(record for record, keep in zip(read(), chosen, strict=True) if keep)
     for row, index in zip(order, np.searchsorted(np.flatnonzero(chosen), order), strict=True):
         yield int(row), kept[index]
 
 
-def _collect(corpus: Corpus, name: str, source: str, rows: Iterable[tuple[int, Record]]) -> Sample:
+def _collect(
+    corpus: Corpus, name: str, source: str | Path, rows: Iterable[tuple[int, Record]]
+) -> Sample:
     fields: dict[str, list[str]] = {}
     fingerprint = hashlib.sha256()
 
@@ -111,13 +145,22 @@ def _collect(corpus: Corpus, name: str, source: str, rows: Iterable[tuple[int, R
         raise RanklawError(f"{source} holds no documents. Give a corpus with some text in it.")
     return Sample(
         name=corpus.name or name,
-        source=source,
+        source=source.resolve().name if isinstance(source, Path) else source,
+        origin=_origin(source),
         fields=tuple(dict.fromkeys(field for chosen in fields.values() for field in chosen)),
         seed=corpus.seed,
         is_task=corpus.answer_field is not None,
         documents=spool,
         fingerprint=fingerprint.hexdigest(),
     )
+
+
+def _origin(source: str | Path) -> str:
+    return origin_of(str(source.resolve())) if isinstance(source, Path) else origin_of(source)
+
+
+def origin_of(source: str) -> str:
+    return hashlib.sha256(os.fsencode(source)).hexdigest()[:16]
 
 
 def _name_of(path: Path) -> str:

@@ -84,3 +84,9 @@ def as_corpora(given: Any) -> list[Corpus]:
         is_paper = isinstance(corpus.source, str) and corpus.source == "paper"
         corpora += [replace(corpus, source=name) for name in CORPORA] if is_paper else [corpus]
     return corpora
+
+
+def choose_split(asked: str | None, splits: list[str], dataset: str) -> str:
+    if asked in splits or (asked is None and len(splits) == 1):
+        return asked or splits[0]
+    raise RanklawError(f"{dataset} has the splits {', '.join(splits)}. Choose one with --split.")

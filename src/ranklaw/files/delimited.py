@@ -68,8 +68,8 @@ def _has_literal_quotes(file: File, rows_above: int, width: int) -> bool:
         return True
     if rows < lines and width == 1:
         note(
-            f"{file.name}: quotation marks join its {lines - 1} lines into {rows - 1} rows. If each "
-            "line is a document, read it with --format text --document-per line."
+            f"{file.name}: quotation marks join its {lines - 1} lines into {rows - 1} rows. "
+            "If each line is a document, read it with --format text --document-per line."
         )
     return rows < lines and width > 1
 

@@ -54,6 +54,7 @@ class CorpusInfo:
     skipped: int
     text: str  # A fingerprint of the sample's text.
     windows: str  # A fingerprint of that text as tokenised, labelled and cut.
+    origin: str = ""  # A fingerprint of where it came from, since `source` holds no path.
 
 
 @dataclass(frozen=True)

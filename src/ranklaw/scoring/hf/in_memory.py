@@ -23,22 +23,25 @@ from ranklaw.store.manifest import fingerprint
 def measure_in_memory(
     model: Any,
     original_tokenizer: Any,
-    sample: Sample,
+    samples: list[Sample],
     settings: Settings,
     store: Path,
     name: str,
     family: str | None,
-) -> Measurement:
+) -> list[Measurement]:
     anatomy.check_scorable(model.config, name, settings.context)
     tokenizer = Tokenizer(original_tokenizer, name)
     # Quantised or adapted, the model's own parameters would not give the plain model's S.
     altered = getattr(model, "is_quantized", False) or hasattr(model, "peft_config")
     counted = anatomy.skeleton(model.config, trust_remote_code=False) if altered else model
     info = anatomy.describe(counted, tokenizer, name, family, "memory", _fingerprint(model))
-    job = Job(info, tokenizer, sample, Windows(sample, tokenizer, settings), settings)
+    jobs = [
+        Job(info, tokenizer, one, Windows(one, tokenizer, settings), settings) for one in samples
+    ]
     with _evaluating(model):
         scorer = Scorer(model, name, settings)
-        return measure(job, store, scorer.score, on_gpu=model.device.type == "cuda")
+        on_gpu = model.device.type == "cuda"
+        return [measure(job, store, scorer.score, on_gpu) for job in jobs]
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from importlib.metadata import version
 from itertools import count
 
 from ranklaw.corpus import Sample
+from ranklaw.corpus.sampling import origin_of
 from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.windows import Windows
@@ -52,6 +53,7 @@ class Job:
             skipped=self.windows.skipped.total(),
             text=sample.fingerprint,
             windows=self.windows.fingerprint(range(len(self.windows))),
+            origin=sample.origin,
         )
         return Manifest(
             model=self.model,
@@ -71,8 +73,8 @@ def _free_name(corpus: CorpusInfo, existing: list[CorpusInfo]) -> str:
         holders = [other for other in existing if other.name == name]
         return not holders or any(
             other.text == corpus.text
-            or (other.source, other.fields, other.is_task)
-            == (corpus.source, corpus.fields, corpus.is_task)
+            or (other.origin or origin_of(other.source), other.fields, other.is_task)
+            == (corpus.origin, corpus.fields, corpus.is_task)
             for other in holders
         )
 
