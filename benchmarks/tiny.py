@@ -75,3 +75,20 @@ def _trained():
     )
     backend.train_from_iterator([topics["assignment"], *["Answer\n"] * 200], trainer)
     return backend.to_str()
+
+
+def piece_tokenizer(kind, normalizer=None):
+    """SentencePiece's kinds: "unigram" as in T5, and "byte fallback" as in Llama."""
+    specials = ["<unk>", "<s>", "</s>"]
+    pieces = [*specials, *"▁<>/.abcdefghijklmnopqrstuvwxyz", "▁the", "en"]
+    if kind == "unigram":
+        scored = [(piece, 0.0 if piece in specials else -5.0) for piece in pieces]
+        backend = Tokenizer(models.Unigram(scored, unk_id=0))
+    else:
+        pieces += [f"<0x{byte:02X}>" for byte in range(256)]
+        ids = {piece: index for index, piece in enumerate(pieces)}
+        backend = Tokenizer(models.BPE(ids, [("e", "n")], unk_token="<unk>", byte_fallback=True))
+    backend.normalizer = normalizer
+    backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    names = dict(zip(["unk_token", "bos_token", "eos_token"], specials, strict=True))
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend, **names)

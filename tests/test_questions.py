@@ -6,7 +6,7 @@ import torch
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from support import TEXTS, stored_tokens
+from support import TEXTS, naive_scores, stored_tokens
 from tiny import save, tiny_model, tiny_tokenizer
 
 
@@ -56,12 +56,18 @@ def test_only_answer_tokens_count(scored_store):
     assert row.rbp == (tokens["rank"][tokens.is_answer] <= 200).mean()
 
 
-def test_an_example_beyond_the_context_is_no_greedy_success(model, tmp_path):
-    task = Corpus(
-        [{"q": q, "a": "9"} for q in ("1234", "12345")], prompt_field="q", answer_field="a"
-    )
-    ranklaw.score(model, task, tmp_path, context=4)
-    with pytest.warns(RanklawWarning, match="1 example.* exceed the context"):
+@pytest.mark.parametrize("answer", ["9", "987", "987654"])
+def test_a_prompt_beyond_the_context_is_cut_from_the_left(model, tmp_path, answer):
+    task = Corpus([{"q": "12345", "a": answer}], prompt_field="q", answer_field="a")
+    with pytest.warns(RanklawWarning, match="1 example.* cut from the left"):
+        (entry,) = ranklaw.score(model, task, tmp_path, context=4)
+    tokens, ids = stored_tokens(entry), tiny_tokenizer()("12345" + answer).input_ids
+    assert "".join(tokens.lead_text + tokens.text) == "12345" + answer
+    assert tokens.context.tolist() == {1: [4], 3: [2, 3, 4], 6: [3, 4] * 3}[len(answer)]
+    for token in tokens.itertuples():
+        own = naive_scores(tiny_model(), ids[token.position - token.context : token.position + 1])
+        assert token.logprob == pytest.approx(own.logprob.iloc[-1], abs=1e-4)
+    with pytest.warns(RanklawWarning, match="cut from the left"):
         assert ranklaw.answers(tmp_path, 1)[0].examples == 1
 
 

@@ -6,12 +6,16 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Regex, normalizers
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
+from ranklaw.corpus import draw_sample
 from ranklaw.scoring.text import tokenizer as blocking
+from ranklaw.scoring.text.windows import Windows
+from ranklaw.store import Settings
 from support import TEXTS, assert_same_scores, naive_scores, score_tokens
-from tiny import save, tiny_model, tiny_tokenizer
+from tiny import piece_tokenizer, save, tiny_model, tiny_tokenizer
 
 DIGITS = "123456789"  # The tiny tokenizer gives each a token of its own.
 
@@ -135,3 +139,53 @@ def test_a_document_of_many_blocks_is_scored_whole(model, monkeypatch):
     monkeypatch.setattr(blocking, "BLOCK_CHARACTERS", 96)
     monkeypatch.setattr(blocking, "OVERLAP_CHARACTERS", 48)
     pd.testing.assert_frame_equal(score_tokens(model, [text], context=32, stride=20), expected)
+
+
+NORMALIZERS = [
+    None,
+    normalizers.Sequence([normalizers.NFKC(), normalizers.Strip()]),
+    normalizers.BertNormalizer(),
+    normalizers.Replace(Regex(" +"), " "),
+]
+
+
+@pytest.mark.parametrize("normalizer", NORMALIZERS)
+@pytest.mark.parametrize("kind", ["bytes", "unigram", "byte fallback"])
+def test_bytes_add_up(kind, normalizer):
+    original = tiny_tokenizer() if kind == "bytes" else piece_tokenizer(kind)
+    original.backend_tokenizer.normalizer = normalizer
+    rng, pieces = np.random.default_rng(0), [*"aen É東京ﬁ🙂\n\u200b", "  ", "the", "<s>"]
+    texts = ["".join([*rng.choice(pieces, 4), "a b", *rng.choice(pieces, 9)]) for _ in range(60)]
+    sample = draw_sample(Corpus(texts))
+    windows = Windows(sample, blocking.Tokenizer(original, "m"), Settings(6, 4, False, "float32"))
+    found = [""] * len(texts)
+    for window in windows.load(range(len(windows))):
+        found[int(window.document_id)] += window.lead_text + "".join(window.texts)
+        assert not {1, 2} & set(window.ids)
+    assert found == texts
+
+
+def test_a_space_that_the_tokenizer_adds_holds_no_text(tmp_path):
+    tokens = score_tokens(save(tmp_path, tokenizer=piece_tokenizer("byte fallback")), ["東京"])
+    assert (len(tokens), tokens.bytes.sum()) == (6, 6)
+
+
+def test_unknown_text_has_no_bits_per_byte(tmp_path):
+    folder = save(tmp_path / "m", tokenizer=piece_tokenizer("unigram"))
+    ranklaw.score(folder, ["a 東京都庁", "a b"], tmp_path)
+    with pytest.warns(RanklawWarning, match=r"44\.44% of the text is unknown"):
+        assert ranklaw.metrics(tmp_path, 1)[0].bits_per_byte is None
+
+
+def test_dropout_is_switched_off(tmp_path, model):
+    tokenizer = tiny_tokenizer()
+    tokenizer.backend_tokenizer.model.dropout = 0.5
+    tokens = score_tokens(save(tmp_path, tokenizer=tokenizer), TEXTS)
+    pd.testing.assert_frame_equal(tokens, score_tokens(model, TEXTS))
+
+
+def test_a_context_too_short_for_one_model_spares_the_others(tmp_path, model):
+    with_bos = save(tmp_path / "m", tokenizer=tiny_tokenizer("<s> $A"))
+    with pytest.raises(ranklaw.ScoringError, match=r"1 of 2(.|\n)*no room"):
+        ranklaw.score([with_bos, model], TEXTS, tmp_path, context=2, truncate=True)
+    assert [entry.model for entry in ranklaw.measurements(tmp_path)] == [model]

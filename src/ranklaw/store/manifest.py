@@ -55,6 +55,8 @@ class CorpusInfo:
     text: str  # A fingerprint of the sample's text.
     windows: str  # A fingerprint of that text as tokenised, labelled and cut.
     origin: str = ""  # A fingerprint of where it came from, since `source` holds no path.
+    cut_prompts: int | None = None  # Examples beyond the context. The first release slid over them.
+    unknown_share: float = 0.0  # Of the scored text, what the tokenizer has no tokens for.
 
 
 @dataclass(frozen=True)

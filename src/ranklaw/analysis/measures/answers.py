@@ -9,8 +9,8 @@ from ranklaw.analysis.measures.metrics import bin_label, doubling_bins
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
 from ranklaw.analysis.stats.resampling import Estimate, ratio
 from ranklaw.analysis.views.view import Store, View, open_views
-from ranklaw.errors import note
 from ranklaw.options import DEFAULT_KS
+from ranklaw.store.caveats import has_split_examples
 
 ALL_LENGTHS = "all"
 
@@ -64,12 +64,8 @@ def answer_rates(view: View, ks: Sequence[int]) -> Iterator[tuple[int, str, int,
         np.add.at(length, chunk["document"], np.int32(1))
         np.maximum.at(worst_rank, chunk["document"], chunk["rank"])
         np.maximum.at(unseen, chunk["document"], chunk["position"] - chunk["context"])
-    if cut := np.count_nonzero(unseen):
-        note(
-            f"{view.names['corpus']}: {cut} example(s) exceed the context, so the model did not "
-            "see their whole prompt, and answer rates leave them out. Raise --context."
-        )
-    examples = np.flatnonzero((length > 0) & (unseen == 0))
+    is_sound = unseen == 0 if has_split_examples(view.measurement.manifest) else True
+    examples = np.flatnonzero((length > 0) & is_sound)
     if not len(examples):
         return
     bins = doubling_bins(length[examples])

@@ -12,6 +12,7 @@ from ranklaw.analysis.stats.resampling import Array, Estimate, ratio
 from ranklaw.analysis.views.view import Chunk, Store, View, open_views
 from ranklaw.errors import RanklawError, note
 from ranklaw.options import DEFAULT_KS, By
+from ranklaw.store.caveats import has_bits_per_byte
 
 MAX_GROUPS = 1000
 SUMMED = ("rank", "logprob", "bytes")
@@ -60,7 +61,7 @@ class Totals:
         return cls(
             tokens=view.total(units),
             nats=view.total(units, -chunk["logprob"]),
-            bytes=view.total(units, chunk["bytes"]),
+            bytes=view.total(units, chunk["bytes"]) * has_bits_per_byte(view.measurement.manifest),
             hits=view.count_up_to(units, chunk["rank"], ks),
         )
 

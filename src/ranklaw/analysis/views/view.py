@@ -11,6 +11,7 @@ import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.store import Measurement, current_measurements
+from ranklaw.store.caveats import note_caveats
 
 Store = str | PathLike[str]
 Chunk = dict[str, Array]
@@ -87,6 +88,7 @@ def open_views(store: Store) -> list[View]:
     manifests = [measurement.manifest for measurement in measurements]
     views = []
     for measurement, manifest in zip(measurements, manifests, strict=True):
+        note_caveats(manifest)
         family = manifest.model.family
         usual = Counter(
             other.settings

@@ -19,7 +19,7 @@ from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe
 from ranklaw.scoring.hf.scorer import Scorer
 from ranklaw.scoring.run.scores import Scores, ScoreShards
-from ranklaw.scoring.text.windows import Window
+from ranklaw.scoring.text.window import Window
 
 _USAGE_STATISTICS = "RAY_USAGE_STATS_ENABLED"
 _RETRIES = 3

@@ -90,14 +90,14 @@ class Ladder:
         def cut(tokenizer: Tokenizer) -> list[Windows]:
             return [Windows(sample, tokenizer, self._settings) for sample in samples]
 
-        work = sum(
-            entry.model.total_params * sum(windows.targets)
-            for entry in self._entries
-            for windows in cut(entry.tokenizer)
-        )
+        work = 0
+        for entry in self._entries:
+            with self._surviving(entry.model.name):
+                tokens = sum(sum(windows.targets) for windows in cut(entry.tokenizer))
+                work += entry.model.total_params * tokens
         progress = LadderProgress(work, show_progress)
         measurements = []
-        for entry in self._entries:
+        for entry in (entry for entry in self._entries if entry.model.name not in self.failures):
             with self._surviving(entry.model.name), runner.serving(entry.recipe) as score_shards:
                 model = replace(entry.model, weights=entry.recipe.checkpoint.fingerprint())
                 for sample, windows in zip(samples, cut(entry.tokenizer), strict=True):

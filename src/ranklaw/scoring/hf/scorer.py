@@ -13,7 +13,7 @@ from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.hf import head
 from ranklaw.scoring.kernels.ranks import score_hidden, score_logits
 from ranklaw.scoring.run.scores import Scores, join, split
-from ranklaw.scoring.text.windows import Window
+from ranklaw.scoring.text.window import Window
 from ranklaw.store import Settings
 
 # Tokens per batch, padding included.
@@ -120,10 +120,10 @@ class Scorer:
         for row, window in enumerate(windows):
             length = len(window.ids)
             ids[row, :length] = torch.from_numpy(window.ids.copy())
-            is_target[row, length - window.targets : length] = True
+            is_target[row, window.places] = True
         inputs, predicts, targets = ids[:, :-1], is_target[:, 1:], ids[is_target]
         if self.head is None:
-            logits = head.own_logits(self._model, inputs)[0, -len(targets) :]
+            logits = head.own_logits(self._model, inputs)[predicts]
             total, scores = logits.amax(1).sum(dtype=torch.float32), score_logits(logits, targets)
         else:
             hidden = head.head_input(self._model, inputs)[predicts]

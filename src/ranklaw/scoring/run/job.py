@@ -54,6 +54,8 @@ class Job:
             text=sample.fingerprint,
             windows=self.windows.fingerprint(range(len(self.windows))),
             origin=sample.origin,
+            cut_prompts=self.windows.cut_prompts,
+            unknown_share=self.windows.unknown_share,
         )
         return Manifest(
             model=self.model,

@@ -14,6 +14,7 @@ from ranklaw.scoring.run.plan import count_windows, plan_shards, reusable_part, 
 from ranklaw.scoring.run.rows import shard_table
 from ranklaw.scoring.run.scores import ScoreShards
 from ranklaw.store import Manifest, Measurement, writing
+from ranklaw.store.caveats import note_caveats
 from ranklaw.store.listing import readable_measurements
 
 _TIES_TO_MENTION = 0.01
@@ -43,6 +44,7 @@ def measure(
         # Its own plan comes first, to win ties: a resumed run must keep its shard boundaries.
         donors.sort(key=lambda other: other.folder != folder)
         manifest = _following(job, wanted, donors, on_gpu)
+        note_caveats(manifest)
         measurement = writing.begin(folder, manifest, donors)
         missing = measurement.missing_shards()
         advance(manifest.tokens - sum(manifest.shards[index].tokens for index in missing), True)

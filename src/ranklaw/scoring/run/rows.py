@@ -6,30 +6,36 @@ import pyarrow.compute as pc
 
 from ranklaw.scoring.run.scores import Scores
 from ranklaw.scoring.text.tokenizer import Tokenizer
-from ranklaw.scoring.text.windows import Window
+from ranklaw.scoring.text.window import Window
 from ranklaw.store.columns import COLUMNS
 
 
 def shard_table(windows: list[Window], scores: Scores, tokenizer: Tokenizer) -> pa.Table:
     counts = np.array([window.targets for window in windows])
     window_of = np.repeat(np.arange(len(windows)), counts)
-    offset = np.arange(len(window_of)) - (counts.cumsum() - counts)[window_of]
+    firsts = counts.cumsum() - counts
+    offsets = np.concatenate([window.offsets for window in windows])
+    lead_texts = [""] * len(window_of)
+    for first, window in zip(firsts, windows, strict=True):
+        lead_texts[first] = window.lead_text
+        for gap in window.gaps:
+            lead_texts[first + gap.before_target] = gap.text
 
     def spread(name: str) -> pa.Array:
         values = [getattr(window, name) for window in windows]
         return pa.array(values, COLUMNS[name].type).take(window_of)
 
-    prompt_tokens = counts - [window.answer_tokens for window in windows]
+    answer_starts = firsts + counts - [window.answer_tokens for window in windows]
     texts = pa.array([text for window in windows for text in window.texts], pa.string())
     columns = {
         **scores,
         **{name: spread(name) for name in ("document", "document_id", "document_hash", "group")},
-        **{name: spread(name).to_numpy() + offset for name in ("position", "context")},
-        "token_id": np.concatenate([window.ids[-window.targets :] for window in windows]),
-        "is_answer": offset >= prompt_tokens[window_of],
+        **{name: spread(name).to_numpy() + offsets for name in ("position", "context")},
+        "token_id": np.concatenate([window.target_ids for window in windows]),
+        "is_answer": np.arange(len(window_of)) >= answer_starts[window_of],
         "bytes": pc.binary_length(texts),
         "text": texts,
         "top_text": tokenizer.texts(scores["top_token_id"].tolist()),
-        "lead_text": pc.if_else(offset == 0, spread("lead_text"), ""),
+        "lead_text": lead_texts,
     }
     return pa.table(columns)

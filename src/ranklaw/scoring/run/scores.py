@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ranklaw.scoring.text.windows import Window
+from ranklaw.scoring.text.window import Window
 
 Scores = dict[str, NDArray[Any]]
 # Takes the windows of each shard, and gives each shard's scores in the same order.

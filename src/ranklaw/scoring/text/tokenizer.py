@@ -1,6 +1,7 @@
 """A model's tokenizer, as scoring needs it: plain text in, ids and character offsets out."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from ranklaw.store.manifest import fingerprint
 # Tokenising takes about a hundred bytes per character, so long texts go in overlapping blocks.
 BLOCK_CHARACTERS = 1 << 16
 OVERLAP_CHARACTERS = 1 << 11
+SAVE_THE_TOKENIZER = "Save its fast tokenizer beside the weights, with tokenizer.save_pretrained."
 
 
 @dataclass(frozen=True)
@@ -43,23 +45,31 @@ class Tokenizer:
     def __init__(self, original: Any, model_name: str) -> None:
         backend = getattr(original, "backend_tokenizer", None)
         if backend is None or backend.get_vocab_size() <= len(original.all_special_ids):
-            raise RanklawError(
-                f"{model_name} has no usable tokenizer.json. Save its fast tokenizer beside the "
-                "weights, with tokenizer.save_pretrained(folder)."
-            )
+            raise RanklawError(f"{model_name} has no usable tokenizer.json. {SAVE_THE_TOKENIZER}")
         definition = backend.to_str()
         self.definition = fingerprint(definition)  # Equal where tokenising can be shared.
-        self._backend = tokenizers.Tokenizer.from_str(definition)
-        self._backend.no_truncation()
-        self._backend.no_padding()
-        self._backend.encode_special_tokens = True  # "<s>" in a document is text.
-        marked = self._backend.encode("a")
+        self._decoder = tokenizers.Tokenizer.from_str(definition)
+        self._decoder.no_truncation()
+        self._decoder.no_padding()
+        marked = self._decoder.encode("a")
         #: The special tokens that the tokenizer puts before a text: BOS, or nothing.
         self.prefix: list[int] = marked.ids[: [*marked.special_tokens_mask, 0].index(0)]
-        self._backend.post_processor = None  # It would trim spaces from the offsets.
-        self.fingerprint = fingerprint(self._backend.get_vocab(), self.prefix)
+        self.vocabulary: dict[str, int] = self._decoder.get_vocab()
+        self.fingerprint = fingerprint(self.vocabulary, self.prefix)
+        parts = json.loads(definition)
+        model = parts["model"]
+        self.unknown_id = model.get("unk_id", self.vocabulary.get(model.get("unk_token")))
+        self._encoder = _for_plain_text(parts)
         self._texts: dict[int, str] = {}
-        self._anchor = self._backend.encode("a").ids
+        self._anchor = self._encoder.encode("a").ids
+
+    def whole(self, texts: Sequence[str]) -> list[Tokens]:
+        """The tokens of each text, in one call that uses every core."""
+        encodings = self._encoder.encode_batch(texts, add_special_tokens=False)
+        return [
+            _to_the_end(self._tokens(encoding, 0), len(text))
+            for encoding, text in zip(encodings, texts, strict=True)
+        ]
 
     def blocks(self, text: str) -> Iterator[Tokens]:
         """The tokens of `text`, a block at a time, as if it had been tokenised in one piece."""
@@ -78,19 +88,50 @@ class Tokenizer:
                 yield block.ending_within(given_up_to, seam)
                 given_up_to = seam
                 block, start, stop = next_block, next_start, next_stop
-        yield block.ending_within(given_up_to, len(text))
+        yield _to_the_end(block, len(text)).ending_within(given_up_to, len(text))
 
     def texts(self, ids: list[int]) -> list[str]:
         """How each token reads in mid-sentence. Some decoders drop a text's first space."""
-        skip = len(self._backend.decode(self._anchor, False))
+        skip = len(self._decoder.decode(self._anchor, False))
         for token in set(ids) - self._texts.keys():
-            self._texts[token] = self._backend.decode([*self._anchor, token], False)[skip:]
+            self._texts[token] = self._decoder.decode([*self._anchor, token], False)[skip:]
         return [self._texts[token] for token in ids]
 
     def _encode(self, text: str, start: int, stop: int) -> Tokens:
-        encoding = self._backend.encode(text[start:stop], add_special_tokens=False)
-        ends = np.array([end for _, end in encoding.offsets], dtype=np.int64)
-        return Tokens(np.array(encoding.ids, dtype=np.int32), np.maximum.accumulate(ends) + start)
+        return self._tokens(self._encoder.encode(text[start:stop], add_special_tokens=False), start)
+
+    def _tokens(self, encoding: Any, start: int) -> Tokens:
+        ids, offsets = encoding.ids, encoding.offsets
+        ends = np.array([end for _, end in offsets], dtype=np.int64)
+        # A space that the tokenizer put in front is credited with the first character.
+        if len(ids) > 1 and offsets[1][0] < ends[0] and self.texts(ids[:1]) == [" "]:
+            ends[0] = offsets[1][0]
+        return Tokens(np.array(ids, dtype=np.int32), np.maximum.accumulate(ends) + start)
+
+
+def _for_plain_text(parts: dict[str, Any]) -> Any:
+    """A tokenizer that gives the same tokens each time, and takes "<s>" for text."""
+    model = parts["model"]
+    if model.get("dropout"):
+        model["dropout"] = None
+    if model["type"] == "Unigram":  # Its vocabulary would match their spelling all the same.
+        for token in parts["added_tokens"]:
+            if token["special"]:
+                token["content"] = f"\ufdd2{token['content']}"
+                if token["id"] < len(model["vocab"]):
+                    model["vocab"][token["id"]][0] = token["content"]
+    # A post-processor would trim spaces from the offsets.
+    plain = parts | {"truncation": None, "padding": None, "post_processor": None}
+    encoder = tokenizers.Tokenizer.from_str(json.dumps(plain))
+    encoder.encode_special_tokens = True
+    return encoder
+
+
+def _to_the_end(tokens: Tokens, length: int) -> Tokens:
+    """A normaliser may strip the end of a text, whose bytes must still be counted."""
+    if len(tokens):
+        tokens.ends[-1] = length
+    return tokens
 
 
 def _last_boundary(block: Tokens, start: int, limit: int) -> int:

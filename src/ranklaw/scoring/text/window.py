@@ -1,0 +1,85 @@
+"""What the model reads at once, and which of those tokens are scored."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranklaw.corpus import Document
+from ranklaw.scoring.text.tokenizer import Tokens
+
+
+class Unscorable(Exception):
+    """Raised before a document's first window, with the reason for skipping it."""
+
+
+class Gap(NamedTuple):
+    """Tokens between two spans of targets, which the model reads but is not scored on."""
+
+    before_target: int
+    tokens: int
+    text: str
+
+
+@dataclass(frozen=True)
+class Window:
+    """One row of a batch, with all that a shard records about its targets."""
+
+    ids: NDArray[np.int32]  # The prefix, then context and targets. The last is a target.
+    texts: list[str]  # Of the targets.
+    answer_tokens: int  # How many of the last targets belong to an answer.
+    position: int  # Of the first target in its document.
+    context: int  # How many of the document's tokens that target is predicted from.
+    lead_text: str  # The unscored text before it, unless an earlier window has that.
+    document: int
+    document_id: str
+    document_hash: int
+    group: str | None
+    gaps: tuple[Gap, ...] = ()
+
+    @property
+    def targets(self) -> int:
+        return len(self.texts)
+
+    @property
+    def offsets(self) -> NDArray[np.int64]:
+        """How many tokens each target lies after the first."""
+        offsets = np.arange(self.targets)
+        for gap in self.gaps:
+            offsets[gap.before_target :] += gap.tokens
+        return offsets
+
+    @property
+    def places(self) -> NDArray[np.int64]:
+        """Where the targets stand in `ids`."""
+        offsets = self.offsets
+        return offsets + (len(self.ids) - 1 - int(offsets[-1]))
+
+    @property
+    def target_ids(self) -> NDArray[np.int32]:
+        return self.ids[self.places]
+
+    def digest(self) -> bytes:
+        """Stored shards are recognised by it, so a new fact joins only where it is present."""
+        facts = [self.ids.tolist(), self.texts, self.answer_tokens, self.position, self.lead_text]
+        facts += [self.context, self.document, self.document_id, self.document_hash, self.group]
+        facts += self.gaps
+        return hashlib.sha256(json.dumps(facts).encode()).digest()
+
+
+def labels(index: int, document: Document) -> dict[str, Any]:
+    """The fields that all windows of a document share."""
+    return {
+        "document": index,
+        "document_id": document.id,
+        "document_hash": int.from_bytes(document.digest[:8], "big", signed=True),
+        "group": document.group,
+    }
+
+
+def token_texts(text: str, tokens: Tokens, start: int, stop: int) -> list[str]:
+    return [text[begin:end] for begin, end in pairwise(tokens.ends[start - 1 : stop].tolist())]
