@@ -9,6 +9,7 @@ from pydoc_data.topics import topics
 import numpy as np
 import pandas as pd
 import torch
+import transformers
 from typer.testing import CliRunner
 
 import ranklaw
@@ -36,7 +37,7 @@ def score_tokens(model, corpus, **options):
 def naive_scores(model, ids):
     """Rank, log-probability and first choice of ids[1:], from the model's own full logits."""
     ids = torch.tensor(ids)
-    logits = model(input_ids=ids[None, :-1]).logits[0].double()
+    logits = model(input_ids=ids[None, :-1]).logits[0, 1 - len(ids) :].double()
     own = logits.gather(1, ids[1:, None])
     logprob = own[:, 0] - logits.logsumexp(1)
     return pd.DataFrame(
@@ -72,3 +73,13 @@ def cli_json(*arguments):
     result = cli(*arguments, "--json")
     assert result.exit_code == 0, result.stderr
     return json.loads(result.stdout)
+
+
+def expected_scores(model, folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
+    return pd.concat(naive_scores(model, tokenizer(text).input_ids) for text in TEXTS)
+
+
+def edit_config(folder, **changes):
+    path = Path(folder, "config.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))

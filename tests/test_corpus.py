@@ -317,7 +317,7 @@ def test_json_values_read_as_written(tmp_path):
     [
         ("a.tsv", 'id\ttext\n1\t"Go on\n2\tand on\n3\tend"\n', (), ['"Go on', "and on", 'end"']),
         ("a.tsv", 'id\ttext\n1\t"Stop," he said.\n', (), ['"Stop," he said.']),
-        ("a.csv", "sentence,type\none,code\ntwo,text\nsix,code\n", "sentence", ["one", "two", "six"]),
+        ("a.csv", "sentence,type\none,code\ntwo,text\n", "sentence", ["one", "two"]),
         ("a.csv", "id,sentence\n1,one\n2,text\n3,six\n", (), ["one", "text", "six"]),
         ("a.csv", ",review\n0,good\n1,bad\n2,fair\n", (), ["good", "bad", "fair"]),
         ("a.csv", "Exported,today\nid,text\n1,one\n", (), ["one"]),

@@ -1,12 +1,10 @@
 """Architectures, checkpoints and their faults, on tiny random models."""
 
-import json
 import warnings
 from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 import transformers
@@ -23,7 +21,14 @@ from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe
 from ranklaw.scoring.hf.scorer import Scorer
 from ranklaw.store import Settings
-from support import TEXTS, assert_same_scores, naive_scores, score_tokens, stored_tokens
+from support import (
+    TEXTS,
+    assert_same_scores,
+    edit_config,
+    expected_scores,
+    score_tokens,
+    stored_tokens,
+)
 from tiny import ARCHITECTURES, VOCABULARY, save, tiny_model, tiny_tokenizer
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -42,16 +47,6 @@ class OddModel(LlamaForCausalLM):
         output.logits = output.logits + output.logits.roll(1, -1) ** 2 / 4
         return output
 """
-
-
-def expected_scores(model, folder):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
-    return pd.concat(naive_scores(model, tokenizer(text).input_ids) for text in TEXTS)
-
-
-def edit_config(folder, **changes):
-    path = Path(folder, "config.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
 
 
 @pytest.mark.usefixtures("either_library")
@@ -248,21 +243,6 @@ def test_a_quantised_copy_loads_and_has_the_same_size(tmp_path):
     assert quantised.cross_entropy != original.cross_entropy
 
 
-@pytest.mark.parametrize("modules", [["q_proj", "down_proj"], ["lm_head"]])
-def test_a_peft_adapter_is_applied(tmp_path, model, modules):
-    peft = pytest.importorskip("peft")
-    base = transformers.AutoModelForCausalLM.from_pretrained(model)
-    adapted = peft.get_peft_model(
-        base, peft.LoraConfig(target_modules=modules, init_lora_weights=False)
-    )
-    adapted.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
-    expected = expected_scores(adapted.eval(), model)
-    assert_same_scores(score_tokens(tmp_path / "adapter", TEXTS), expected)
-    assert not np.allclose(
-        expected.logprob, expected_scores(tiny_model(), model).logprob, atol=0.01
-    )
-
-
 def test_sharded_and_pickled_checkpoints_load(tmp_path, model):
     expected = score_tokens(model, TEXTS)
     tiny_tokenizer().save_pretrained(tmp_path / "sharded")
@@ -276,7 +256,11 @@ def test_sharded_and_pickled_checkpoints_load(tmp_path, model):
 
 @pytest.mark.parametrize(
     ("remove", "cause"),
-    [("tokenizer*", "tokenizer"), ("*.safetensors", "lacks model"), ("config.json", "no config")],
+    [
+        ("tokenizer*", "no tokenizer. Save"),
+        ("*.safetensors", "lacks model"),
+        ("config.json", "no config"),
+    ],
 )
 def test_incomplete_folders_are_explained(tmp_path, remove, cause):
     for file in Path(save(tmp_path / "m", tiny_model("gpt2"))).glob(remove):

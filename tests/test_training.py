@@ -3,12 +3,17 @@
 import copy
 import subprocess
 import sys
+from functools import partial
 
+import peft
 import pytest
 import torch
+import transformers
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 
 import ranklaw
-from ranklaw import RanklawError
+from ranklaw import RanklawError, RanklawWarning
 from support import TEXTS
 from tiny import save, tiny_model, tiny_tokenizer
 
@@ -86,3 +91,65 @@ assert "mallopt" not in looked_up and "numba" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+def offset_model():
+    """Its logits share a large offset, as Pythia's do, so 16 bits cannot tell them apart."""
+    model = tiny_model("phi")
+    model.lm_head.bias.data += 300
+    return model
+
+
+def test_mixed_precision_training_changes_no_later_measurement():
+    model, tokenizer = offset_model(), tiny_tokenizer()
+    before = ranklaw.evaluate(model, tokenizer, TEXTS)
+    Accelerator(mixed_precision="bf16", cpu=True).prepare(model)
+    AcceleratorState._reset_state(reset_partial_state=True)
+    wrapper = model.forward
+    with torch.autocast("cpu"):
+        assert ranklaw.evaluate(torch.nn.DataParallel(model), tokenizer, TEXTS) == before
+    assert model.forward is wrapper
+    ids = torch.tensor([tokenizer(TEXTS[3]).input_ids])
+    with pytest.warns(RanklawWarning, match="tie.*autocast"):
+        ranklaw.token_ranks(model(ids).logits, ids)
+
+    model = offset_model()
+    model.forward = torch.autocast("cpu")(model.forward)
+    with pytest.raises(RanklawError, match="without autocast"):
+        ranklaw.evaluate(model, tokenizer, TEXTS)
+
+
+def test_the_head_is_float32_on_every_path(tmp_path):
+    folder = save(tmp_path / "m", offset_model())
+    load = partial(transformers.AutoModelForCausalLM.from_pretrained, folder, dtype=torch.bfloat16)
+    on_disk = load(device_map={"model": "cpu", "lm_head": "disk"}, offload_folder=tmp_path)
+    all_on_disk = load(device_map={"": "disk"}, offload_folder=tmp_path)
+    (tiled,) = ranklaw.evaluate(load(), tiny_tokenizer(), TEXTS, 100)
+    for model, plain in (load(), True), (on_disk, False), (all_on_disk, False):
+        (row,) = ranklaw.evaluate(model, tiny_tokenizer(), TEXTS, 100, plain=plain)
+        assert row.rbp == pytest.approx(tiled.rbp, abs=0.003)
+
+
+def test_tf32_is_off_while_scoring_and_then_restored():
+    model, seen = tiny_model(), set()
+    model.register_forward_pre_hook(lambda *_: seen.add(torch.get_float32_matmul_precision()))
+    torch.set_float32_matmul_precision("high")
+    try:
+        ranklaw.evaluate(model, tiny_tokenizer(), TEXTS)
+        assert (seen, torch.get_float32_matmul_precision()) == ({"highest"}, "high")
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+def test_a_disabled_adapter_is_another_model(tmp_path):
+    config = peft.LoraConfig(target_modules=["q_proj"], init_lora_weights=False)
+    model = peft.get_peft_model(tiny_model(), config)
+    adapted = ranklaw.evaluate(model, tiny_tokenizer(), TEXTS, out=tmp_path)
+    with model.disable_adapter():
+        assert ranklaw.evaluate(model, tiny_tokenizer(), TEXTS, out=tmp_path) != adapted
+
+
+def test_several_corpora_at_once():
+    corpora = [ranklaw.Corpus(TEXTS[:3], name="a"), ranklaw.Corpus(TEXTS[3:], name="b")]
+    rows = ranklaw.evaluate(tiny_model(), tiny_tokenizer(), corpora, 1)
+    assert [(row.corpus, row.documents) for row in rows] == [("a", 3), ("b", 9)]

@@ -175,8 +175,9 @@ def evaluate(
 
     With `out`, the measurement also stays in that store, under `name`.
     """
-    from ranklaw.scoring.hf.in_memory import measure_in_memory
+    from ranklaw.scoring.hf.in_memory import measure_in_memory, unwrapped
 
+    model = unwrapped(model)
     settings = _settings(context, stride, truncate, str(model.dtype).removeprefix("torch."), plain)
     ks, samples = whole_numbers(k, "k"), draw_samples(as_corpora(corpus))
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:

@@ -41,6 +41,7 @@ class ModelInfo:
     params: int  # S: without embeddings and the output head.
     total_params: int
     vocab_size: int  # The head's rows, which all compete for rank.
+    quantization: str | None = None
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,8 @@ class Manifest:
     versions: dict[str, str]
     requested: str  # When a command last asked for it, in UTC.
     columns: tuple[str, ...] = ORIGINAL_NAMES
+    # Version 1 loaded some adapters and quantised models wrongly, and let some logits be rounded.
+    scoring_version: int = 1
 
     @property
     def identity(self) -> str:

@@ -1,5 +1,6 @@
 """What can be known of a model from its configuration alone."""
 
+import copy
 from typing import Any
 
 import torch
@@ -18,8 +19,7 @@ def check_scorable(config: Any, name: str, context: int) -> None:
         raise RanklawError(f"{name} is an encoder-decoder model. Use a causal language model.")
     if "MaskedLM" in kinds:
         raise RanklawError(f"{name} is a masked language model. Use a causal one.")
-    text = config.get_text_config()
-    limit = next((getattr(text, key) for key in _CONTEXT_ATTRIBUTES if hasattr(text, key)), None)
+    limit = _longest_context(config.get_text_config())
     if limit and 0 < limit < context:
         raise RanklawError(
             f"{name} reads at most {limit} tokens, and --context is {context}. "
@@ -27,12 +27,43 @@ def check_scorable(config: Any, name: str, context: int) -> None:
         )
 
 
+def _longest_context(config: Any) -> int | None:
+    limit = next((getattr(config, k) for k in _CONTEXT_ATTRIBUTES if hasattr(config, k)), None)
+    rope = getattr(config, "rope_parameters", None) or {}
+    by_layer = [part for part in rope.values() if isinstance(part, dict)]
+    for scaling in (by_layer or [rope]) if limit else []:
+        trained_on = (
+            scaling.get("original_max_position_embeddings") or config.max_position_embeddings
+        )
+        limit = max(limit or 0, int(trained_on * (scaling.get("factor") or 1)))
+    return limit
+
+
+def auto_class(config: Any) -> Any:
+    """Some models that also see images are listed only as such."""
+    kind = type(config)
+    is_listed_apart = (
+        kind not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+        and kind in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    )
+    if is_listed_apart:
+        return transformers.AutoModelForImageTextToText
+    return transformers.AutoModelForCausalLM
+
+
 def skeleton(config: Any, trust_remote_code: bool) -> Any:
     """The model without storage. Its sizes are those of the unquantised model, at no cost."""
     with torch.device("meta"):
-        return transformers.AutoModelForCausalLM.from_config(
-            config, trust_remote_code=trust_remote_code
+        return auto_class(config).from_config(
+            copy.deepcopy(config), trust_remote_code=trust_remote_code
         )
+
+
+def text_skeleton(config: Any, trust_remote_code: bool) -> Any:
+    """Without any tower for images or sound, which text never passes through."""
+    text = config.get_text_config()
+    stands_alone = type(text) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING
+    return skeleton(text if stands_alone else config, trust_remote_code)
 
 
 def count_parameters(model: Any) -> tuple[int, int]:
@@ -45,18 +76,34 @@ def count_parameters(model: Any) -> tuple[int, int]:
 
 
 def describe(
-    model: Any, tokenizer: Tokenizer, name: str, family: str | None, source: str, weights: str
+    model: Any, config: Any, tokenizer: Tokenizer, name: str, family: str | None, source: str
 ) -> ModelInfo:
+    """`model` is the plain text model of `config`. The weights are not fingerprinted yet."""
     params, total_params = count_parameters(model)
-    architecture, head = model.config.model_type, model.get_output_embeddings()
+    architecture, head = config.model_type, model.get_output_embeddings()
     return ModelInfo(
         name=name,
         family=family or f"{architecture}-{tokenizer.fingerprint[:6]}",
         source=source,
         architecture=architecture,
-        weights=weights,
+        weights="",
         tokenizer=tokenizer.fingerprint,
         params=params,
         total_params=total_params,
         vocab_size=getattr(head, "out_features", model.config.get_text_config().vocab_size),
+        quantization=_quantization(config),
     )
+
+
+def _quantization(config: Any) -> str | None:
+    given = getattr(config, "quantization_config", None)
+    if given is None:
+        return None
+    settings = given if isinstance(given, dict) else given.to_dict()
+    if settings.get("load_in_4bit"):
+        return f"bnb-{settings.get('bnb_4bit_quant_type', 'fp4')}"
+    if settings.get("load_in_8bit"):
+        return "bnb-int8"
+    method = settings.get("quant_method", "quantised")
+    bits = f"-{settings['bits']}bit" if settings.get("bits") else ""
+    return f"{getattr(method, 'value', method)}{bits}"

@@ -3,16 +3,20 @@
 import hashlib
 import json
 import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ranklaw.errors import RanklawError
+from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.hf import hub
 from ranklaw.store.manifest import fingerprint
 
 _SUFFIXES = {"model": ".safetensors", "pytorch_model": ".bin"}  # As transformers prefers them.
 _SHA256 = re.compile("[0-9a-f]{64}")
 _CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
+_TOKENIZER_FILES = "tokenizer*", "vocab*", "*.model", "tekken.json"
 _CONFIG_KEYS_WITHOUT_EFFECT = {"transformers_version", "_name_or_path", "base_model_name_or_path"}
 
 
@@ -34,8 +38,7 @@ class Checkpoint:
         on_hub = not path.is_dir()
         folder = hub.download(source) if on_hub else path
         if (folder / _ADAPTER_CONFIG).is_file():
-            base = json.loads((folder / _ADAPTER_CONFIG).read_bytes())["base_model_name_or_path"]
-            return cls(source, folder, on_hub, cls.locate(base))
+            return cls(source, folder, on_hub, cls(source, folder, on_hub)._base_of_adapter())
         if not (folder / _CONFIG).is_file():
             raise RanklawError(
                 f"{source} has no {_CONFIG}. Give a model saved by transformers' save_pretrained."
@@ -50,8 +53,45 @@ class Checkpoint:
         return (self.base or self).folder
 
     @property
-    def tokenizer_folder(self) -> Path:
-        return self.folder if any(self.folder.glob("tokenizer*")) else self.model_folder
+    def tokenizer_folder(self) -> Path | None:
+        """Trainers often save the tokenizer only once, beside their checkpoints."""
+        folders = [self.folder, self.model_folder]
+        folders += [self.folder.parent] * (self.folder / "trainer_state.json").is_file()
+        has_tokenizer = (f for f in folders for name in _TOKENIZER_FILES if any(f.glob(name)))
+        return next(has_tokenizer, None)
+
+    @property
+    def pinned_source(self) -> str:
+        """The commit of a Hub model. A manifest holds no absolute path of ours."""
+        if self.on_hub:
+            return f"{self.source.partition('@')[0]}@{self.folder.name}"
+        return Path(self.source).name if Path(self.source).is_absolute() else self.source
+
+    @contextmanager
+    def without_adapter(self) -> Iterator[Path]:
+        """The model's folder. transformers would apply an adapter that it found there."""
+        if not (self.base and self.base.folder == self.folder):
+            yield self.model_folder
+            return
+        with tempfile.TemporaryDirectory() as scratch:
+            for file in self.base.files():
+                Path(scratch, file.name).symlink_to(file.resolve())
+            yield Path(scratch)
+
+    def _base_of_adapter(self) -> "Checkpoint":
+        """The folder's own full weights, or else the model that the adapter names."""
+        if (self.folder / _CONFIG).is_file():
+            with suppress(RanklawError):
+                self.weight_files()
+                return self
+        adapter = json.loads((self.folder / _ADAPTER_CONFIG).read_bytes())
+        base, revision = adapter.get("base_model_name_or_path"), adapter.get("revision")
+        if not base:
+            raise RanklawError(
+                f"{self.source} names no base model. "
+                f"Set base_model_name_or_path in its {_ADAPTER_CONFIG}."
+            )
+        return self.locate(f"{base}@{revision}" if revision and not Path(base).is_dir() else base)
 
     def weight_files(self) -> list[Path]:
         """Downloads them, if need be."""
@@ -60,7 +100,7 @@ class Checkpoint:
             index = self.folder / f"{names[0]}.index.json"
             if index.is_file() and not (self.folder / names[0]).is_file():
                 names = sorted(set(json.loads(index.read_bytes())["weight_map"].values()))
-            if self.on_hub:
+            if self.on_hub and not all((self.folder / name).is_file() for name in names):
                 hub.download(self.source, names, commit=self.folder.name)
             if all((self.folder / name).is_file() for name in names):
                 return [self.folder / name for name in names]
@@ -71,7 +111,12 @@ class Checkpoint:
 
     def files(self) -> list[Path]:
         """All that it takes to load the model, without its tokenizer or its base."""
-        patterns = [_CONFIG, _ADAPTER_CONFIG, "*.index.json", "quant*.json", "*.py"]
+        patterns = [
+            _ADAPTER_CONFIG if self.base else _CONFIG,
+            "*.index.json",
+            "quant*.json",
+            "*.py",
+        ]
         return self.weight_files() + [f for pattern in patterns for f in self.folder.glob(pattern)]
 
     def fingerprint(self) -> str:
@@ -85,6 +130,14 @@ class Checkpoint:
             [self._digest(file) for file in self.weight_files() + code],
             self.base and self.base.fingerprint(),
         )
+
+    def note_copy_of_main(self) -> None:
+        """Some repositories hold the final weights under the names of earlier steps."""
+        repository, _, revision = self.source.partition("@")
+        if self.on_hub and revision not in ("", "main"):
+            digests = {file.name: self._digest(file) for file in self.weight_files()}
+            if hub.is_copy_of_main(repository, self.folder.name, digests):
+                note(f"{self.source} has the same weights as {repository}'s main branch.")
 
     def _digest(self, path: Path) -> str:
         """SHA-256. The Hub's cache keeps a large file under that very name."""

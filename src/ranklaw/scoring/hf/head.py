@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ranklaw.errors import RanklawError
+from ranklaw.scoring.hf.precision import check_unrounded, float32_head
 from ranklaw.scoring.kernels.ranks import Head
 
 _PROBE_TOKENS = 8
@@ -29,18 +30,21 @@ def stopped_at_head(model: Any) -> Iterator[None]:
         yield
 
 
-def head_input(model: Any, ids: Tensor) -> Tensor:
+def head_input(model: Any, ids: Tensor, **inputs: Any) -> Tensor:
     try:
-        own_logits(model, ids)
+        own_logits(model, ids, **inputs)
     except _ReachedHead as reached:
         hidden: Tensor = reached.args[0]
-        return hidden
+        return hidden[:, -ids.shape[1] :] if hidden.ndim == 3 else hidden
     raise RanklawError("The model did not call its output head. Report this as a bug.")
 
 
-def own_logits(model: Any, ids: Tensor) -> Tensor:
-    # Batches are padded on the right, where a causal model never looks, so they need no mask.
-    logits: Tensor = model(input_ids=ids.to(model.device), use_cache=False, return_dict=True).logits
+def own_logits(model: Any, ids: Tensor, **inputs: Any) -> Tensor:
+    """Batches are padded on the right, where a causal model never looks, so they need no mask."""
+    if model.device.type != "meta":  # An offloaded model moves its input itself.
+        ids = ids.to(model.device)
+    output = model(input_ids=ids, return_dict=True, **{"use_cache": False} | inputs)
+    logits: Tensor = output.logits[:, -ids.shape[1] :]  # Prompt tuning puts tokens in front.
     return logits
 
 
@@ -50,13 +54,22 @@ def probe_ids(model: Any, context: int) -> Tensor:
     return torch.randint(vocabulary, shape, generator=torch.Generator().manual_seed(0))
 
 
-def is_causal(model: Any, ids: Tensor) -> bool:
-    """Whether the first position's logits stay put when the later tokens change."""
+def check_model(model: Any, ids: Tensor, name: str) -> None:
+    """Refuse a model whose own logits could not give ranks."""
     changed = torch.cat([ids[:, :1], (ids[:, 1:] - 1).abs()], dim=1)
-    before, after = (own_logits(model, row)[0].float() for row in (ids, changed))
+    with float32_head(model):
+        # In one batch, because 8-bit layers round by what the whole batch holds.
+        logits = own_logits(model, torch.cat([ids, changed])).float()
+    check_unrounded(logits, model, name)
+    before, after = logits - logits.mean(-1, keepdim=True)
     moved = (before - after).abs().amax(1)
-    rounding = 8 * torch.finfo(model.dtype).eps * before[0].abs().max()
-    return not bool(moved[0] > rounding + 1e-4 * moved.max())
+    rounding = 4 * torch.finfo(model.dtype).eps * before[0].abs().max()
+    rounding += 8 * torch.finfo(logits.dtype).eps * logits[0, 0].abs().max()
+    if moved[0] > rounding + 1e-4 * moved.max():
+        raise RanklawError(
+            f"{name} looks ahead at later tokens, as a masked model does, so its ranks "
+            "would mean nothing. Use a causal language model."
+        )
 
 
 def find_head(model: Any, ids: Tensor) -> Head | None:
@@ -71,7 +84,7 @@ def find_head(model: Any, ids: Tensor) -> Head | None:
         expected = own_logits(model, ids)[0]
     if len(calls) != 1 or not calls[0] or expected.shape != (ids.shape[1], len(layer.weight)):
         return None
-    hidden = calls[0][0]
+    hidden = calls[0][0][:, -ids.shape[1] :]
     transform = _find_transform(model, layer, ids)
     if transform is None or hidden.shape[:-1] != ids.shape:
         return None

@@ -2,13 +2,20 @@
 
 from pathlib import Path
 
-from huggingface_hub import errors, snapshot_download
+from huggingface_hub import (
+    errors,
+    get_hf_file_metadata,
+    hf_hub_url,
+    snapshot_download,
+    try_to_load_from_cache,
+)
 from huggingface_hub.utils.tqdm import tqdm
 
 from ranklaw.errors import RanklawError, first_line
 
 # Configuration, tokenizer and code. Folders within a repository hold exports, not the model.
-_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.py"]
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.py", "*.jinja"]
+_REFUSALS = errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError
 
 
 class _PatientBar(tqdm):
@@ -33,8 +40,29 @@ def download(name: str, weights: list[str] | None = None, commit: str | None = N
             tqdm_class=_PatientBar,
         )
     except Exception as error:  # The HTTP library's errors come through unwrapped.
-        raise RanklawError(_explain(name, error)) from error
+        # transformers caches only the files that it needs, which the Hub calls incomplete.
+        cached = None if weights or isinstance(error, _REFUSALS) else _cached(repository, revision)
+        if cached is None:
+            raise RanklawError(_explain(name, error)) from error
+        return cached
     return Path(folder)
+
+
+def is_copy_of_main(repository: str, commit: str, digests: dict[str, str]) -> bool:
+    try:
+        found = [get_hf_file_metadata(hf_hub_url(repository, name)) for name in digests]
+    except Exception:  # Offline, or main has other files. Scoring does not depend on the answer.
+        return False
+    return found[0].commit_hash != commit and [f.etag for f in found] == list(digests.values())
+
+
+def _cached(repository: str, revision: str) -> Path | None:
+    for name in "config.json", "adapter_config.json":
+        if isinstance(
+            path := try_to_load_from_cache(repository, name, revision=revision or None), str
+        ):
+            return Path(path).parent
+    return None
 
 
 def _explain(name: str, error: Exception) -> str:

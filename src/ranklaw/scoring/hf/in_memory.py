@@ -2,15 +2,18 @@
 
 import hashlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
+from accelerate.utils import align_module_device
 from torch import Tensor
 
 from ranklaw.corpus import Sample
-from ranklaw.scoring.hf import anatomy
+from ranklaw.scoring.hf import adapters, anatomy
 from ranklaw.scoring.hf.scorer import Scorer
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.resuming import measure
@@ -29,31 +32,46 @@ def measure_in_memory(
     name: str,
     family: str | None,
 ) -> list[Measurement]:
-    anatomy.check_scorable(model.config, name, settings.context)
+    config = model.config
+    anatomy.check_scorable(config, name, settings.context)
     tokenizer = Tokenizer(original_tokenizer, name)
-    # Quantised or adapted, the model's own parameters would not give the plain model's S.
-    altered = getattr(model, "is_quantized", False) or hasattr(model, "peft_config")
-    counted = anatomy.skeleton(model.config, trust_remote_code=False) if altered else model
-    info = anatomy.describe(counted, tokenizer, name, family, "memory", _fingerprint(model))
+    # Quantised, adapted or with eyes, its own parameters would not give the text model's S.
+    is_plain = not hasattr(model, "peft_config") and not hasattr(config, "quantization_config")
+    is_plain &= config.get_text_config() is config
+    counted = model if is_plain else anatomy.text_skeleton(config, trust_remote_code=False)
+    info = anatomy.describe(counted, config, tokenizer, name, family, "memory")
+    info = replace(info, weights=_fingerprint(model))
     jobs = [
-        Job(info, tokenizer, one, Windows(one, tokenizer, settings), settings) for one in samples
+        Job(info, tokenizer, sample, Windows(sample, tokenizer, settings), settings, True)
+        for sample in samples
     ]
     with _evaluating(model):
         scorer = Scorer(model, name, settings)
-        on_gpu = model.device.type == "cuda"
-        return [measure(job, store, scorer.score, on_gpu) for job in jobs]
+        return [measure(job, store, scorer.score, model.device.type == "cuda") for job in jobs]
+
+
+def unwrapped(model: Any) -> Any:
+    """The model within DistributedDataParallel, DeepSpeed or torch.compile."""
+    while not isinstance(model, transformers.PreTrainedModel):
+        inner = model._modules.get("module") or model._modules.get("_orig_mod")
+        if inner is None:
+            break
+        model = inner
+    return model
 
 
 @contextmanager
 def _evaluating(model: Any) -> Iterator[None]:
     """Modes are restored module by module, since a frozen part may be in evaluation mode."""
-    modes = {module: module.training for module in model.modules()}
-    model.eval()
-    try:
+    with ExitStack() as stack:
+        for module in model.modules():
+            stack.callback(setattr, module, "training", module.training)
+            # Mixed-precision training leaves an autocast wrapper in place of this method.
+            if original := vars(module).get("_original_forward"):
+                stack.callback(setattr, module, "forward", module.forward)
+                module.forward = original
+        model.eval()
         yield
-    finally:
-        for module, was_training in modes.items():
-            module.training = was_training
 
 
 def _fingerprint(model: Any) -> str:
@@ -61,8 +79,18 @@ def _fingerprint(model: Any) -> str:
     for name, value in model.state_dict().items():
         weights.update(name.encode())
         if isinstance(value, Tensor):
+            if value.is_meta:
+                value = _offloaded(model, name)
             plain = value if type(value) is Tensor else value.dequantize()
             weights.update(
                 plain.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
             )
-    return fingerprint(weights.hexdigest(), model.config.to_json_string())
+    config = model.config.to_json_string()
+    return fingerprint(weights.hexdigest(), config, *adapters.switches(model))
+
+
+def _offloaded(model: Any, name: str) -> Tensor:
+    owner, _, attribute = name.rpartition(".")
+    with align_module_device(model.get_submodule(owner), "cpu"):
+        tensor: Tensor = getattr(model.get_submodule(owner), attribute).detach()
+    return tensor

@@ -11,9 +11,9 @@ from typing import Protocol
 from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError, note
 from ranklaw.models.catalog import family_of
-from ranklaw.scoring.hf import anatomy
 from ranklaw.scoring.hf.checkpoint import Checkpoint
-from ranklaw.scoring.hf.loading import Recipe, choose_device, explained
+from ranklaw.scoring.hf.devices import choose_device
+from ranklaw.scoring.hf.loading import Recipe, explained
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.progress import LadderProgress
 from ranklaw.scoring.run.resuming import measure
@@ -36,7 +36,7 @@ class Runner(Protocol):
 class LocalRunner:
     def __init__(self, device: str, threads: int | None) -> None:
         self._device, self._threads = choose_device(device), threads
-        self.on_gpu = self._device.startswith("cuda")
+        self.on_gpu = self._device.startswith(("cuda", "xpu"))
 
     @contextmanager
     def serving(self, recipe: Recipe) -> Iterator[ScoreShards]:
@@ -75,12 +75,9 @@ class Ladder:
                 with explained(name):
                     checkpoint = Checkpoint.locate(source)
                 recipe = Recipe(name, checkpoint, settings, trust_remote_code)
-                skeleton, tokenizer = recipe.preview()
-                tokenizer = tokenizers.setdefault(tokenizer.definition, tokenizer)
                 implied = family_of(source.partition("@")[0]) if checkpoint.on_hub else None
-                if checkpoint.on_hub:
-                    source = f"{source.partition('@')[0]}@{checkpoint.folder.name}"
-                model = anatomy.describe(skeleton, tokenizer, name, family or implied, source, "")
+                model, tokenizer = recipe.preview(family or implied)
+                tokenizer = tokenizers.setdefault(tokenizer.definition, tokenizer)
                 self._entries.append(_Entry(recipe, model, tokenizer))
 
     def score(
@@ -100,8 +97,16 @@ class Ladder:
         for entry in (entry for entry in self._entries if entry.model.name not in self.failures):
             with self._surviving(entry.model.name), runner.serving(entry.recipe) as score_shards:
                 model = replace(entry.model, weights=entry.recipe.checkpoint.fingerprint())
+                entry.recipe.checkpoint.note_copy_of_main()
                 for sample, windows in zip(samples, cut(entry.tokenizer), strict=True):
-                    job = Job(model, entry.tokenizer, sample, windows, self._settings)
+                    job = Job(
+                        model,
+                        entry.tokenizer,
+                        sample,
+                        windows,
+                        self._settings,
+                        entry.recipe.is_altered,
+                    )
                     title, tokens = f"{model.name} on {sample.name}", sum(windows.targets)
                     with progress.job(title, tokens, model.total_params) as advance:
                         measurements.append(

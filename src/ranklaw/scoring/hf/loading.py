@@ -3,7 +3,7 @@
 import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,13 @@ import transformers
 from safetensors import safe_open
 
 from ranklaw.errors import RanklawError, first_line
-from ranklaw.scoring.hf import anatomy
+from ranklaw.scoring.hf import accounting, adapters, anatomy
 from ranklaw.scoring.hf.checkpoint import Checkpoint
+from ranklaw.scoring.hf.devices import placement
 from ranklaw.scoring.hf.scorer import Scorer
 from ranklaw.scoring.hf.tuning import tune
-from ranklaw.scoring.text.tokenizer import Tokenizer
-from ranklaw.store import Settings
+from ranklaw.scoring.text.tokenizer import SAVE_THE_TOKENIZER, Tokenizer
+from ranklaw.store import ModelInfo, Settings
 
 _TUNABLE = ("cpu", "float32", ".safetensors")
 
@@ -31,18 +32,34 @@ class Recipe:
     settings: Settings
     trust_remote_code: bool
 
-    def preview(self) -> tuple[Any, Tokenizer]:
-        """The model's skeleton and its tokenizer. Most faults show here, before any weights."""
-        trust = self.trust_remote_code
-        if self.checkpoint.base and not importlib.util.find_spec("peft"):
+    @property
+    def is_altered(self) -> bool:
+        """Whether it is adapted, or may be quantised."""
+        folder = self.checkpoint.folder
+        has_quantiser = hasattr(self._config(), "quantization_config") or any(
+            folder.glob("*quant*")
+        )
+        return self.checkpoint.base is not None or has_quantiser
+
+    def preview(self, family: str | None) -> tuple[ModelInfo, Tokenizer]:
+        """All but the weights' fingerprint. Most faults show here, before any weights are read."""
+        checkpoint = self.checkpoint
+        if checkpoint.base and not importlib.util.find_spec("peft"):
             raise RanklawError(f"{self.name} is a PEFT adapter. Run `pip install peft` first.")
         with explained(self.name):
             config = self._config()
             anatomy.check_scorable(config, self.name, self.settings.context)
-            tokenizer = transformers.AutoTokenizer.from_pretrained(
-                self.checkpoint.tokenizer_folder, trust_remote_code=trust
-            )
-            return anatomy.skeleton(config, trust), Tokenizer(tokenizer, self.name)
+            accounting.check_quantiser(config, self.name)
+            tokenizer = self._tokenizer()
+            skeleton = anatomy.text_skeleton(config, self.trust_remote_code)
+            source = checkpoint.pinned_source
+            model = anatomy.describe(skeleton, config, tokenizer, self.name, family, source)
+            if checkpoint.base:
+                checkpoint.weight_files()
+                whole = anatomy.skeleton(config, self.trust_remote_code)
+                rows = adapters.added_vocabulary(whole, checkpoint.folder)
+                model = replace(model, vocab_size=rows or model.vocab_size)
+        return model, tokenizer
 
     def scorer(self, device: str) -> Scorer:
         with explained(self.name):
@@ -57,29 +74,40 @@ class Recipe:
             self.checkpoint.model_folder, trust_remote_code=self.trust_remote_code
         )
 
+    def _tokenizer(self) -> Tokenizer:
+        folder = self.checkpoint.tokenizer_folder
+        if folder is None:
+            raise RanklawError(f"{self.name} has no tokenizer. {SAVE_THE_TOKENIZER}")
+        original = transformers.AutoTokenizer.from_pretrained(
+            folder, config=self._config(), trust_remote_code=self.trust_remote_code
+        )
+        return Tokenizer(original, self.name)
+
     def _load(self, device: str) -> Any:
         config, files = self._config(), (self.checkpoint.base or self.checkpoint).weight_files()
+        skeleton = anatomy.skeleton(config, self.trust_remote_code)
+        kind, dtype = type(skeleton), getattr(torch, self.settings.dtype)
+        is_quantised = hasattr(config, "quantization_config")
+        stored_bytes = sum(file.stat().st_size for file in files)
+        model_bytes = stored_bytes if is_quantised else skeleton.num_parameters() * dtype.itemsize
         options = {
             "config": config,
-            "dtype": getattr(torch, self.settings.dtype),
-            "device_map": _device_map(device),
+            "dtype": dtype,
             "output_loading_info": True,
+            "ignore_mismatched_sizes": True,  # They are refused below, by name.
+            **placement(device, model_bytes),
         }
-        kind = type(anatomy.skeleton(config, self.trust_remote_code))
-        is_plain = kind.config_class is type(config) and not hasattr(config, "quantization_config")
+        is_plain = kind.config_class is type(config) and not is_quantised
         if is_plain and (device, self.settings.dtype, files[0].suffix) == _TUNABLE:
             model, report = kind.from_pretrained(None, state_dict=_read_unmapped(files), **options)
         else:
-            model, report = transformers.AutoModelForCausalLM.from_pretrained(
-                self.checkpoint.model_folder, trust_remote_code=self.trust_remote_code, **options
-            )
-        if missing := sorted(report["missing_keys"]):
-            raise RanklawError(
-                f"{self.name} has no weights for {', '.join(missing[:3])}, which would be "
-                "random. Use a checkpoint saved from a causal language model, with its head."
-            )
+            with self.checkpoint.without_adapter() as folder:
+                model, report = anatomy.auto_class(config).from_pretrained(
+                    folder, trust_remote_code=self.trust_remote_code, **options
+                )
+        accounting.check_report(report, self.name)
         if self.checkpoint.base:
-            model.load_adapter(str(self.checkpoint.folder))
+            model = adapters.apply(model, self.checkpoint.folder, self.name)
         return model.eval().requires_grad_(False)
 
 
@@ -95,26 +123,6 @@ def _read_unmapped(files: list[Path]) -> dict[str, torch.Tensor]:
             dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
             weights[name] = tensor.to(dtype, copy=True)
     return weights
-
-
-def choose_device(requested: str) -> str:
-    available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
-    usable = [*(kind for kind in available if available[kind]), "cpu"]
-    if requested == "auto":
-        return usable[0]
-    usable += [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    if requested not in usable:
-        raise RanklawError(
-            f"--device {requested} is not available here. Use {' or '.join(usable)}."
-        )
-    return requested
-
-
-def _device_map(device: str) -> str | None:
-    # "sequential" fills one GPU before the next, so only a model that must be spread is spread.
-    if device == "cuda" and torch.cuda.device_count() > 1:
-        return "sequential"
-    return None if device == "cpu" else device
 
 
 @contextmanager

@@ -10,7 +10,9 @@ from typing import Any
 import torch
 
 from ranklaw.errors import RanklawError, note
-from ranklaw.scoring.hf import head
+from ranklaw.scoring.hf import adapters, head
+from ranklaw.scoring.hf.devices import enter_device
+from ranklaw.scoring.hf.precision import float32_head, full_float32
 from ranklaw.scoring.kernels.ranks import score_hidden, score_logits
 from ranklaw.scoring.run.scores import Scores, join, split
 from ranklaw.scoring.text.window import Window
@@ -20,6 +22,7 @@ from ranklaw.store import Settings
 CPU_BATCH_TOKENS = 1024
 GPU_BATCH_TOKENS = 16384
 _PADDING_SHARE = 0.04
+_CPU = torch.device("cpu")
 
 _Batches = list[tuple[list[int], Future[list[Scores]]]]
 
@@ -30,14 +33,11 @@ class Scorer:
     def __init__(self, model: Any, name: str, settings: Settings) -> None:
         self._model, self._name = model, name
         ids = head.probe_ids(model, settings.context)
-        with torch.no_grad():
-            if not head.is_causal(model, ids):
-                raise RanklawError(
-                    f"{name} looks ahead at later tokens, as a masked model does, so its ranks "
-                    "would mean nothing. Use a causal language model."
-                )
+        self._device = next((p.device for p in model.parameters() if not p.is_meta), _CPU)
+        with torch.no_grad(), full_float32(), torch.autocast(self._device.type, enabled=False):
+            head.check_model(model, ids, name)
             self.head = None if settings.plain else head.find_head(model, ids)
-        on_cpu = model.device.type == "cpu"
+        on_cpu = self._device == _CPU
         self._batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
         # Small products use several cores badly, so on a CPU each core takes its own batch.
         self._is_parallel = on_cpu
@@ -45,6 +45,11 @@ class Scorer:
             note(
                 f"{name} has an output head that cannot be tiled, so its own logits are used. "
                 "That is slower, and takes more memory."
+            )
+        if getattr(model, "is_loaded_in_8bit", False):
+            note(
+                f"{name} has 8-bit layers, whose ranks depend on the batch. "
+                "Each window is scored on its own."
             )
         if self.head is None or _changes_while_running(model):
             self._batch_tokens, self._is_parallel = 1, False
@@ -54,12 +59,13 @@ class Scorer:
     ) -> Generator[Scores, None, None]:
         """The scores of each shard's targets. Batches never span shards, so resuming is exact."""
         with ExitStack() as stack:
-            if self.head is not None:
-                stack.enter_context(head.stopped_at_head(self._model))
+            stack.enter_context(full_float32())
+            at_head = float32_head if self.head is None else head.stopped_at_head
+            stack.enter_context(at_head(self._model))
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             cores = cores or torch.get_num_threads()
             threads, each = (cores, 1) if self._is_parallel else (1, cores)
-            pool = ThreadPoolExecutor(threads, "ranklaw", torch.set_num_threads, (each,))
+            pool = ThreadPoolExecutor(threads, "ranklaw", self._start_thread, (each,))
             stack.callback(pool.shutdown, cancel_futures=True)
             queued: deque[_Batches] = deque()
             for windows in shards:
@@ -78,6 +84,10 @@ class Scorer:
                 while sum(map(len, queued)) - len(queued[0]) >= threads:
                     yield _collect(queued.popleft())
             yield from map(_collect, queued)
+
+    def _start_thread(self, cores: int) -> None:
+        torch.set_num_threads(cores)
+        enter_device(self._device)
 
     def _batches(self, windows: list[Window]) -> Iterator[list[int]]:
         """Longest first, within the token budget, and with little padding."""
@@ -122,6 +132,8 @@ class Scorer:
             ids[row, :length] = torch.from_numpy(window.ids.copy())
             is_target[row, window.places] = True
         inputs, predicts, targets = ids[:, :-1], is_target[:, 1:], ids[is_target]
+        if _has_dynamic_rope(self._model):  # It keeps the last window's scale, until a short one.
+            (head.own_logits if self.head is None else head.head_input)(self._model, ids[:1, :1])
         if self.head is None:
             logits = head.own_logits(self._model, inputs)[predicts]
             total, scores = logits.amax(1).sum(dtype=torch.float32), score_logits(logits, targets)
@@ -149,7 +161,12 @@ def _collect(batches: _Batches) -> Scores:
 
 
 def _changes_while_running(model: Any) -> bool:
-    """Some rotary embeddings follow the batch's length, and offloaded layers come and go."""
+    """Some layers follow what the batch holds, and offloaded ones come and go."""
+    is_offloaded = any(parameter.is_meta for parameter in model.parameters())
+    is_8_bit = getattr(model, "is_loaded_in_8bit", False)
+    return _has_dynamic_rope(model) or is_offloaded or is_8_bit or not adapters.is_stateless(model)
+
+
+def _has_dynamic_rope(model: Any) -> bool:
     rope = str(getattr(model.config.get_text_config(), "rope_parameters", ""))
-    offloaded = any(parameter.is_meta for parameter in model.parameters())
-    return "dynamic" in rope or "longrope" in rope or offloaded
+    return "dynamic" in rope or "longrope" in rope

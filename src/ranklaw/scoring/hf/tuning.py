@@ -11,7 +11,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 from transformers.pytorch_utils import Conv1D
 
-from ranklaw.scoring.hf import head
+from ranklaw.scoring.hf import adapters, head
 from ranklaw.scoring.kernels import attention, matmul
 
 _LONGEST_COMPILED_ATTENTION = 2048  # Beyond it, keys outgrow the cache and torch catches up.
@@ -22,6 +22,8 @@ _LINEAR_LAYERS = torch.nn.Linear, Conv1D
 def tune(model: Any, context: int) -> bool:
     """Tune a float32 model on the CPU. False if it did not survive, and must be loaded again."""
     if not all(p.is_cpu and p.dtype == torch.float32 for p in model.parameters()):
+        return True
+    if not adapters.is_stateless(model):
         return True
     ids = head.probe_ids(model, context)
     expected = head.own_logits(model, ids)

@@ -14,6 +14,7 @@ from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings
 from ranklaw.store.columns import current_names
 from ranklaw.store.manifest import fingerprint
 
+_SCORING_VERSION = 2
 _LIBRARIES = ("ranklaw", "torch", "transformers", "tokenizers")
 
 
@@ -24,6 +25,7 @@ class Job:
     sample: Sample
     windows: Windows
     settings: Settings
+    is_altered: bool = False  # Adapted, quantised, or handed over in memory.
 
     def __post_init__(self) -> None:
         if self.windows.highest_id >= self.model.vocab_size:
@@ -32,6 +34,11 @@ class Job:
                 f"tokenizer gives the id {self.windows.highest_id}. Use the tokenizer that it was "
                 "trained with."
             )
+
+    def trusts(self, stored: Manifest) -> bool:
+        """Whether the code that made `stored` is known to score this model rightly."""
+        is_delicate = self.is_altered or self.settings.dtype != "float32"
+        return stored.scoring_version >= _SCORING_VERSION or not is_delicate
 
     def shard_key(self, part: range) -> str:
         """A fingerprint of all that determines the rows of these windows."""
@@ -65,6 +72,7 @@ class Job:
             versions={library: version(library) for library in _LIBRARIES},
             requested=datetime.now(UTC).isoformat(timespec="microseconds"),
             columns=current_names(),
+            scoring_version=_SCORING_VERSION,
         )
 
 

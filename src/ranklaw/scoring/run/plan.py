@@ -5,9 +5,8 @@ from itertools import accumulate, pairwise
 from ranklaw.scoring.run.job import Job
 from ranklaw.store import ShardInfo
 
-# Work per shard: seconds on a laptop's cores, or on one GPU. A crash loses little more than that.
+# A crash loses little more than a shard: seconds on a laptop's cores, or a few batches on a GPU.
 CPU_SHARD_FLOPS = 6e11
-GPU_SHARD_FLOPS = 1e14
 MAX_SHARD_TOKENS = 1 << 16
 
 
@@ -20,8 +19,9 @@ def reusable_part(job: Job, plan: list[ShardInfo]) -> list[ShardInfo]:
 
 
 def plan_shards(job: Job, on_gpu: bool, reused: list[ShardInfo]) -> list[ShardInfo]:
-    flops = GPU_SHARD_FLOPS if on_gpu else CPU_SHARD_FLOPS
-    budget = min(MAX_SHARD_TOKENS, flops / (2 * job.model.total_params))
+    budget: float = MAX_SHARD_TOKENS
+    if not on_gpu:
+        budget = min(budget, CPU_SHARD_FLOPS / (2 * job.model.total_params))
     plan, start, tokens = list(reused), count_windows(reused), 0
     for index in range(start, len(job.windows)):
         tokens += job.windows.inputs[index]

@@ -13,9 +13,10 @@ from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.plan import count_windows, plan_shards, reusable_part, window_ranges
 from ranklaw.scoring.run.rows import shard_table
 from ranklaw.scoring.run.scores import ScoreShards
-from ranklaw.store import Manifest, Measurement, writing
+from ranklaw.store import Manifest, Measurement, shards, writing
 from ranklaw.store.caveats import note_caveats
 from ranklaw.store.listing import readable_measurements
+from ranklaw.store.manifest import DamagedError
 
 _TIES_TO_MENTION = 0.01
 
@@ -33,10 +34,16 @@ def measure(
     stored = readable_measurements(store)
     wanted = job.manifest([other.manifest.corpus for other in stored])
 
+    def fits(other: Measurement) -> bool:
+        is_known = set(other.manifest.columns) <= set(wanted.columns)
+        return is_known and bool(reusable_part(job, other.manifest.shards[:1]))
+
+    candidates, confirmed = list(filter(fits, stored)), set()
+    if not any(job.trusts(other.manifest) for other in candidates):
+        confirmed = {other.folder for other in candidates if _holds_up(other, job, score_shards)}
+
     def can_supply(other: Measurement) -> bool:
-        theirs = other.manifest
-        is_known = set(theirs.columns) <= set(wanted.columns)
-        return is_known and bool(reusable_part(job, theirs.shards[:1]))
+        return fits(other) and (job.trusts(other.manifest) or other.folder in confirmed)
 
     folder = _choose_folder(store, wanted, stored, can_supply)
     with writing.locked(folder):
@@ -51,6 +58,23 @@ def measure(
         if missing:
             _score_missing(job, measurement, score_shards, advance)
     return measurement
+
+
+def _holds_up(stored: Measurement, job: Job, score_shards: ScoreShards) -> bool:
+    """Whether today's code gives what the first shard holds, but for rounding."""
+    first = stored.manifest.shards[0]
+    try:
+        theirs = shards.read(stored.shard_paths()[0], first, ["logprob", "ties"])
+    except (KeyError, DamagedError):
+        return False
+    (ours,) = score_shards([job.windows.load(range(first.windows))])
+    drift = np.abs(ours["logprob"] - theirs["logprob"].to_numpy()).mean()
+    more_ties = (theirs["ties"].to_numpy() > 0).mean() - (ours["ties"] > 0).mean()
+    rounding = 1e-3 if job.settings.dtype == "float32" else 2e-2
+    if drift <= rounding and more_ties <= _TIES_TO_MENTION:
+        return True
+    note(f"An earlier release gave other numbers for {stored}, so it is scored anew.")
+    return False
 
 
 def _choose_folder(
