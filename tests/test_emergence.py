@@ -48,3 +48,16 @@ def test_the_joint_fit_recovers_independent_hits(tmp_path):
         assert law.alpha == pytest.approx(0.2, abs=0.005)
         assert law.params == pytest.approx((5 * 8 / np.log(2)) ** 5, rel=0.15)
         assert sigmoid(law, np.array(law.params)) == pytest.approx(0.5)
+
+
+def test_no_verdict_contradicts_the_measurements(tmp_path):
+    rng = np.random.default_rng(0)
+    for step in range(4):  # Hits cluster, so one law for all N overrates short streaks.
+        ease = expit(rng.normal(-0.9 + 0.1 * step, 1.2, (400, 1)))
+        write_measurement(
+            tmp_path, 1 + (rng.random((400, 100)) > ease), model=str(step), params=10 ** (6 + step)
+        )
+    laws = ranklaw.emergence_laws(tmp_path, 1, [1, 2, 8, 16], target=0.25)
+    smallest = {row.n: row.measured for row in ranklaw.emergence(tmp_path, 1, [1, 2])[:2]}
+    assert smallest[2] < 0.25 < smallest[1]
+    assert {law.n for law in laws.where(verdict="already met")} == {1}

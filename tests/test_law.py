@@ -72,6 +72,24 @@ def test_rbp_intervals_cover_correlated_tokens(documents):
     assert np.mean(binomial) < 0.6
 
 
+@pytest.mark.parametrize("spread", [0.5, 1.2])
+@pytest.mark.parametrize("documents", [2, 3, 4, 5, 7, 10, 30, 200])
+def test_documents_of_unequal_length_give_95_percent_or_no_interval(documents, spread):
+    rng, rates, losses = np.random.default_rng(0), [], []
+    for _ in range(3000):
+        tokens = np.ceil(rng.lognormal(5, spread, documents)).astype(int)
+        hits = rng.binomial(tokens, rng.beta(12, 18, documents))
+        nats = rng.gamma(tokens) * rng.gamma(30, 0.1, documents)
+        low, high = ratio(hits, tokens).rate_interval()
+        if low is not None:
+            rates.append(low <= 0.4 <= high)
+            low, high = ratio(nats, tokens).positive_interval()
+            losses.append(low <= 3 <= high)
+    assert bool(rates) == (documents > 3)
+    for covered in filter(None, [rates, losses]):
+        assert 0.93 <= np.mean(covered) <= 0.98
+
+
 @pytest.mark.parametrize("scatter", [0, 0.01, 0.05])
 def test_intervals_on_the_law_cover_the_truth(scatter):
     rng, laws = np.random.default_rng(1), []

@@ -52,3 +52,9 @@ def test_simulation_from_the_papers_parameters():
         assert row.neg_log_rbp == pytest.approx(-np.log(density[0] / density.sum()))
         assert row.cross_entropy == pytest.approx(stats.entropy(density))
         assert 0 < row.alpha_cross_entropy < row.alpha_rbp < 0.12
+
+
+@pytest.mark.parametrize(("mu", "sigma"), [(1, 1e-300), (1e300, 1)])
+def test_absurd_parameters_get_a_message(mu, sigma):
+    with pytest.raises(ranklaw.RanklawError, match="no model has such ranks"):
+        ranklaw.simulate(pd.DataFrame({"params": [1], "mu": mu, "sigma": sigma}))

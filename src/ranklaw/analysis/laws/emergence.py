@@ -198,6 +198,9 @@ def _law(series: Series, at_n: list[_Observation], hits: Hits, target: float) ->
         )
     smallest = series.points[0].size
     verdict = "already met" if size < smallest else verdict_on(series, size)
+    if _is_contradicted(size, [seen.row for seen in at_n], target):
+        note("A size that the measured rates contradict is left out, as unsupported.")
+        verdict = "unsupported"
     return EmergenceLaw(
         corpus=series.corpus,
         family=series.family,
@@ -213,3 +216,14 @@ def _law(series: Series, at_n: list[_Observation], hits: Hits, target: float) ->
         params=None if verdict == "unsupported" else float(max(size, smallest)),
         verdict=verdict,
     )
+
+
+def _is_contradicted(size: float, rows: list[Emergence], target: float) -> bool:
+    """Whether a model from `size` up misses the target, or a smaller one meets it."""
+    for row in (row for row in rows if row.measured is not None):
+        rate = row.measured or 0.0
+        # That the smallest model meets it already is a matter of record, not of a fit.
+        highest = rate if size < rows[0].params else row.measured_high or rate
+        if highest < target if row.params >= size else (row.measured_low or rate) > target:
+            return True
+    return False

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 
 from ranklaw.analysis.results import Results, finite
 from ranklaw.analysis.stats.regression import PowerLaw
-from ranklaw.analysis.stats.resampling import Array, Estimate, ratio
+from ranklaw.analysis.stats.resampling import Array, Estimate, bounded, ratio
 from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.errors import RanklawError
 from ranklaw.files.tables import Table, TableSource
@@ -86,6 +86,11 @@ def simulate(table: TableSource, *, vocab_size: int = PYTHIA_VOCABULARY) -> Resu
     for record, size, mu, sigma in zip(given.records, *columns, strict=True):
         if mu is None or sigma is None or sigma <= 0:
             raise RanklawError(f"{record.place} needs a mu and a positive sigma. Correct that row.")
+        if not (1e-3 <= sigma <= 1e3 and abs(mu) <= 1e6):
+            raise RanklawError(
+                f"{record.place}: no model has such ranks. Give a sigma from 0.001 to 1,000, "
+                "and a mu within a million of 0."
+            )
         shape = np.array([1 - mu / sigma**2, 1 / (2 * sigma**2)])
         points.append((size, mu, sigma, *_implied_losses(_log_pmf(shape, _features(vocab_size)))))
     sizes, _, _, *losses = np.array(points).T
@@ -125,17 +130,16 @@ def fit_ranks(view: View) -> tuple[RankFit, Histogram]:
     power = _maximise(features[:1], observed[:1], start=np.ones(1))
     shape = _maximise(features, observed, start=np.append(power, 0))
     inverse = np.linalg.pinv(np.cov(features, aweights=np.exp(_log_pmf(shape, features)), ddof=0))
-    a, b = shape[:, None] - inverse @ np.array([mean.draws - mean.value for mean in means])
-    b_error = max(np.nanstd(b), np.sqrt(inverse[1, 1] / tokens.sum()))
+    on_a, on_b = -inverse @ np.array([mean.influence for mean in means])
+    b_error = max(np.linalg.norm(on_b), np.sqrt(inverse[1, 1] / tokens.sum()))
     power_pmf = log_pmf = _log_pmf(power, features[:1])
     fitted: dict[str, Any] = {}
     if shape[1] > _STANDARD_ERRORS * b_error:
-        log_pmf, b = _log_pmf(shape, features), np.where(b > 0, b, np.nan)
-        mu = Estimate((1 - shape[0]) / (2 * shape[1]), (1 - a) / (2 * b), means[0].units)
-        sigma = Estimate((2 * shape[1]) ** -0.5, (2 * b) ** -0.5, means[0].units)
-        for name, estimate in ("mu", mu), ("sigma", sigma):
-            fitted[name] = float(estimate.value)
-            fitted[f"{name}_low"], fitted[f"{name}_high"] = estimate.interval()
+        log_pmf, (a, b), documents = _log_pmf(shape, features), shape, means[0].documents
+        mu, sigma = (1 - a) / (2 * b), (2 * b) ** -0.5
+        on_mu, on_sigma = -on_a / (2 * b) - on_b * mu / b, -on_b * sigma / (2 * b)
+        fitted = bounded("mu", mu, Estimate(mu, on_mu, documents).interval())
+        fitted |= bounded("sigma", sigma, Estimate(sigma, on_sigma, documents).positive_interval())
     top_predicted, entropy = _implied_losses(log_pmf)
     row = RankFit(
         **view.names,

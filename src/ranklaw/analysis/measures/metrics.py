@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranklaw.analysis.results import NotApplicableError, Results, finite, whole_numbers
-from ranklaw.analysis.stats.resampling import Array, Estimate, ratio
+from ranklaw.analysis.stats.resampling import FEWEST_DOCUMENTS, Array, Estimate, ratio
 from ranklaw.analysis.views.view import Chunk, Store, View, open_views
 from ranklaw.errors import RanklawError, note
 from ranklaw.options import DEFAULT_KS, By
@@ -135,14 +135,17 @@ def _split(chunk: Chunk, by: By | None) -> Iterator[tuple[Any, Array | slice]]:
 def _rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
     manifest = view.measurement.manifest
     documents = manifest.corpus.documents - manifest.corpus.skipped
-    if documents == 1:
-        note(
-            f"{manifest.corpus.name} is one document, and intervals resample documents, so there "
-            "are none. Score more files, or use --document-per paragraph."
-        )
     for label, sums in _totals_by(view, ks, by).items():
         nats, bits = sums.cross_entropy(), sums.bits_per_byte()
-        (nats_low, nats_high), (bits_low, bits_high) = nats.interval(), bits.interval()
+        if np.isnan(nats.margin):
+            note(
+                f"{manifest.corpus.name}: an interval takes {FEWEST_DOCUMENTS} documents of like "
+                "length, so some are missing. Score more, or use --document-per paragraph."
+            )
+        (nats_low, nats_high), (bits_low, bits_high) = (
+            nats.positive_interval(),
+            bits.positive_interval(),
+        )
         for index, k in enumerate(ks):
             rbp = sums.rbp(index)
             rbp_low, rbp_high = rbp.rate_interval()

@@ -23,10 +23,12 @@ def count_streaks(view: View, ks: Sequence[int], ns: Sequence[int]) -> Streaks:
     # With no limit on rank every token hits, which counts the windows themselves.
     limits = [np.iinfo(np.int32).max, *ks]
     counts = np.zeros((len(limits), len(ns), view.units), dtype=np.int64)
-    carried, last_document = np.zeros(len(limits), dtype=np.int64), -1
-    for chunk in view.read("rank"):
-        document, index = chunk["document"], np.arange(len(chunk["rank"]))
-        begins = document != np.append(last_document, document[:-1])
+    carried, last_place = np.zeros(len(limits), dtype=np.int64), -1
+    for chunk in view.read("rank", "position"):
+        place = (chunk["document"].astype(np.int64) << 32) + chunk["position"]
+        index = np.arange(len(place))
+        # Neither a new document nor a later turn of a conversation continues a streak.
+        begins = place != np.append(last_place, place[:-1]) + 1
         tokens = view.total(chunk["unit"])
         for row, limit in enumerate(limits):
             before = np.where(begins, index - 1, -1 - carried[row])
@@ -34,5 +36,5 @@ def count_streaks(view: View, ks: Sequence[int], ns: Sequence[int]) -> Streaks:
             carried[row] = streak[-1]
             capped = np.minimum(streak, ns[-1])
             counts[row] += tokens - view.count_up_to(chunk["unit"], capped, [n - 1 for n in ns])
-        last_document = document[-1]
+        last_place = place[-1]
     return Streaks(counts[0], counts[1:])

@@ -1,4 +1,4 @@
-"""Error bars from resampling documents, because the tokens of one document are correlated."""
+"""Error bars by document, because the tokens of one document are correlated."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -6,68 +6,88 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, stdtrit
+from scipy.special import expit, logit, stdtrit
 
 from ranklaw.analysis.results import finite
 
 Array = NDArray[Any]
+Interval = tuple[float | None, float | None]
 
 DRAWS = 1000
 Z95 = 1.959964
+FEWEST_DOCUMENTS = 3  # Of equal length. Below that, no interval covers what it claims.
 
 
 @dataclass(frozen=True)
 class Estimate:
     value: float
-    draws: Array  # [DRAWS]: the same statistic on each resample.
-    units: int  # How many documents, or pools of documents, it rests on.
-
-    def interval(self) -> tuple[float | None, float | None]:
-        """95%, by percentiles that are widened where there are few documents."""
-        draws = self.draws[np.isfinite(self.draws)]
-        if self.units < 2 or not len(draws):
-            return None, None
-        tail = ndtr(-Z95 * self._widening)
-        low, high = np.quantile(draws, [tail, 1 - tail])
-        return finite(low), finite(high)
-
-    def rate_interval(self) -> tuple[float | None, float | None]:
-        """As `interval`, but no resample can vary a rate of 0 or 1, so that gets a bound."""
-        if self.units < 2 or 0 < self.value < 1:
-            return self.interval()
-        unseen = 1 - 0.025 ** (1 / self.units)
-        return (0.0, unseen) if self.value == 0 else (1 - unseen, 1.0)
-
-    def deviations(self) -> Array:
-        """Each draw less the value, scaled so that 1.96 standard deviations make 95%."""
-        if self.units < 2:
-            return np.zeros(DRAWS)
-        return np.nan_to_num(self.draws - self.value) * self._widening
-
-    def __sub__(self, other: "Estimate") -> "Estimate":
-        units = min(self.units, other.units)
-        return Estimate(self.value - other.value, self.draws - other.draws, units)
+    influence: Array  # [units]: each one's part in the error. Their squares sum to its variance.
+    documents: float  # How many of equal length would say as much.
 
     @property
-    def _widening(self) -> float:
-        return float(stdtrit(self.units - 1, 0.975) / Z95 * (self.units / (self.units - 1)) ** 0.5)
+    def margin(self) -> float:
+        """The half-width of a 95% interval, or NaN."""
+        if not self.documents > FEWEST_DOCUMENTS - 1e-9:
+            return np.nan
+        return self._quantile * float(np.linalg.norm(self.influence))
+
+    def interval(self) -> Interval:
+        return finite(self.value - self.margin), finite(self.value + self.margin)
+
+    def positive_interval(self) -> Interval:
+        """Symmetric in the logarithm, for what cannot be negative."""
+        with np.errstate(over="ignore"):
+            factor = np.exp(self.margin / self.value if self.value > 0 else self.margin * 0)
+        return finite(self.value / factor), finite(self.value * factor)
+
+    def rate_interval(self) -> Interval:
+        """Symmetric in the log-odds. A rate of 0 or 1 gets the exact binomial bound."""
+        if np.isnan(self.margin):
+            return None, None
+        if self.value in (0, 1):
+            unseen = 1 - 0.025 ** (1 / self.documents)
+            return (0.0, unseen) if self.value == 0 else (1 - unseen, 1.0)
+        margin = self.margin / (self.value * (1 - self.value))
+        return float(expit(logit(self.value) - margin)), float(expit(logit(self.value) + margin))
+
+    def deviations(self) -> Array:
+        """[DRAWS]: errors that another sample could give, of which 1.96 deviations make 95%.
+
+        Equally many units always get the same draws, so the models of a ladder move together,
+        and so do all statistics of one model.
+        """
+        draws: Array = _multipliers(len(self.influence)) @ self.influence
+        return draws * (self._quantile / Z95)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        documents = min(self.documents, other.documents)
+        return Estimate(self.value - other.value, self.influence - other.influence, documents)
+
+    @property
+    def _quantile(self) -> float:
+        return float(stdtrit(max(self.documents - 1, 1), 0.975))
 
 
 def ratio(numerators: Array, denominators: Array) -> Estimate:
-    """The ratio of two totals, each given per unit.
+    """The ratio of two totals, each given per unit."""
+    total = float(denominators.sum())
+    if not total:
+        return Estimate(np.nan, np.zeros(len(denominators)), 0)
+    value, shares = float(numerators.sum() / total), denominators / total
+    # A long document pulls the value towards itself, which hides that share of its own error.
+    influence = (numerators / total - value * shares) / np.sqrt(np.maximum(1 - shares, 1e-9))
+    return Estimate(value, influence, float(1 / (shares @ shares)))
 
-    Equally many units always get the same draws, so the models of a ladder are resampled
-    together, and so are all statistics of one model.
-    """
-    weights = _weights(len(denominators))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        value = np.float64(numerators.sum()) / denominators.sum()
-        draws = (weights @ numerators.astype(float)) / (weights @ denominators.astype(float))
-    return Estimate(float(value), draws, int(np.count_nonzero(denominators)))
+
+def bounded(key: str, value: Any, interval: Interval) -> dict[str, Any]:
+    """A row's key, with its `_low` and `_high`."""
+    return {
+        key: finite(value),
+        f"{key}_low": finite(interval[0]),
+        f"{key}_high": finite(interval[1]),
+    }
 
 
 @lru_cache(maxsize=4)
-def _weights(units: int) -> Array:
-    """[DRAWS, units]: how often each resample holds each unit."""
-    picks = np.random.default_rng(0).integers(units, size=(DRAWS, units))
-    return np.stack([np.bincount(row, minlength=units) for row in picks]).astype(float)
+def _multipliers(units: int) -> Array:
+    return np.random.default_rng(0).standard_normal((DRAWS, units))
