@@ -1,6 +1,7 @@
 """Tasks, breakdowns, comparisons and inspection."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -139,3 +140,17 @@ def test_inspect_shows_the_text_and_the_models_choice(scored_store, ladder):
     assert [t.rank for t in ranklaw.inspect(ladder[1], text=TEXTS[3])] == [t.rank for t in tokens]
     with pytest.raises(RanklawError, match="no document 'absent'"):
         ranklaw.inspect(scored_store, document="absent")
+
+
+def test_tokens_are_paired_in_any_order_of_documents(ladder, tmp_path, monkeypatch):
+    ranklaw.score({"a": ladder[0], "b": ladder[1]}, TEXTS, tmp_path / "same")
+    expected = ranklaw.compare("a", "b", 100, store=tmp_path / "same")
+    monkeypatch.setattr("ranklaw.analysis.views.pairing._BUCKET_TOKENS", 50)
+    ranklaw.score({"b": ladder[1]}, Corpus(TEXTS, seed=1), tmp_path / "other")
+    first = ranklaw.measurements(tmp_path / "same")[0].folder
+    found = ranklaw.compare(first, tmp_path / "other", 100)
+    for name in "differences", "tokens", "documents":
+        frames = (getattr(result, name).to_frame() for result in (found, expected))
+        pd.testing.assert_frame_equal(*frames, atol=1e-4)
+    token = found.tokens[0]
+    assert token.preceding_text + token.text in TEXTS[int(token.document_id)]

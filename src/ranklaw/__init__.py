@@ -10,9 +10,8 @@ from ranklaw.analysis.laws.forecast import Forecast, forecast
 from ranklaw.analysis.laws.sweep import SweepPoint, sweep
 from ranklaw.analysis.laws.tradeoff import Tradeoff, tradeoff
 from ranklaw.analysis.measures.answers import AnswerRate, answers
+from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
 from ranklaw.analysis.measures.compare import (
-    ChangedDocument,
-    ChangedToken,
     Comparison,
     Difference,
     compare,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from ranklaw.errors import RanklawError
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Row = TypeVar("Row", covariant=True)
+Standing = Literal["better", "worse", "too close to tell"]
 
 
 class NotApplicableError(RanklawError):
@@ -75,3 +76,10 @@ def whole_numbers(values: int | Iterable[int], name: str) -> list[int]:
 def check_rate(target: float) -> None:
     if not 0 < target < 1:
         raise RanklawError(f"--target {target:g} is not a share. Give one between 0 and 1.")
+
+
+def standing(harm_low: float | None, harm_high: float | None) -> Standing | None:
+    """What to conclude from an interval on how much worse one side is than the other."""
+    if harm_low is None or harm_high is None:
+        return None
+    return "better" if harm_high < 0 else "worse" if harm_low > 0 else "too close to tell"

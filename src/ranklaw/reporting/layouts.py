@@ -11,7 +11,8 @@ from ranklaw.analysis.laws.forecast import Forecast
 from ranklaw.analysis.laws.sweep import SweepPoint
 from ranklaw.analysis.laws.tradeoff import Tradeoff
 from ranklaw.analysis.measures.answers import AnswerRate
-from ranklaw.analysis.measures.compare import ChangedDocument, ChangedToken, Difference
+from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
+from ranklaw.analysis.measures.compare import Difference
 from ranklaw.analysis.measures.inventory import StoreEntry
 from ranklaw.analysis.measures.lognormal import RankFit, Simulation
 from ranklaw.analysis.measures.metrics import Metrics

@@ -1,29 +1,32 @@
 """Two models on the same text, paired: what did quantising or fine-tuning change?"""
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from functools import reduce
+from operator import add
+from typing import Literal
 
 import numpy as np
 
+from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken, Changes
 from ranklaw.analysis.measures.metrics import SUMMED, Totals
-from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
-from ranklaw.analysis.stats.resampling import Estimate
+from ranklaw.analysis.results import (
+    NotApplicableError,
+    Results,
+    Standing,
+    finite,
+    standing,
+    whole_numbers,
+)
+from ranklaw.analysis.stats.resampling import Array, Estimate
 from ranklaw.analysis.views.ladders import on_common_documents
 from ranklaw.analysis.views.lookup import select
+from ranklaw.analysis.views.pairing import paired_chunks, take
 from ranklaw.analysis.views.view import Store, View
 from ranklaw.errors import RanklawError, note
 from ranklaw.options import DEFAULT_KS, DEFAULT_STORE
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 Compared = Literal["rbp", "cross_entropy", "bits_per_byte"]
-
-_COLUMNS = ("position", "token_id", "rank", "logprob", "top_token_id", "bytes")
-_TEXT_COLUMNS = ("text", "top_text", "lead_text", "document_id")
-_PRECEDING_TOKENS = 8
 
 
 @dataclass(frozen=True)
@@ -39,29 +42,8 @@ class Difference:
     difference_low: float | None
     difference_high: float | None
     top1_agreement: float | None  # The share of tokens where both models' first choice is the same.
-
-
-@dataclass(frozen=True)
-class ChangedToken:
-    corpus: str
-    document_id: str
-    position: int
-    preceding_text: str
-    text: str
-    rank_a: int
-    rank_b: int
-    top_text_a: str
-    top_text_b: str
-    logprob_difference: float
-
-
-@dataclass(frozen=True)
-class ChangedDocument:
-    corpus: str
-    document_id: str
-    bits_per_byte_a: float
-    bits_per_byte_b: float
-    difference: float
+    verdict: Standing | None = None  # Of b.
+    text_needed: float | None = None  # If too close to tell: how many times the text would tell.
 
 
 @dataclass(frozen=True)
@@ -108,34 +90,104 @@ def compare_views(first: View, second: View, ks: list[int], top: int) -> Compari
         raise NotApplicableError(
             f"{title} have nothing to compare. Score both on the same documents."
         )
-    a, b = map(_frame, views)
-    tokens = _pair_tokens(a, b, views, title)
-    if tokens is None:
-        a, b = _on_the_same_text(a, b, views, title)
-    else:
-        a, b = tokens
-
-    agreement = float((a["top_token_id"] == b["top_token_id"]).mean()) if tokens else None
-    before, after = (_estimates(views[0], frame, ks) for frame in (a, b))
+    tally = _token_by_token(views, ks, top, title) or _document_by_document(views, ks, top, title)
+    before, after = (_estimates(sums, ks) for sums in tally.sums)
     differences = []
     for metric, k in before:
-        if tokens or metric == "bits_per_byte":
-            change = after[metric, k] - before[metric, k]
-            values = before[metric, k].value, after[metric, k].value, change.value
-            differences.append(
-                Difference(corpus, *models, metric, k, *values, *change.interval(), agreement)
+        if tally.agreement is None and metric != "bits_per_byte":
+            continue
+        a, b = before[metric, k], after[metric, k]
+        if np.isnan(a.value + b.value):
+            continue
+        change, harm = b - a, a - b if metric == "rbp" else b - a
+        verdict = standing(*harm.interval())
+        is_open = verdict == "too close to tell" and change.value != 0
+        differences.append(
+            Difference(
+                corpus,
+                *models,
+                metric,
+                k,
+                a.value,
+                b.value,
+                change.value,
+                *change.interval(),
+                tally.agreement,
+                verdict,
+                finite((change.margin / change.value) ** 2) if is_open else None,
             )
-    return Comparison(
-        Results(differences),
-        Results(_changed_tokens(a, b, corpus, top) if tokens else ()),
-        Results(_changed_documents(a, b, corpus, top)),
+        )
+    return Comparison(Results(differences), *tally.changes.rows())
+
+
+@dataclass(frozen=True)
+class _Tally:
+    sums: list[Totals]
+    changes: Changes
+    agreement: float | None  # None across tokenizers.
+
+
+def _token_by_token(views: list[View], ks: list[int], top: int, title: str) -> _Tally | None:
+    """None if the two split the text differently."""
+    if len({view.measurement.manifest.model.tokenizer for view in views}) > 1:
+        return None
+    sums: list[Totals] = []
+    changes, agreeing = Changes(views, top), 0
+    for a, b in paired_chunks(views[0], views[1], ["token_id", "top_token_id", *SUMMED]):
+        if not np.array_equal(a["token_id"], b["token_id"]):
+            return None
+        parts = [Totals.of(view, chunk, ks) for view, chunk in zip(views, (a, b), strict=True)]
+        sums = [sums[0] + parts[0], sums[1] + parts[1]] if sums else parts
+        agreeing += int(np.count_nonzero(a["top_token_id"] == b["top_token_id"]))
+        changes.add_pair(a, b)
+    if not sums:
+        return None
+    tokens = int(sums[0].tokens.sum())
+    if any(sum(len(chunk["unit"]) for chunk in view.read()) > tokens for view in views):
+        note(f"{title}: only the {tokens:,} tokens that both scored are compared.")
+    return _Tally(sums, changes, agreeing / tokens)
+
+
+def _document_by_document(views: list[View], ks: list[int], top: int, title: str) -> _Tally:
+    note(
+        f"{title}: the tokenizers differ, so ranks and cross-entropy per token are not comparable. "
+        "Only bits per byte are compared."
     )
+    is_shared, changes = _with_the_same_text(views, title), Changes(views, top)
+
+    def parts(side: int) -> Iterator[Totals]:
+        for chunk in views[side].read(*SUMMED):
+            chunk = take(chunk, is_shared[chunk["document"]])
+            changes.add(side, chunk)
+            yield Totals.of(views[side], chunk, ks)
+
+    return _Tally([reduce(add, parts(side)) for side in (0, 1)], changes, None)
 
 
-def _estimates(
-    view: View, frame: "pd.DataFrame", ks: list[int]
-) -> dict[tuple[Compared, int | None], Estimate]:
-    sums = Totals.of(view, {name: frame[name].to_numpy() for name in ("unit", *SUMMED)}, ks)
+def _with_the_same_text(views: list[View], title: str) -> Array:
+    """Truncation cuts a document at another place for each tokenizer, so such documents go."""
+    covered = np.zeros((2, views[0].documents))
+    for lengths, view in zip(covered, views, strict=True):
+        for chunk in view.read("bytes", "lead_text"):
+            np.add.at(lengths, chunk["document"], chunk["bytes"])
+            for row in np.flatnonzero(chunk["lead_text"] != ""):
+                lengths[chunk["document"][row]] += len(chunk["lead_text"][row].encode())
+    manifests = [view.measurement.manifest for view in views]
+    is_shared: Array = covered.all(axis=0)
+    if any(m.settings.truncate for m in manifests) and not manifests[0].corpus.is_task:
+        is_shared &= covered[0] == covered[1]
+    if not is_shared.any():
+        raise NotApplicableError(
+            f"{title}: no document was scored in full by both. Drop --truncate."
+        )
+    if is_shared.sum() < covered.any(axis=0).sum():
+        note(
+            f"{title}: only the {is_shared.sum()} documents that both scored in full are compared."
+        )
+    return is_shared
+
+
+def _estimates(sums: Totals, ks: list[int]) -> dict[tuple[Compared, int | None], Estimate]:
     return {
         **{("rbp", k): sums.rbp(index) for index, k in enumerate(ks)},
         ("cross_entropy", None): sums.cross_entropy(),
@@ -160,86 +212,3 @@ def _labels(first: View, second: View) -> tuple[str, str]:
     if a.settings.variant != b.settings.variant:
         return f"{a.model.name}:{a.settings.variant}", f"{b.model.name}:{b.settings.variant}"
     return f"{a.model.name} ({a.settings})", f"{b.model.name} ({b.settings})"
-
-
-def _frame(view: View) -> "pd.DataFrame":
-    import pandas as pd
-
-    return pd.concat(map(pd.DataFrame, view.read(*_COLUMNS, *_TEXT_COLUMNS)), ignore_index=True)
-
-
-def _pair_tokens(
-    a: "pd.DataFrame", b: "pd.DataFrame", views: list[View], title: str
-) -> tuple["pd.DataFrame", "pd.DataFrame"] | None:
-    """The tokens that both scored, row for row. None if the two split the text differently."""
-    if len({view.measurement.manifest.model.tokenizer for view in views}) > 1:
-        return None
-    keys = ["document", "position"]
-    pairs = a[keys].reset_index().merge(b[keys].reset_index(), on=keys)
-    left, right = (
-        f.iloc[pairs[i]].reset_index(drop=True) for f, i in ((a, "index_x"), (b, "index_y"))
-    )
-    if not left["token_id"].equals(right["token_id"]):
-        return None
-    if len(pairs) < max(len(a), len(b)):
-        note(f"{title}: only the {len(pairs):,} tokens that both scored are compared.")
-    return left, right
-
-
-def _on_the_same_text(
-    a: "pd.DataFrame", b: "pd.DataFrame", views: list[View], title: str
-) -> tuple["pd.DataFrame", "pd.DataFrame"]:
-    """Truncation cuts a document at another place for each tokenizer, so such documents go."""
-    note(
-        f"{title}: the tokenizers differ, so ranks and cross-entropy per token are not comparable. "
-        "Only bits per byte are compared."
-    )
-    covered = [
-        (f["text"].str.len() + f["lead_text"].str.len()).groupby(f["document"]).sum()
-        for f in (a, b)
-    ]
-    mismatch = (covered[0] - covered[1]).abs()
-    manifests = [view.measurement.manifest for view in views]
-    may_be_cut = any(m.settings.truncate for m in manifests) and not manifests[0].corpus.is_task
-    same = mismatch.index[mismatch == 0 if may_be_cut else mismatch.notna()]
-    if not len(same):
-        raise NotApplicableError(
-            f"{title}: no document was scored in full by both. Drop --truncate."
-        )
-    if len(same) < len(mismatch):
-        note(f"{title}: only the {len(same)} documents that both scored in full are compared.")
-    return a[a["document"].isin(same)], b[b["document"].isin(same)]
-
-
-def _changed_tokens(
-    a: "pd.DataFrame", b: "pd.DataFrame", corpus: str, top: int
-) -> Iterator[ChangedToken]:
-    change = b["logprob"] - a["logprob"]
-    for row in change[change != 0].abs().nlargest(top).index:
-        before, after = a.loc[row], b.loc[row]
-        near = a.loc[max(0, row - _PRECEDING_TOKENS) : row]
-        near = near[near["document"] == before["document"]]
-        yield ChangedToken(
-            corpus=corpus,
-            document_id=before["document_id"],
-            position=int(before["position"]),
-            preceding_text="".join([near["lead_text"].iloc[0], *near["text"].iloc[:-1]]),
-            text=before["text"],
-            rank_a=int(before["rank"]),
-            rank_b=int(after["rank"]),
-            top_text_a=before["top_text"],
-            top_text_b=after["top_text"],
-            logprob_difference=float(change[row]),
-        )
-
-
-def _changed_documents(
-    a: "pd.DataFrame", b: "pd.DataFrame", corpus: str, top: int
-) -> Iterator[ChangedDocument]:
-    totals = [frame.groupby("document")[["logprob", "bytes"]].sum() for frame in (a, b)]
-    before, after = (-total["logprob"] / total["bytes"] / math.log(2) for total in totals)
-    change, names = after - before, a.groupby("document")["document_id"].first()
-    for row in change[np.isfinite(change) & (change != 0)].abs().nlargest(top).index:
-        yield ChangedDocument(
-            corpus, names[row], float(before[row]), float(after[row]), float(change[row])
-        )
