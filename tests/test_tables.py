@@ -1,6 +1,7 @@
 """Numbers and result tables as people write them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -87,9 +88,11 @@ def test_a_table_gives_the_same_fit_however_it_is_saved(
         ("", "has no rows"),
         ("size,k,rbp\n1M,1,0.4\n", "no column params. Its columns are: size, k, rbp"),
         ("params,k,accuracy\n1M,1,0.4\n", "no column rbp or"),
-        ("params,rbp\n1M,0.4\n", "line 2 needs a column k"),
+        ("params,k,rbp\n1M,,0.4\n", "line 2 needs a column k"),
         ("params,k,rbp\n1M,1,0.4\nlarge,1,0.5\n", "line 3, column params: 'large' is not a number"),
         ("params,k,rbp\n1M,1,45\n", "line 2: rbp is 45.*45%"),
+        ("params,cross_entropy\n1M,1e300\n", "which no loss is"),
+        ('params,cross_entropy\n1.400,3.5\n2.800,"3,1"\n', "mixes decimal commas and points"),
         ("params,k,rbp\n1M,1,0,45\n", "line 2 has 4 cells"),
         ("params,k,rbp\n1M,5,0.4\n2M,5,0.5\n", "no rows for k = 1, only for 5"),
     ],
@@ -106,3 +109,35 @@ def test_metrics_make_a_table(lawful_store):
     for law in ranklaw.fit(lawful_store):
         (twin,) = from_table.where(metric=law.metric, k=law.k)
         assert (twin.alpha, twin.models) == (pytest.approx(law.alpha), 5)
+
+
+@pytest.mark.parametrize(
+    ("content", "sizes", "losses"),
+    [
+        ("params;cross_entropy\n160;4,125\n410;3,412\n1.400;3,05\n2.800;2,75",
+         [160, 410, 1400, 2800], [4.125, 3.412, 3.05, 2.75]),
+        ("params;cross_entropy\n160;4,125\n1.400;3,412\n2.800;2,750",
+         [160, 1400, 2800], [4.125, 3.412, 2.75]),
+        ('params,cross_entropy\n160,4.125\n"1,400",3.412', [160, 1400], [4.125, 3.412]),
+        ("model,params,cross_entropy\na,1,4\nb,1,4\nc,1,4\nd,2,3\ne,9,2.9",
+         [1, 1, 1, 2, 9], [4, 4, 4, 3, 2.9]),
+        ("params,cross_entropy\n1,4\n1,4\n2,3\n9,2.9", [1, 1, 2, 9], [4, 4, 3, 2.9]),
+        ("params,cross_entropy,learning-rate,learning_rate\n1,4,1,2\n2,3,1,2", [1, 2], [4, 3]),
+    ],
+)  # fmt: skip
+def test_every_row_counts_as_written(tmp_path, content, sizes, losses):
+    (tmp_path / "t.csv").write_text(content)
+    (law,) = ranklaw.fit(tmp_path / "t.csv")
+    slope = np.polyfit(np.log(sizes), np.log(losses), 1)[0]
+    assert (law.models, law.alpha) == (len(sizes), pytest.approx(-slope))
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_crashed_runs_are_named(tmp_path, suffix):
+    runs = pd.DataFrame(
+        {"model": list("abcd"), "params": [1, None, 4, 8], "cross_entropy": [4, None, 2, np.inf]}
+    )
+    path = tmp_path / f"t.{suffix}"
+    (runs.to_csv if suffix == "csv" else runs.to_excel)(path)
+    with pytest.warns(ranklaw.RanklawWarning, match=r"skipped \w+ 3, \w+ 5"):
+        assert ranklaw.fit(path)[0].alpha == pytest.approx(0.5)

@@ -1,7 +1,7 @@
 """Problems that a user can fix, and things that a user should know."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -59,3 +59,9 @@ def first_line(error: BaseException) -> str:
     """The gist of another library's error, for quoting inside one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    """For a note, which should stay short however many there are."""
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

@@ -16,13 +16,14 @@ _SPACERS = re.compile(r"[\s_'\u2019]")
 _EITHER_MARK = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
-def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The decimal mark that the first unambiguous number among `texts` uses."""
-    for text in texts:
-        match = _match(text)
-        if match and (mark := _evident_mark(match[2])):
-            return mark
-    return None
+def evident_marks(texts: Iterable[str]) -> set[str]:
+    """The decimal marks of those numbers that leave no doubt."""
+    return {mark for text in texts if (m := _match(text)) and (mark := _evident_mark(m[2]))}
+
+
+def marks_in_doubt(texts: Iterable[str]) -> set[str]:
+    """The marks of numbers such as 1,200, which may be decimal or group thousands."""
+    return {m[2][-4] for text in texts if (m := _match(text)) and _EITHER_MARK.fullmatch(m[2])}
 
 
 def parse_number(text: str, mark: str = ".") -> float:
@@ -61,7 +62,7 @@ def format_size(size: float) -> str:
 
 
 def _match(text: str) -> re.Match[str] | None:
-    return _QUANTITY.fullmatch(_SPACERS.sub("", text).lower())
+    return _QUANTITY.fullmatch(_SPACERS.sub("", text).lower().replace("−", "-"))
 
 
 def _evident_mark(digits: str) -> str | None:

@@ -62,6 +62,12 @@ class Record:
             raise value.error()
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
+    def get(self, field: str) -> Any:
+        try:
+            return self[field]
+        except KeyError:
+            return None
+
     def spell(self, value: object) -> str:
         """A number or a truth value, as its source writes it."""
         return str(value)

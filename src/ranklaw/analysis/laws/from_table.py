@@ -1,0 +1,120 @@
+"""The points of series, from a table of results. Every row is used, or named in a note."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ranklaw.analysis.laws.request import Request
+from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.errors import RanklawError, listing, note
+from ranklaw.files.tables import Table, TableSource
+
+_COLUMNS_OF = {
+    "rbp": ["rbp", "neg_log_rbp"],
+    "cross_entropy": ["cross_entropy"],
+    "bits_per_byte": ["bits_per_byte"],
+    "accuracy": ["accuracy"],
+    "accuracy_norm": ["accuracy_norm"],
+}
+_LOSSES = ["rbp", "neg_log_rbp", "cross_entropy", "bits_per_byte"]
+_GREATEST_LOSS = 1e6
+
+
+def table_series(source: TableSource, request: Request) -> Iterator[Series]:
+    measures = _COLUMNS_OF[request.metric] if request.metric else _LOSSES
+    table = Table.read(source, [request.axis, *measures], request.columns, request.encoding)
+    table.require(*measures)
+    axes = [request.axis, *["training_tokens"] * request.joint]
+    for axis in axes:
+        table.require(axis)
+    if request.metric is None and any(map(table.has, _LOSSES[:3])):
+        measures = _used_by_default(table, request)
+    numbers = {
+        name: table.numbers(name) for name in {*axes, *measures, "training_tokens", "k", "chance"}
+    }
+    if (
+        not table.has("k")
+        and request.ks
+        and len(request.ks) == 1
+        and table.has("rbp") + table.has("neg_log_rbp")
+    ):
+        numbers["k"] = [request.ks[0]] * len(table.records)
+    labels = {name: table.texts(name) for name in ("corpus", "family", "model")}
+
+    skipped, repeats, seen = [], Counter[object](), set()
+    for index, record in enumerate(table.records):
+        row = {name: column[index] for name, column in numbers.items()}
+        losses = _losses(record.place, row)
+        if not losses or not all(row[axis] for axis in axes):
+            skipped.append(record.place.removeprefix(f"{table.name}, "))
+            continue
+        size, tokens = row[request.axis] or 0, row["training_tokens"]
+        corpus = labels["corpus"][index] or Path(table.name).stem
+        family, model = labels["family"][index] or "models", labels["model"][index] or f"{size:g}"
+        for quantity, loss in losses.items():
+            # A table from `metrics` repeats each cross-entropy on the row of every k.
+            run = corpus, family, model, size, tokens, quantity, loss
+            repeats[run, row["k"]] += 1
+            is_wanted = not request.ks or request.further_ks or quantity.k in (None, *request.ks)
+            if is_wanted and (run, repeats[run, row["k"]]) not in seen:
+                seen.add((run, repeats[run, row["k"]]))
+                points = [Point(model, size, loss, training_tokens=tokens)]
+                yield Series(
+                    corpus, family, request.axis, quantity, points, chance=row["chance"] or 0
+                )
+    if skipped:
+        note(
+            f"{table.name}: skipped {listing(skipped)}, "
+            f"for want of a result or {' or '.join(axes)}."
+        )
+    _check_ks(table, request.ks or [], sorted({int(k) for k in numbers["k"] if k}))
+
+
+def _used_by_default(table: Table, request: Request) -> list[str]:
+    if request.across_families and table.has("bits_per_byte"):
+        note(f"{table.name}: bits per byte are compared, since they hold across tokenizers too.")
+        return ["bits_per_byte"]
+    return _LOSSES[:3]
+
+
+def _losses(place: str, row: dict[str, Any]) -> dict[Quantity, float]:
+    for name, value in row.items():
+        if value is not None and value < 0:
+            raise RanklawError(f"{place}: {name} cannot be negative. Correct its sign.")
+        if name in ("rbp", "accuracy", "accuracy_norm", "chance") and (value or 0) > 1:
+            raise RanklawError(
+                f"{place}: {name} is {value:g}. Give a share such as 0.45, or write 45%."
+            )
+        if name in _LOSSES and value and not 1e-12 < value < _GREATEST_LOSS and name != "rbp":
+            raise RanklawError(f"{place}: {name} is {value:g}, which no loss is. Correct that row.")
+    losses = {}
+    if (loss := row.get("neg_log_rbp")) is None and row.get("rbp") is not None:
+        loss = _loss_of(row["rbp"], chance=0)
+    if loss is not None:
+        if row["k"] is None or row["k"] < 1 or row["k"] != int(row["k"]):
+            raise RanklawError(
+                f"{place} needs a column k with a whole number from 1 up. Add it, or give one -k."
+            )
+        losses[Quantity("rbp", int(row["k"]))] = loss
+    for metric in "cross_entropy", "bits_per_byte", "accuracy", "accuracy_norm":
+        if (value := row.get(metric)) is not None:
+            quantity = Quantity(metric)
+            losses[quantity] = _loss_of(value, row["chance"] or 0) if quantity.is_rate else value
+    if losses and loss is None and row["k"] is not None and "rbp" in row:
+        note(f"{place} has no RBP, so only its other results count.")
+    return losses
+
+
+def _loss_of(rate: float, chance: float) -> float:
+    return -math.log((rate - chance) / (1 - chance)) if rate > chance else math.inf
+
+
+def _check_ks(table: Table, asked: list[int], listed: list[int]) -> None:
+    if listed and (absent := [k for k in asked if k not in listed]):
+        missing, present = (listing(list(map(str, ks))) for ks in (absent, listed))
+        message = f"{table.name} has no rows for k = {missing}, only for {present}."
+        if absent == asked:
+            raise RanklawError(f"{message} Ask for one of those.")
+        note(message)
