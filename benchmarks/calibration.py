@@ -1,52 +1,199 @@
-"""How well each forecast predicts the largest models of the paper's ladders.
+"""How well each forecast predicts the largest models of published ladders.
 
-    python benchmarks/calibration.py
+    python benchmarks/calibration.py runs.csv
 
-The calibrated forecast has two constants. Here they are tuned without the family, or without the
-corpus, that is being predicted.
+docs/forecasts.md describes the table of runs. Each source counts alike, and is predicted with
+constants that were tuned without it. Among the paper's ladders, a family counts as a source.
 """
 
+import sys
+import warnings
+from dataclasses import replace
+from itertools import permutations, product
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 
+import ranklaw
 from ranklaw.analysis.laws import published
-from ranklaw.analysis.laws.backtest import calibrate, trials
+from ranklaw.analysis.laws.backtest import trials
+from ranklaw.analysis.laws.extrapolation import CALIBRATED
+from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.request import Request
+
+COVERAGE = {"losses": 0.95, "joint": 0.95, "rates": 0.99}  # Rates have only five sources.
+# Measured with ranklaw. They do not flatten yet, so they widen the interval, and set no bend.
+SMALL = "small Pythia"
+SPREADS = {
+    "losses": np.arange(0, 61) / 100,
+    "rates": np.arange(0, 61) / 100,
+    "joint": np.arange(0, 61) / 1000,
+}
+CANDIDATES = {
+    "losses": [{"bend": b, "doubt": d} for b, d in product([0.05, 0.1, 0.15], [0.04, 0.08])],
+    "rates": [{"bend": b / 100, "doubt": d} for b, d in product(range(30, 61, 2), [0, 0.3])],
+    "joint": [{"corner": c, "poorest": p} for c, p in product([0, -0.5, -1], [0.25, 1])],
+}
 
 
-def ladders():
-    return [series for series in published.points() if 0 < (series.quantity.k or 0) <= 100]
+def read_runs(path):
+    runs = pd.read_csv(path).query("metric == 'cross_entropy'")
+    runs = runs.assign(params=runs.params.fillna(runs.total_params), cross_entropy=runs.value)
+    return runs.drop(columns=["metric", "value"])
 
 
-def held_out(attribute):
-    for value in sorted({getattr(series, attribute) for series in ladders()}):
-        calibration = calibrate([s for s in ladders() if getattr(s, attribute) != value])
-        for series in ladders():
-            if getattr(series, attribute) == value:
-                yield from trials(series, "calibrated", calibration)
+def grids(runs):
+    """Each series with several token counts per size, and its source."""
+    varied = runs[runs.regime.isin(["grid", "checkpoints"])]
+    for (source, _), rows in varied.groupby(["source", "regime"]):
+        for series in load_series(rows, Request(joint=True)):
+            if series.distinct_sizes > 3:
+                yield source, series
 
 
-def summary(tests):
-    """The count, the mean error, the coverage, and the median half-width in log(loss)."""
-    rows = np.array(
-        [
-            (abs(t.error), t.covered, np.log((t.predicted_high or np.inf) / t.predicted))
-            for t in tests
-        ]
+def loss_ladders(runs):
+    """Each one-axis series, and each row of a grid with equal tokens or tokens per parameter."""
+    finished = runs[runs.regime != "checkpoints"]
+    for (source, regime, *_), rows in finished.groupby(["source", "regime", "family", "corpus"]):
+        alike = [rows.training_tokens, rows.training_tokens / rows.total_params]
+        cuts = [np.log(values).round(1) for values in alike] if regime == "grid" else ["regime"]
+        for part in (part for cut in cuts for _, part in rows.groupby(cut)):
+            if part.params.nunique() > 3:
+                yield source, load_series(part.drop(columns="training_tokens"), Request())[0]
+
+
+def rate_ladders():
+    small = load_series(Path(__file__).parent / "data" / "small_pythia.csv", Request())
+    paper = [(s.family, s) for s in published.points() if 0 < (s.quantity.k or 0) <= 100]
+    return paper + [(SMALL, series) for series in small]
+
+
+def backtests(ladders, method="calibrated", known=CALIBRATED):
+    """The error and the half-width, in log(loss)."""
+    rows = [
+        (source, np.log1p(test.error), np.log((test.predicted_high or np.inf) / test.predicted))
+        for source, series in ladders
+        for test in trials(series, method, known)
+    ]
+    return pd.DataFrame(rows, columns=["source", "miss", "margin"])
+
+
+def summary(tests, by_source=True):
+    """The count, the mean error, the coverage, and the median half-width."""
+    weights = (
+        1 / tests.groupby("source").miss.transform("size") if by_source else tests.miss * 0 + 1
     )
-    return len(rows), rows[:, 0].mean(), rows[:, 1].mean(), np.median(rows[:, 2])
+    return (
+        len(tests),
+        np.average(np.abs(np.expm1(tests.miss)), weights=weights),
+        np.average(tests.miss.abs() <= tests.margin, weights=weights),
+        np.quantile(tests.margin, 0.5, weights=weights, method="inverted_cdf"),
+    )
 
 
-def plain(method):
-    return [test for series in ladders() for test in trials(series, method)]
+class Tuning:
+    """Picks the candidate with the least error, then the least spread that covers enough."""
+
+    def __init__(self, kind, ladders):
+        self.kind, self.tests = kind, []
+        for candidate in CANDIDATES[kind]:
+            narrow, wide = (
+                backtests(ladders, known=self.known({**candidate, "spread": spread}))
+                for spread in (0, 1)
+            )
+            self.tests.append(narrow.assign(per_spread=wide.margin**2 - narrow.margin**2))
+
+    def known(self, constants):
+        return replace(
+            CALIBRATED, **{self.kind: replace(getattr(CALIBRATED, self.kind), **constants)}
+        )
+
+    def choose(self, without=None):
+        seen = [tests[tests.source != without] for tests in self.tests]
+        errors = [summary(tests[tests.source != SMALL], self.kind != "rates")[1] for tests in seen]
+        best = int(np.argmin(errors))
+        coverage = [summary(widened(seen[best], spread))[2] for spread in SPREADS[self.kind]]
+        return best, float(SPREADS[self.kind][np.argmax(np.array(coverage) >= COVERAGE[self.kind])])
+
+    def on_all(self):
+        best, spread = self.choose()
+        return getattr(self.known({**CANDIDATES[self.kind][best], "spread": spread}), self.kind)
+
+    def held_out(self):
+        parts = []
+        for source in self.tests[0].source.unique():
+            best, spread = self.choose(without=source)
+            parts.append(widened(self.tests[best].query("source == @source"), spread))
+        return pd.concat(parts)
+
+
+def widened(tests, spread):
+    return tests.assign(margin=np.sqrt(tests.margin**2 + spread**2 * tests.per_spread))
+
+
+def versus(runs):
+    """Each pair of gadre's recipes on each corpus, from sizes up to a quarter of the 6.9B."""
+    rows = []
+    for _, recipes in runs.query("source == 'gadre'").groupby("corpus"):
+        largest = recipes[recipes.params == recipes.params.max()].set_index("family")
+        small = recipes[recipes.params <= recipes.params.max() / 4]
+        run = {"size": largest.params.iloc[0], "training_tokens": largest.training_tokens.iloc[0]}
+        alone = {row.family: row for row in ranklaw.forecast(small, **run)}
+        for ours, theirs in (pair for pair in permutations(alone, 2) if pair[0] < pair[1]):
+            (row,) = ranklaw.forecast(
+                small[small.family.isin([ours, theirs])], **run, versus=theirs
+            )
+            truth = largest.cross_entropy[ours] - largest.cross_entropy[theirs]
+            apart = sum(
+                alone[f].cross_entropy_high - alone[f].cross_entropy_low for f in (ours, theirs)
+            )
+            rows.append(
+                {
+                    "verdict": row.standing != "too close to tell",
+                    "right": row.difference * truth > 0,
+                    "covered": row.difference_low <= truth <= row.difference_high,
+                    "narrowing": (row.difference_high - row.difference_low) / apart,
+                }
+            )
+    return pd.DataFrame(rows)
+
+
+def main(path):
+    runs = read_runs(path)
+    kinds = {
+        "joint": ("Joint law", list(grids(runs)), {"line": "plain"}),
+        "losses": ("Size alone", list(loss_ladders(runs)), {"line": "line", "floor": "floor"}),
+        "rates": ("The paper's RBP", rate_ladders(), {"line": "line", "floor": "floor"}),
+    }
+    print("| Ladders | Method | Backtests | Mean error | Coverage | Median half-width |")
+    print("| --- " * 6 + "|")
+    details = []
+    for kind, (title, ladders, methods) in kinds.items():
+        tuning = Tuning(kind, ladders)
+        results = {name: backtests(ladders, method) for method, name in methods.items()}
+        results["calibrated"] = held_out = tuning.held_out()
+        for name, tests in results.items():
+            figures = summary(tests[tests.source != SMALL], by_source=kind != "rates")
+            print("| {} | {} | {} | {:.2%} | {:.0%} | {:.3f} |".format(title, name, *figures))
+        errors = (
+            f"{source} {summary(tests)[1]:.1%}" for source, tests in held_out.groupby("source")
+        )
+        tuned = summary(
+            backtests([ladder for ladder in ladders if ladder[0] != SMALL]), kind != "rates"
+        )
+        details.append(
+            f"{title}: {', '.join(errors)}. Tuned on all: {tuning.on_all()}, erring by {tuned[1]:.2%}"
+        )
+    pairs = versus(runs)
+    print("", *details, sep="\n")
+    print(
+        f"--versus gives a verdict on {pairs.verdict.sum()} of {len(pairs)} pairs, of which "
+        f"{pairs.right[pairs.verdict].sum()} are right. Its interval covers {pairs.covered.sum()}, "
+        f"and is {pairs.narrowing.median():.0%} as wide as the two separate ones together."
+    )
 
 
 if __name__ == "__main__":
-    print(f"Tuned on all ladders: {calibrate(ladders())}\n")
-    print("| Forecast | Backtests | Mean error | Coverage | Median half-width |")
-    print("| --- " * 5 + "|")
-    for name, tests in {
-        "The paper's line": plain("line"),
-        "With a floor": plain("floor"),
-        "Calibrated, family left out": held_out("family"),
-        "Calibrated, corpus left out": held_out("corpus"),
-    }.items():
-        print("| {} | {} | {:.1%} | {:.0%} | {:.2f} |".format(name, *summary(tests)))
+    warnings.simplefilter("ignore", ranklaw.RanklawWarning)
+    main(sys.argv[1])

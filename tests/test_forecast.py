@@ -5,9 +5,9 @@ import pytest
 import calibration
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.analysis.laws.backtest import calibrate
-from ranklaw.analysis.laws.extrapolation import PUBLISHED
+from ranklaw.analysis.laws.extrapolation import CALIBRATED
 from ranklaw.analysis.laws.published import FOLDER as PAPER
+from ranklaw.options import SWEEP_KS
 
 SIZES = 1e6 * 4.0 ** np.arange(5)
 GRID = pd.DataFrame([{"params": size, "k": k} for size in SIZES for k in (1, 10, 100)])
@@ -15,21 +15,68 @@ EXACT = GRID.assign(neg_log_rbp=4 * GRID.params**-0.1 * GRID.k**-0.4)
 
 
 def test_the_papers_line_errs_as_it_is_known_to():
-    tests = ranklaw.backtest(PAPER / "points.csv", [1, 10, 50, 100], method="line")
-    assert calibration.summary(tests)[:3] == pytest.approx((96, 0.104, 0.667), abs=0.001)
+    tests = ranklaw.backtest(PAPER / "points.csv", [1, 10, 50, 100], method="line").to_frame()
+    found = len(tests), tests.error.abs().mean(), tests.covered.mean()
+    assert found == pytest.approx((96, 0.104, 0.667), abs=0.001)
 
 
-@pytest.mark.parametrize("left_out", ["family", "corpus"])
-def test_the_calibrated_forecast_is_honest_on_what_it_was_not_tuned_on(left_out):
-    count, error, coverage, half_width = calibration.summary(calibration.held_out(left_out))
-    assert count == 96
-    assert error < 0.085
+def test_the_calibrated_forecast_is_honest_on_what_it_was_not_tuned_on():
+    tuning = calibration.Tuning("rates", calibration.rate_ladders())
+    paper = tuning.held_out().query("source != @calibration.SMALL")
+    count, error, coverage, half_width = calibration.summary(paper, by_source=False)
+    assert (count, tuning.on_all()) == (96, CALIBRATED.rates)
+    assert error < 0.0655
     assert coverage >= 0.9
     assert half_width <= 0.25
 
 
-def test_the_constants_are_those_of_the_published_ladders():
-    assert calibrate(calibration.ladders()) == PUBLISHED
+def test_the_constants_for_losses_are_those_of_the_published_runs(shared):
+    ladders = list(calibration.loss_ladders(calibration.read_runs(shared / "ladders/runs.csv")))
+    assert calibration.Tuning("losses", ladders).on_all() == CALIBRATED.losses
+
+
+@pytest.mark.parametrize("floor", [0, 1.7])
+def test_a_ladders_own_evidence_sets_its_bend(floor):
+    def loss(size):
+        return floor + 400 * size**-0.34 if floor else 12 * size**-0.07
+
+    sizes = np.geomspace(1e6, 1e9, 8)
+    (row,) = ranklaw.forecast(
+        pd.DataFrame({"params": sizes, "cross_entropy": loss(sizes)}), size=1e10
+    )
+    assert row.cross_entropy == pytest.approx(loss(1e10), rel=0.012)
+
+
+def test_a_backtest_does_not_depend_on_the_order_of_rows():
+    runs = pd.DataFrame({"params": [*SIZES, SIZES[-1]], "cross_entropy": [5, 4, 3.5, 3, 2.7, 3.2]})
+    tests = ranklaw.backtest(runs)
+    assert tests == ranklaw.backtest(runs[::-1])
+    assert tests[0].measured == pytest.approx((2.7 * 3.2) ** 0.5)
+
+
+def test_a_target_may_be_a_loss(lawful_store):
+    (ahead,) = ranklaw.forecast(lawful_store, 1, size="500M")
+    (back,) = ranklaw.forecast(lawful_store, target=ahead.cross_entropy, metric="cross_entropy")
+    assert back.size == pytest.approx(5e8, rel=1e-4)
+    (row,) = ranklaw.forecast(lawful_store, target=1.2)
+    assert (row.metric, row.cross_entropy) == ("cross_entropy", pytest.approx(1.2, rel=1e-4))
+    with pytest.raises(RanklawError, match="write 90%"):
+        ranklaw.forecast(lawful_store, target=90)
+
+
+def test_rbp_never_falls_as_k_grows():
+    crossing = GRID.assign(neg_log_rbp=np.where(GRID.k == 1, 40 * GRID.params**-0.25, 0.3))
+    rates = [ranklaw.forecast(crossing, k, size="10B")[0].rbp for k in (1, 10, 100)]
+    assert np.exp(-0.3) < rates[0] <= rates[1] <= rates[2]
+
+
+def test_the_k_for_a_target_has_the_backtest_of_that_k(lawful_store):
+    (row,) = ranklaw.forecast(lawful_store, size="500M", target=0.99)
+    errors = {
+        r.k: r.backtest_error for r in ranklaw.forecast(lawful_store, SWEEP_KS[:9], size="500M")
+    }
+    nearest = min(errors, key=lambda k: abs(np.log(k / row.k)))
+    assert row.backtest_error == errors[nearest] != errors[1]
 
 
 def test_the_line_continues_an_exact_law_and_the_calibrated_interval_holds_it():

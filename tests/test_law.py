@@ -195,3 +195,10 @@ def test_the_sweep_finds_where_the_law_stops(tmp_path):
     regimes = {point.k: point.regime for point in points}
     assert [regimes[k] for k in (1, 100, 200)] == ["greedy", "moderate", "breakdown"]
     assert (points[-1].k, points[-1].alpha) == (1000, None)
+
+
+def test_a_repeated_size_gets_a_note(tmp_path):
+    for model, size in ("small", 1), ("large", 2), ("tuned", 2):
+        write_measurement(tmp_path, np.tile([1, 2], (3, 5)), model=model, params=size)
+    with pytest.warns(RanklawWarning, match="large, tuned repeat a size"):
+        ranklaw.fit(tmp_path)

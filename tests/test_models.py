@@ -327,6 +327,7 @@ def test_shorthands_and_families():
     in_paper = {point.model for series in published.points() for point in series.points}
     assert set(catalog.expand_models("paper")) == in_paper
     assert catalog.family_of("meta-llama/Llama-3.2-1B-Instruct") == "Llama-3.2-Instruct"
+    assert catalog.family_of("facebook/opt-13b") == catalog.family_of("facebook/opt-125m") == "OPT"
     assert catalog.family_of("EleutherAI/pythia-70m-deduped") == "pythia-deduped"
     with pytest.raises(RanklawError, match="Raise the cap to 14m"):
         catalog.expand_models("pythia:1m")

@@ -75,7 +75,9 @@ def whole_numbers(values: int | Iterable[int], name: str) -> list[int]:
 
 def check_rate(target: float) -> None:
     if not 0 < target < 1:
-        raise RanklawError(f"--target {target:g} is not a share. Give one between 0 and 1.")
+        raise RanklawError(
+            f"--target {target:g} is not a share. Give one between 0 and 1, or write 90%."
+        )
 
 
 def standing(harm_low: float | None, harm_high: float | None) -> Standing | None:

@@ -23,6 +23,9 @@ FAMILIES = {
     "Qwen2.5": _sized("Qwen/Qwen2.5-", "0.5B 1.5B 3B 7B 14B"),
     "SmolLM2": _sized("HuggingFaceTB/SmolLM2-", "135M 360M 1.7B"),
 }
+_FAMILY_OF = {model: family for family, models in FAMILIES.items() for model in models}
+_PYTHIA = re.compile(r"EleutherAI/pythia-[0-9.]+[mb](-deduped|-seed\d)?")
+_PYTHIA_STEPS, _PYTHIA_BATCH_TOKENS = 143_000, 2_097_152
 _SHORTHANDS = {family.lower(): [family] for family in FAMILIES} | {
     "paper": ["Pythia", "GPT-2", "OPT", "Qwen2.5"]
 }
@@ -46,12 +49,31 @@ def expand_models(name: str) -> list[str]:
 
 def family_of(repository: str) -> str | None:
     """The family that a Hub name implies: a listed one, or the name without its size."""
-    for family, models in FAMILIES.items():
-        if repository in models:
-            return family
-    name = repository.rpartition("/")[2]
-    unsized = re.sub(r"[-_][0-9.]+[mb](?=$|[-_])", "", name, count=1, flags=re.IGNORECASE)
-    return unsized if unsized != name else None
+    if repository in _FAMILY_OF:
+        return _FAMILY_OF[repository]
+    unsized = _unsized(repository)
+    if unsized == repository:
+        return None
+    kin = (family for model, family in _FAMILY_OF.items() if _unsized(model) == unsized)
+    return next(kin, unsized.rpartition("/")[2])
+
+
+def step_of(name: str) -> int | None:
+    """The training step of a Hub revision such as `@step3000`, or of a finished Pythia."""
+    repository, _, revision = name.partition("@")
+    if match := re.fullmatch(r"step(\d+)", revision):
+        return int(match[1])
+    return _PYTHIA_STEPS if _PYTHIA.fullmatch(repository) and revision in ("", "main") else None
+
+
+def training_tokens_of(name: str) -> int | None:
+    step = step_of(name)
+    is_pythia = _PYTHIA.fullmatch(name.partition("@")[0])
+    return step * _PYTHIA_BATCH_TOKENS if is_pythia and step is not None else None
+
+
+def _unsized(repository: str) -> str:
+    return re.sub(r"[-_][0-9.]+[mb](?=$|[-_])(?!.*/)", "", repository, count=1, flags=re.IGNORECASE)
 
 
 _FULL_NAMES = {

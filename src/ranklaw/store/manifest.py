@@ -14,6 +14,7 @@ from typing import Any, get_args
 import msgspec
 
 from ranklaw.errors import RanklawError
+from ranklaw.models.catalog import training_tokens_of
 from ranklaw.options import Dtype
 from ranklaw.store.columns import ORIGINAL_NAMES
 
@@ -42,6 +43,15 @@ class ModelInfo:
     total_params: int
     vocab_size: int  # The head's rows, which all compete for rank.
     quantization: str | None = None
+    head_params: int | None = None
+    file_bytes: int | None = None  # Of the weights as saved.
+    step: int | None = None
+    training_tokens: int | None = None
+
+    @property
+    def trained_on(self) -> int | None:
+        """Its training tokens, which a Pythia's name tells where the manifest does not."""
+        return self.training_tokens or training_tokens_of(self.name)
 
 
 @dataclass(frozen=True)

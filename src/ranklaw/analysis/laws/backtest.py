@@ -1,22 +1,30 @@
 """Tests forecasts: fit a ladder's smaller models, predict its largest, and compare."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from typing import get_args
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
-from scipy.special import stdtrit
 
-from ranklaw.analysis.laws.extrapolation import PUBLISHED, Calibration, predict
-from ranklaw.analysis.laws.loading import Axis, load_series
-from ranklaw.analysis.laws.series import Metric, Series, by_ladder, fittable
+from ranklaw.analysis.laws.extrapolation import (
+    CALIBRATED,
+    Calibrations,
+    Run,
+    can_predict,
+    check_method,
+    predict_run,
+    predictable,
+    predictor,
+)
+from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.request import Request
+from ranklaw.analysis.laws.series import Metric, Series
 from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.analysis.stats.resampling import Z95
-from ranklaw.errors import RanklawError
-from ranklaw.files.tables import TableSource
-from ranklaw.options import Method
+from ranklaw.files.tables import Columns, TableSource
+from ranklaw.options import Measure, Method
 
-_BENDS = np.arange(1, 50) / 50
+_MOST_FITS = 25  # Per ladder, so that time grows no faster than the ladder.
+_JOINT_STEP = 4
 
 
 @dataclass(frozen=True)
@@ -40,6 +48,7 @@ class Backtest:
     predicted_high: float | None
     error: float  # predicted / measured − 1. Below zero, the forecast was too optimistic.
     covered: bool
+    training_tokens: float | None = None
 
 
 def backtest(
@@ -51,72 +60,86 @@ def backtest(
     method: Method = "calibrated",
     axis: str = "params",
     axis_table: "TableSource | None" = None,
+    joint: bool = False,
+    metric: Measure | None = None,
+    columns: Columns | None = None,
+    encoding: str | None = None,
 ) -> Results[Backtest]:
-    """Predict each ladder's largest model from its three smallest, its four smallest, and so on."""
+    """Predict each ladder's largest model from its three smallest, its four smallest, and so on.
+
+    With `joint`, predict each run of the largest size from the sizes up to a quarter of it.
+    """
     check_method(method)
-    all_series = load_series(source, k, Axis(axis, axis_table), n=n, answers=answers)
-    return backtest_series(all_series, method)
+    request = Request(
+        k=k,
+        n=n,
+        answers=answers,
+        metric=metric,
+        axis=axis,
+        axis_table=axis_table,
+        joint=joint,
+        columns=columns,
+        encoding=encoding,
+    )
+    return backtest_series(load_series(source, request), method)
 
 
 def backtest_series(all_series: list[Series], method: Method) -> Results[Backtest]:
-    needed = _fewest_sizes(method) + 1
-    rows = Results(row for series in fittable(all_series, needed) for row in trials(series, method))
-    if not rows:
-        raise NotApplicableError(f"A backtest needs {needed} sizes of one family. Add more sizes.")
-    return rows
-
-
-def check_method(method: str) -> None:
-    if method not in get_args(Method):
-        raise RanklawError(f"method cannot be {method!r}. Use {', '.join(get_args(Method))}.")
-
-
-def trials(
-    series: Series, method: Method, calibration: Calibration = PUBLISHED
-) -> Iterator[Backtest]:
-    largest = series.points[-1]
-    for known in _prefixes(series, method):
-        prediction = predict(known, series.log_size[-1:], method, calibration)
-        loss, low, high = prediction.losses()[:, 0]
-        yield Backtest(
-            **series.names,
-            **vars(series.quantity),
-            method=method,
-            models=len(known.points),
-            size=largest.size,
-            extrapolation=largest.size / known.points[-1].size,
-            measured=float(largest.loss),
-            predicted=float(loss),
-            predicted_low=finite(low),
-            predicted_high=finite(high),
-            error=float(loss / largest.loss - 1),
-            covered=bool(low <= largest.loss <= high),
+    kept = predictable(all_series, method)
+    if rows := Results(row for series in kept for row in trials(series, method)):
+        return rows
+    if any(series.is_joint for series in all_series):
+        raise NotApplicableError(
+            "A backtest needs runs below the largest size that can fit the joint law. Add a size."
         )
+    needed = _fewest_sizes(method) + 1
+    raise NotApplicableError(f"A backtest needs {needed} sizes of one family. Add more sizes.")
 
 
-def calibrate(all_series: list[Series]) -> Calibration:
-    """The bend with the least mean error on these ladders, and the spread that remains."""
+def trials(series: Series, method: Method, known: Calibrations = CALIBRATED) -> Iterator[Backtest]:
+    for smaller in _smaller_ladders(series, method):
+        law = predictor(smaller, method, known)
+        for run, measured in _largest_runs(series):
+            loss, low, high = predict_run(law, run).losses()[:, 0]
+            if np.isfinite(loss):
+                yield Backtest(
+                    **series.names,
+                    **vars(series.quantity),
+                    method=method,
+                    models=len(smaller.points),
+                    size=run.size,
+                    training_tokens=run.training_tokens,
+                    extrapolation=run.size / smaller.points[-1].size,
+                    measured=measured,
+                    predicted=float(loss),
+                    predicted_low=finite(low),
+                    predicted_high=finite(high),
+                    error=float(loss / measured - 1),
+                    covered=bool(low <= measured <= high),
+                )
 
-    def errors_and_falls(bend: float) -> list[tuple[float, float]]:
-        return [
-            (trial.error, np.log(series.points[trial.models - 1].loss / trial.predicted))
-            for series in all_series
-            for trial in trials(series, "calibrated", Calibration(bend, spread=0))
-        ]
 
-    bend = min(_BENDS, key=lambda bend: sum(abs(error) for error, _ in errors_and_falls(bend)))
-    errors, falls = np.array(errors_and_falls(bend)).T
-    spread = np.sqrt(np.mean((np.log1p(errors) / falls) ** 2))
-    # One ladder's backtests share their errors, so the spread is only as sure as ladders are many.
-    widening = stdtrit(len(by_ladder(all_series)), 0.975) / Z95
-    return Calibration(float(bend), round(float(spread * widening), 2))
+def _largest_runs(series: Series) -> Iterator[tuple[Run, float]]:
+    """Runs that the law cannot tell apart count as one, by their mean."""
+    size = series.points[-1].size
+    points = (point for point in series.points if point.size == size and point.is_usable)
+    for tokens, alike in groupby(points, lambda p: p.training_tokens if series.is_joint else None):
+        losses = [point.loss for point in alike]
+        mean = np.exp(np.mean(np.log(losses))) if len(losses) > 1 else losses[0]
+        yield Run(size, tokens), float(mean)
+
+
+def _smaller_ladders(series: Series, method: Method) -> list[Series]:
+    sizes = sorted({point.size for point in series.points})
+    if series.is_joint:
+        limits = [sizes[-1] / _JOINT_STEP, *sizes[-2:-1]]
+    else:
+        limits = sizes[_fewest_sizes(method) - 1 : -1]
+        limits = limits[:: -(-len(limits) // _MOST_FITS) or 1]
+    ladders = [series.up_to(limit) for limit in limits if limit >= sizes[0]]
+    sound = [ladder for ladder in ladders if can_predict(ladder, method)]
+    return sound[:1] if series.is_joint else sound
 
 
 def _fewest_sizes(method: Method) -> int:
     return 4 if method == "floor" else 3
-
-
-def _prefixes(series: Series, method: Method) -> Iterator[Series]:
-    sizes = sorted({point.size for point in series.points})
-    for last in sizes[_fewest_sizes(method) - 1 : -1]:
-        yield replace(series, points=[point for point in series.points if point.size <= last])

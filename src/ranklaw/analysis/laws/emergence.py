@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from ranklaw.analysis.laws.extrapolation import Verdict, verdict_on
+from ranklaw.analysis.laws.extrapolation import Run, Verdict, verdict_on
 from ranklaw.analysis.laws.fit import power_law
 from ranklaw.analysis.laws.series import Point, Quantity, Series
 from ranklaw.analysis.measures.streaks import count_streaks
@@ -197,7 +197,7 @@ def _law(series: Series, at_n: list[_Observation], hits: Hits, target: float) ->
             else np.inf
         )
     smallest = series.points[0].size
-    verdict = "already met" if size < smallest else verdict_on(series, size)
+    verdict = "already met" if size < smallest else verdict_on(series, Run(size))
     if _is_contradicted(size, [seen.row for seen in at_n], target):
         note("A size that the measured rates contradict is left out, as unsupported.")
         verdict = "unsupported"

@@ -1,14 +1,19 @@
-"""Three ways to carry a ladder to sizes that it does not have."""
+"""Chooses the law that carries a series to runs that it does not have."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
 from ranklaw.analysis.laws.fit import power_law
-from ranklaw.analysis.laws.series import Series
-from ranklaw.analysis.stats.regression import PowerLaw
-from ranklaw.analysis.stats.resampling import Z95, Array
+from ranklaw.analysis.laws.joint import joint_law, separable, what_is_lacking
+from ranklaw.analysis.laws.series import Series, fittable
+from ranklaw.analysis.laws.tasks import CarriedAnswers, token_series
+from ranklaw.analysis.stats.bending import BendingLaw, Calibration
+from ranklaw.analysis.stats.joint import JointCalibration
+from ranklaw.analysis.stats.prediction import Prediction, Predictor
+from ranklaw.errors import RanklawError
 from ranklaw.options import Method
 
 Verdict = Literal["already met", "interpolation", "extrapolation", "unsupported"]
@@ -18,68 +23,87 @@ MAX_EXTRAPOLATION = 600
 
 
 @dataclass(frozen=True)
-class Calibration:
-    bend: float  # Real ladders flatten: loss^−bend is straighter in log(size) than log(loss) is.
-    spread: float  # The standard error of a forecast, per unit of the fall that it predicts.
+class Calibrations:
+    losses: Calibration
+    rates: Calibration
+    joint: JointCalibration
 
 
-# What `backtest.calibrate` finds on the paper's ladders. A test keeps the two equal.
-PUBLISHED = Calibration(bend=0.44, spread=0.38)
+# What benchmarks/calibration.py finds on all its sources. A test keeps the two equal.
+CALIBRATED = Calibrations(
+    losses=Calibration("floor", bend=0.1, doubt=0.08, wiggle=0.1, spread=0.19),
+    rates=Calibration("root", bend=0.44, doubt=0, wiggle=0.2, spread=0.36),
+    joint=JointCalibration(
+        exponent_gap=0.06, corner=-1, corner_doubt=0.7, poorest=0.25, spread=0.016
+    ),
+)
 
 
 @dataclass(frozen=True)
-class Prediction:
-    log_loss: Array
-    margin: Array  # The half-width of a 95% interval. NaN where there are too few sizes for one.
+class Run:
+    """A model that someone might train."""
 
-    def losses(self) -> Array:
-        """[3, sizes]: the loss, with its lower and upper bounds."""
-        with np.errstate(over="ignore"):
-            losses: Array = np.exp(self.log_loss + np.outer([0, -1, 1], np.nan_to_num(self.margin)))
-        losses[1:, np.isnan(self.margin)] = np.nan
-        return losses
+    size: float
+    training_tokens: float | None = None
 
 
-def verdict_on(series: Series, size: float) -> Verdict:
-    smallest, largest = series.points[0].size, series.points[-1].size
-    if not smallest / MAX_EXTRAPOLATION <= size <= largest * MAX_EXTRAPOLATION:
-        return "unsupported"
-    return "interpolation" if smallest <= size <= largest else "extrapolation"
+def check_method(method: str) -> None:
+    if method not in get_args(Method):
+        raise RanklawError(f"method cannot be {method!r}. Use {', '.join(get_args(Method))}.")
 
 
-def predict(
-    series: Series, log_size: Array, method: Method, calibration: Calibration = PUBLISHED
-) -> Prediction:
+def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) -> Predictor:
+    if _goes_by_tokens(series, method):
+        tokens = token_series(series).usable()
+        return CarriedAnswers(series, tokens, predictor(tokens, method, known))
+    series = series.usable()
+    if series.is_joint:
+        return joint_law(series, known.joint if method == "calibrated" else JointCalibration())
     if method == "calibrated":
-        return _calibrated(series, log_size, calibration)
-    law = power_law(series, floor=method == "floor")
-    return Prediction(law.predict(log_size), law.prediction_margins(log_size))
+        calibration = known.rates if series.quantity.is_rate else known.losses
+        return BendingLaw(series.log_size, series.log_loss, series.noise, calibration)
+    return power_law(series, floor=method == "floor")
 
 
-def _calibrated(series: Series, log_size: Array, calibration: Calibration) -> Prediction:
-    """Pass through the measured sizes, and go on from the largest along a flattening curve."""
-    measured, which = np.unique(series.log_size, return_inverse=True)
-    averaging = np.eye(len(measured))[which] / np.bincount(which)  # [points, sizes]
-    levels = series.log_loss @ averaging
-    bend = calibration.bend
-    straightened = -np.expm1(-bend * (series.log_loss - levels[-1])) / bend
-    line = PowerLaw.fit(series.log_size, straightened, series.noise)
+def predict_run(law: Predictor, run: Run) -> Prediction:
+    return law.predict(np.log([run.size]), np.log([run.training_tokens or np.nan]))
 
-    above, below = np.maximum(log_size - measured[-1], 0), np.maximum(measured[0] - log_size, 0)
-    fall = np.log1p(bend * line.alpha * above) / bend if line.alpha > 0 else line.alpha * above
-    change = power_law(series).alpha * below - fall
-    log_loss = np.interp(log_size, measured, levels) + change
-    if not line.is_testable:
-        return Prediction(log_loss, np.full(len(log_size), np.nan))
 
-    # To first order, the forecast is this weighted sum of the measured points.
-    centred = series.log_size - series.log_size.mean()
-    weights = np.array([np.interp(log_size, measured, share) for share in averaging])
-    weights += np.outer(centred / (centred @ centred), above - below)
-    scatter = np.sum(line.residuals**2) / (len(centred) - 2)
-    variance = (
-        (calibration.spread * change) ** 2
-        + scatter * (2 + (above + below) ** 2 / (centred @ centred))
-        + np.einsum("ps,pq,qs->s", weights, np.cov(series.noise.T), weights)
-    )
-    return Prediction(log_loss, Z95 * np.sqrt(variance))
+def can_predict(series: Series, method: Method) -> bool:
+    return _goes_by_tokens(series, method) or _is_enough(series.usable(), method)
+
+
+def predictable(all_series: Iterable[Series], method: Method) -> list[Series]:
+    """All that is left out gets a note."""
+    kept = []
+    for series in all_series:
+        if _goes_by_tokens(series, method):
+            kept.append(series)
+        else:
+            kept += separable(fittable([series], _fewest_sizes(method, series)))
+    return kept
+
+
+def verdict_on(series: Series, run: Run) -> Verdict:
+    places = [(np.log(run.size), series.log_size)]
+    if series.is_joint and run.training_tokens:
+        places.append((np.log(run.training_tokens), series.log_tokens))
+    beyond = max(max(place - known.max(), known.min() - place) for place, known in places)
+    if beyond > np.log(MAX_EXTRAPOLATION) + 1e-9:
+        return "unsupported"
+    return "extrapolation" if beyond > 1e-9 else "interpolation"
+
+
+def _goes_by_tokens(series: Series, method: Method) -> bool:
+    is_task = series.quantity.metric == "answer" and method == "calibrated"
+    return is_task and _is_enough(token_series(series).usable(), method)
+
+
+def _is_enough(series: Series, method: Method) -> bool:
+    if series.distinct_sizes < _fewest_sizes(method, series):
+        return False
+    return not series.is_joint or what_is_lacking(series) is None
+
+
+def _fewest_sizes(method: Method, series: Series) -> int:
+    return 1 if series.is_joint else 4 if method == "floor" else 2

@@ -4,7 +4,8 @@ import csv
 from functools import cache
 from pathlib import Path
 
-from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.laws.series import Series
 
 FOLDER = Path(__file__).with_name("paper")
@@ -13,7 +14,7 @@ FOLDER = Path(__file__).with_name("paper")
 @cache
 def points() -> list[Series]:
     tables = FOLDER / "points.csv", FOLDER / "cross_entropy.csv"
-    return [series for table in tables for series in load_series(table, None, Axis())]
+    return [series for table in tables for series in load_series(table, Request())]
 
 
 def series_like(ours: Series) -> Series | None:

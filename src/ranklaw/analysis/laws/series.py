@@ -1,15 +1,20 @@
 """One quantity over the sizes of one ladder: what fits and forecasts work on."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, TypedDict
 
 import numpy as np
 
+from ranklaw.analysis.measures.answers import AnswerRanks
 from ranklaw.analysis.stats.resampling import DRAWS, Array, Estimate
-from ranklaw.errors import note
+from ranklaw.errors import listing, note
 
-Metric = Literal["rbp", "cross_entropy", "streak", "answer"]
+Metric = Literal[
+    "rbp", "cross_entropy", "bits_per_byte", "streak", "answer", "accuracy", "accuracy_norm"
+]
 
 
 @dataclass(frozen=True)
@@ -19,10 +24,17 @@ class Quantity:
     n: int | None = None
     answer_length: str | None = None
 
+    @property
+    def is_rate(self) -> bool:
+        return self.metric not in ("cross_entropy", "bits_per_byte")
+
     def __str__(self) -> str:
         return {
             "rbp": f"RBP at k = {self.k}",
             "cross_entropy": "cross-entropy",
+            "bits_per_byte": "bits per byte",
+            "accuracy": "accuracy",
+            "accuracy_norm": "normalised accuracy",
             "streak": f"success at k = {self.k}, N = {self.n}",
             "answer": f"success at k = {self.k} on answers of {self.answer_length} tokens",
         }[self.metric]
@@ -36,7 +48,9 @@ class Point:
     size: float
     loss: float
     noise: Array | None = None  # [DRAWS]: how resampling documents moves log(loss).
-    tokens: int | None = None
+    tokens: int | None = None  # How many were scored.
+    training_tokens: float | None = None
+    answers: AnswerRanks | None = None  # In a task, what improves before any answer is right.
 
     @classmethod
     def of_loss(cls, model: str, size: float, loss: Estimate) -> "Point":
@@ -50,6 +64,13 @@ class Point:
         # To first order, so that a resample with no misses at all does no harm.
         return cls(model, size, loss, -rate.deviations() / (rate.value * loss), tokens)
 
+    @classmethod
+    def of_accuracy(cls, model: str, size: float, accuracy: Estimate, chance: float) -> "Point":
+        """The rate is the share of the way from guessing to knowing."""
+        skill = (accuracy.value - chance) / (1 - chance)
+        influence = accuracy.influence / (1 - chance)
+        return cls.of_rate(model, size, replace(accuracy, value=skill, influence=influence))
+
     @property
     def is_usable(self) -> bool:
         return bool(0 < self.loss < np.inf)
@@ -61,13 +82,17 @@ class SeriesNames(TypedDict):
     axis: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Series:
     corpus: str
     family: str
     axis: str
     quantity: Quantity
-    points: list[Point]  # From the smallest size up.
+    points: list[Point]  # From the smallest size up, and then from the fewest training tokens.
+    is_joint: bool = False  # Whether its law is over training tokens too.
+    tokenizer: str | None = None
+    vocabulary: int | None = None
+    chance: float = 0.0  # The rate that guessing gets.
 
     def __str__(self) -> str:
         return f"{self.family} on {self.corpus}"
@@ -76,27 +101,48 @@ class Series:
     def names(self) -> SeriesNames:
         return SeriesNames(corpus=self.corpus, family=self.family, axis=self.axis)
 
-    @property
+    @cached_property
     def log_size(self) -> Array:
         return np.log([point.size for point in self.points])
 
-    @property
+    @cached_property
+    def log_tokens(self) -> Array:
+        return np.log([point.training_tokens or np.nan for point in self.points])
+
+    @cached_property
     def log_loss(self) -> Array:
         return np.log([point.loss for point in self.points])
 
-    @property
+    @cached_property
     def noise(self) -> Array:
-        """[DRAWS, points]. Zero for a table, which has no documents to resample."""
+        """[draws, points]. One draw of zeros for a table, which has no documents."""
+        if all(point.noise is None for point in self.points):
+            return np.zeros((1, len(self.points)))
         still = np.zeros(DRAWS)
         return np.stack([still if p.noise is None else p.noise for p in self.points], axis=1)
 
-    @property
+    @cached_property
     def distinct_sizes(self) -> int:
         return len({point.size for point in self.points})
 
     def usable(self) -> "Series":
         """Without rates of exactly 0 or 1, which have no place on a log-log plot."""
-        return replace(self, points=[point for point in self.points if point.is_usable])
+        points = [point for point in self.points if point.is_usable]
+        return self if len(points) == len(self.points) else replace(self, points=points)
+
+    def up_to(self, size: float) -> "Series":
+        return replace(self, points=[point for point in self.points if point.size <= size])
+
+    def value_of(self, loss: Array) -> Array:
+        """A rate, or the loss itself."""
+        return self.chance + (1 - self.chance) * np.exp(-loss) if self.quantity.is_rate else loss
+
+    def loss_of(self, value: float) -> float:
+        if not self.quantity.is_rate:
+            return value
+        return (
+            -math.log((value - self.chance) / (1 - self.chance)) if value > self.chance else 1e300
+        )
 
 
 def fittable(all_series: Iterable[Series], sizes: int = 2) -> list[Series]:
@@ -108,9 +154,10 @@ def fittable(all_series: Iterable[Series], sizes: int = 2) -> list[Series]:
             continue
         usable = series.usable()
         if unusable := [point.model for point in series.points if not point.is_usable]:
-            left_out = ", ".join(unusable) if usable.points else "every model"
+            left_out = listing(unusable) if usable.points else "every model"
+            extreme = "perfect or no better than chance" if series.chance else "exactly 0 or 1"
             note(
-                f"{series}: {series.quantity} is exactly 0 or 1 for {left_out}, "
+                f"{series}: {series.quantity} is {extreme} for {left_out}, "
                 f"so the fit is {'without them' if usable.distinct_sizes >= sizes else 'not made'}."
             )
         if usable.distinct_sizes >= sizes:

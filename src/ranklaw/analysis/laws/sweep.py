@@ -9,12 +9,13 @@ from typing import Literal
 import numpy as np
 
 from ranklaw.analysis.laws.fit import power_law
-from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.laws.series import Series, by_ladder
 from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.files.tables import TableSource
+from ranklaw.files.tables import Columns, TableSource
+from ranklaw.options import SWEEP_KS
 
-SWEEP_KS = tuple(step * 10**power for power in range(7) for step in (1, 2, 3, 5))
 MIN_R2 = 0.9
 MIN_MISSES = 20
 
@@ -32,13 +33,16 @@ class SweepPoint:
     k_limit: int | None  # The largest k up to which the law holds. None if it fails at once.
 
 
-def sweep(source: TableSource) -> Results[SweepPoint]:
+def sweep(
+    source: TableSource, *, columns: Columns | None = None, encoding: str | None = None
+) -> Results[SweepPoint]:
     """α and R² over k, until every token is in the top k.
 
     The law counts as holding while α is positive, R² is at least 0.9, and every model still
     misses 20 tokens.
     """
-    return sweep_series(load_series(source, None, Axis(), store_ks=SWEEP_KS))
+    request = Request(columns=columns, encoding=encoding, store_ks=SWEEP_KS)
+    return sweep_series(load_series(source, request))
 
 
 def sweep_series(all_series: list[Series]) -> Results[SweepPoint]:
@@ -63,9 +67,10 @@ def _holds(series: Series) -> bool:
         misses = -math.expm1(-point.loss) * (point.tokens or math.inf)
         if not point.is_usable or misses < MIN_MISSES:
             return False
-    return (
-        series.distinct_sizes > 1 and (law := power_law(series)).alpha > 0 and not law.r2 < MIN_R2
-    )
+    if series.is_joint or series.distinct_sizes < 2:
+        return series.is_joint
+    law = power_law(series)
+    return law.alpha > 0 and not law.r2 < MIN_R2
 
 
 def _points(ladder: list[Series]) -> Iterator[SweepPoint]:

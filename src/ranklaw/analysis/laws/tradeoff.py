@@ -7,11 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ranklaw.analysis.laws.fit import power_law
-from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.laws.series import Series
-from ranklaw.analysis.laws.sweep import SWEEP_KS, over_k
+from ranklaw.analysis.laws.sweep import over_k
 from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.files.tables import TableSource
+from ranklaw.files.tables import Columns, TableSource
+from ranklaw.options import SWEEP_KS
 
 LARGEST_K = 100
 
@@ -33,10 +35,13 @@ class Tradeoff:
     size_per_doubling: float | None  # Doubling k gains as much as a model this many times larger.
 
 
-def tradeoff(source: TableSource) -> Results[Tradeoff]:
+def tradeoff(
+    source: TableSource, *, columns: Columns | None = None, encoding: str | None = None
+) -> Results[Tradeoff]:
     """Fit each model's −log RBP_k as a power of k, and set that against the power of size."""
     ks = [k for k in SWEEP_KS if k <= LARGEST_K]
-    return tradeoff_series(load_series(source, None, Axis(), store_ks=ks))
+    request = Request(columns=columns, encoding=encoding, store_ks=ks)
+    return tradeoff_series(load_series(source, request))
 
 
 def tradeoff_series(all_series: list[Series]) -> Results[Tradeoff]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from ranklaw.analysis.stats.prediction import Prediction
 from ranklaw.analysis.stats.resampling import Z95, Array
 
 
@@ -40,19 +41,23 @@ class PowerLaw:
 
         fits = []
         for share in (0.01, 0.5, 0.9, 0.99):
-            line = cls.fit(log_size - centre, np.log(np.exp(log_loss) - share * lowest), noise)
+            line = cls.fit(
+                log_size - centre,
+                log_loss + np.log1p(-share * np.exp(log_loss.min() - log_loss)),
+                noise,
+            )
             start, bounds = [line.log_c, line.alpha, share], ([-np.inf, -np.inf, 0], np.inf)
             fits.append(least_squares(residuals, start, bounds=bounds, gtol=1e-15, xtol=1e-13))
         log_c, alpha, share = min(fits, key=lambda fit: fit.cost).x
         return cls(log_size, log_loss, noise, log_c + alpha * centre, alpha, share * lowest)
 
-    def predict(self, log_size: Array) -> Array:
+    def curve(self, log_size: Array) -> Array:
         power = self.log_c - self.alpha * log_size
         return np.logaddexp(power, np.log(self.floor)) if self.floor else power
 
     @property
     def residuals(self) -> Array:
-        residuals: Array = self.log_loss - self.predict(self.log_size)
+        residuals: Array = self.log_loss - self.curve(self.log_size)
         return residuals
 
     @property
@@ -69,36 +74,37 @@ class PowerLaw:
 
     def parameter_margins(self) -> Array:
         """Half-widths of the 95% intervals of log C, α and any floor."""
-        return self._margins(np.eye(self._parameters), new_models=0)
+        scatter, draws = self._errors(np.eye(self._parameters), new_models=0)
+        margins: Array = np.hypot(scatter, Z95 * draws.std(axis=0))
+        return margins
 
-    def prediction_margins(self, log_size: Array) -> Array:
-        """Half-widths for a new model's log(loss), if the curve's form is right."""
-        return self._margins(self._gradient(log_size), new_models=1)
+    def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
+        """For a new model, if the curve's form is right."""
+        scatter, draws = self._errors(self._gradient(log_size), new_models=1)
+        return Prediction(self.curve(log_size), np.zeros(len(log_size)), scatter, draws)
 
     @property
     def _parameters(self) -> int:
         return 2 if self.floor is None else 3
 
     def _gradient(self, log_size: Array) -> Array:
-        log_loss = self.predict(log_size)
+        log_loss = self.curve(log_size)
         share = np.exp(self.log_c - self.alpha * log_size - log_loss)
         return np.stack([share, -share * log_size, np.exp(-log_loss)][: self._parameters], axis=1)
 
-    def _margins(self, gradients: Array, new_models: int) -> Array:
-        """Adds two errors: from the sample of documents, and from models' scatter about the curve.
+    def _errors(self, gradients: Array, new_models: int) -> tuple[Array, Array]:
+        """The half-width from models' scatter about the curve, and draws from the documents.
 
-        Resampling explains some of the scatter, and that part is not counted twice.
+        The documents explain some of the scatter, and that part is not counted twice.
         """
         if not self.is_testable:
-            return np.full(len(gradients), np.nan)
+            return np.full(len(gradients), np.nan), np.zeros((1, len(gradients)))
         jacobian = self._gradient(self.log_size)
         inverse = np.linalg.pinv(jacobian)
-        weights = gradients @ inverse  # How each point moves each answer.
+        moved = self.noise @ inverse.T  # [draws, parameters]
+        explained = np.mean(np.sum((self.noise - moved @ jacobian.T) ** 2, axis=1))
         freedom = len(self.log_size) - self._parameters
-        explained = np.mean(np.sum((self.noise - self.noise @ (jacobian @ inverse)) ** 2, axis=1))
-        scatter = max(0, np.sum(self.residuals**2) - explained) / freedom
-        from_models = stdtrit(freedom, 0.975) * np.sqrt(
-            scatter * (np.sum(weights**2, axis=1) + new_models)
-        )
-        margins: Array = np.hypot(from_models, Z95 * np.std(self.noise @ weights.T, axis=0))
-        return margins
+        variance = max(0, np.sum(self.residuals**2) - explained) / freedom
+        leverage = np.sum(gradients @ (inverse @ inverse.T) * gradients, axis=1)
+        scatter = stdtrit(freedom, 0.975) * np.sqrt(variance * (leverage + new_models))
+        return scatter, moved @ gradients.T

@@ -79,7 +79,7 @@ def ratio(numerators: Array, denominators: Array) -> Estimate:
     return Estimate(value, influence, float(1 / (shares @ shares)))
 
 
-def bounded(key: str, value: Any, interval: Interval) -> dict[str, Any]:
+def bounded(key: str, value: Any, interval: Any) -> dict[str, Any]:
     """A row's key, with its `_low` and `_high`."""
     return {
         key: finite(value),

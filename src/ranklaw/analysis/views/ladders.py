@@ -1,31 +1,39 @@
 """Groups measurements into ladders: one family on one corpus, fit to be compared."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from itertools import groupby
 
 import numpy as np
 
 from ranklaw.analysis.views.view import Store, View, document_keys, open_views
-from ranklaw.errors import note
+from ranklaw.errors import listing, note
 
 
 def open_ladders(store: Store) -> list[list[View]]:
+    return as_ladders(open_views(store))
+
+
+def as_ladders(views: list[View], across_families: bool = False) -> list[list[View]]:
+    """With `across_families`, all ladders of a corpus keep the same documents."""
     ladders = []
-    for (corpus, family), group in groupby(
-        open_views(store), lambda v: (v.names["corpus"], v.family)
-    ):
-        ladder, title = list(group), f"{family} on {corpus}"
-        _note_oddities(ladder, title)
-        if ladder := on_common_documents(ladder, title):
-            ladders.append(ladder)
+    for corpus, group in groupby(views, lambda view: view.names["corpus"]):
+        on_corpus = list(group)
+        if across_families:
+            on_corpus = on_common_documents(on_corpus, corpus)
+        for family, members in groupby(on_corpus, lambda view: view.family):
+            ladder, title = list(members), f"{family} on {corpus}"
+            _note_oddities(ladder, title)
+            if ladder := on_common_documents(ladder, title):
+                ladders.append(ladder)
     return ladders
 
 
 def on_common_documents(views: list[View], title: str) -> list[View]:
     """Cut `views` to the documents that all of them hold, numbered alike. Empty if none is."""
     corpora = [view.measurement.manifest.corpus for view in views]
-    if len({corpus.text for corpus in corpora}) == 1:
+    is_cut = all(view.renumbering is not None for view in views)
+    if len({corpus.text for corpus in corpora}) == 1 or is_cut:
         return views
     keys = [document_keys(view.measurement) for view in views]
     common = [key for key in keys[0] if all(key in other for other in keys)]
@@ -56,5 +64,12 @@ def _note_oddities(ladder: list[View], title: str) -> None:
                 f"{title}: {' and '.join(twins)} have the same weights, so the fit counts one "
                 "model twice. Delete one of their folders, which `ranklaw measurements` names."
             )
+    runs = Counter((model.params, model.trained_on) for model in models)
+    repeated = [model for model in models if runs[model.params, model.trained_on] > 1]
+    if len({model.weights for model in repeated}) > 1:
+        note(
+            f"{title}: {listing([model.name for model in repeated])} repeat a size, and count as "
+            "runs of one recipe. Give a fine-tune or a checkpoint a --family of its own."
+        )
     if len({model.tokenizer for model in models}) > 1:
         note(f"{title}: the models' tokenizers differ, so their ranks are not strictly comparable.")

@@ -1,6 +1,6 @@
 """Streams the tokens that count, each with the unit that it is resampled in."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -52,7 +52,14 @@ class View:
             params=manifest.model.params,
         )
 
-    def read(self, *columns: str) -> Iterator[Chunk]:
+    @property
+    def quantization(self) -> str | None:
+        return self.measurement.manifest.model.quantization
+
+    def has(self, column: str) -> bool:
+        return column in self.measurement.manifest.columns
+
+    def read(self, *columns: str, every_row: bool = False) -> Iterator[Chunk]:
         """`columns`, with `document` and `unit`. In a task, only answer tokens count."""
         is_task = self.measurement.manifest.corpus.is_task
         wanted = {"document", *columns, *(["is_answer"] if is_task else [])}
@@ -60,7 +67,7 @@ class View:
             chunk = {name: table[name].to_numpy() for name in wanted}
             if self.renumbering is not None:
                 chunk["document"] = self.renumbering[chunk["document"]]
-            keep = (chunk["document"] >= 0) & chunk.get("is_answer", True)
+            keep = (chunk["document"] >= 0) & (every_row or chunk.get("is_answer", True))
             if not keep.all():
                 chunk = {name: column[keep] for name, column in chunk.items()}
             if keep.any():
@@ -81,22 +88,22 @@ class View:
 def open_views(store: Store) -> list[View]:
     """Every current measurement in full, by corpus, family and size.
 
-    Models scored under other settings than the rest of their family form a family of their own,
-    so that no fit mixes the two.
+    Models that are quantised, or scored under other settings than the rest of their family, form
+    a family of their own, so that no fit mixes the two.
     """
     measurements = current_measurements(Path(store))
     manifests = [measurement.manifest for measurement in measurements]
-    views = []
+    views, ladders = [], defaultdict(list)
+    for manifest in manifests:
+        ladders[manifest.corpus.name, manifest.model.family].append(manifest)
     for measurement, manifest in zip(measurements, manifests, strict=True):
         note_caveats(manifest)
         family = manifest.model.family
-        usual = Counter(
-            other.settings
-            for other in manifests
-            if (other.corpus.name, other.model.family) == (manifest.corpus.name, family)
-        ).most_common(1)[0][0]
-        if manifest.settings != usual:
+        kin = ladders[manifest.corpus.name, family]
+        if manifest.settings != Counter(other.settings for other in kin).most_common(1)[0][0]:
             family += f" ({manifest.settings})"
+        if manifest.model.quantization and len({other.model.quantization for other in kin}) > 1:
+            family += f" ({manifest.model.quantization})"
         views.append(View(measurement, family, manifest.corpus.documents))
     return sorted(views, key=lambda v: (v.names["corpus"], v.family, v.names["params"]))
 

@@ -1,0 +1,112 @@
+"""The points of series, from a store's measurements."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+
+from ranklaw.analysis.laws.request import Request
+from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.measures.answers import answer_ranks
+from ranklaw.analysis.measures.choices import accuracies
+from ranklaw.analysis.measures.metrics import totals
+from ranklaw.analysis.measures.streaks import count_streaks
+from ranklaw.analysis.views.view import View
+from ranklaw.errors import RanklawError, note
+from ranklaw.files.tables import Table
+from ranklaw.models.catalog import expand_models
+
+_KNOWN_AXES = ("params", "total_params", "training_tokens", "step")
+
+
+def store_series(ladders: list[list[View]], request: Request) -> Iterator[Series]:
+    views = [view for ladder in ladders for view in ladder]
+    if request.answers and not any(view.measurement.manifest.corpus.is_task for view in views):
+        raise RanklawError("The store holds no task. Score with --prompt-field and --answer-field.")
+    if str(request.metric).startswith("accuracy") and not any(v.has("choice") for v in views):
+        raise RanklawError("The store holds no multiple choice. Score with --choices-field.")
+    axes = Axes(request)
+    for view in views:
+        yield from view_series(view, axes, request)
+
+
+class Axes:
+    """Each model's size and training tokens: from the user's table, or else from its manifest."""
+
+    def __init__(self, request: Request) -> None:
+        self._request, self._given = request, {}
+        names = [request.axis, "training_tokens"]
+        if request.axis_table is None:
+            if request.columns:
+                raise RanklawError(
+                    "--column is for a table, not a store. Drop it, or add --axis-table."
+                )
+            if request.axis not in _KNOWN_AXES:
+                raise RanklawError(
+                    f"A store knows the axes {', '.join(_KNOWN_AXES)}, not {request.axis}. "
+                    f"Add --axis-table with the columns model and {request.axis}."
+                )
+            return
+        table = Table.read(request.axis_table, ["model", *names], request.columns, request.encoding)
+        table.require("model")
+        table.require(*(names if request.axis in _KNOWN_AXES else names[:1]))
+        models = [expand_models(name)[-1] if name else name for name in table.texts("model")]
+        for name in filter(table.has, names):
+            sizes = table.sizes(name)
+            self._given[name] = dict(zip([*models, *table.texts("model")], sizes * 2, strict=True))
+
+    def place(self, view: View) -> tuple[float, float | None]:
+        size, tokens = self._value(view, self._request.axis), self._value(view, "training_tokens")
+        if size is None or (tokens is None and self._request.joint):
+            name = self._request.axis if size is None else "training_tokens"
+            raise RanklawError(
+                f"The store does not know the {name} of {view.names['model']}. "
+                f"Add --axis-table with the columns model and {name}."
+            )
+        return size, tokens
+
+    def _value(self, view: View, name: str) -> float | None:
+        model = view.measurement.manifest.model
+        if name not in self._given:
+            return model.trained_on if name == "training_tokens" else getattr(model, name)
+        if model.name not in self._given[name]:
+            raise RanklawError(f"--axis-table has no row for the model {model.name}. Add one.")
+        return self._given[name][model.name]
+
+
+def view_series(view: View, axes: Axes, request: Request) -> Iterator[Series]:
+    """One point of each series."""
+    (size, tokens), model = axes.place(view), view.measurement.manifest.model
+    if not size or (request.joint and not tokens):
+        note(f"{model.name} is untrained, so it has no place on a log axis and is left out.")
+        return
+    for quantity, point, chance in _points(view, size, request):
+        points = [replace(point, training_tokens=tokens)]
+        series = Series(view.names["corpus"], view.family, request.axis, quantity, points)
+        yield replace(series, tokenizer=model.tokenizer, vocabulary=model.vocab_size, chance=chance)
+
+
+def _points(view: View, size: float, request: Request) -> Iterator[tuple[Quantity, Point, float]]:
+    model, ns = view.names["model"], request.ns
+    ks = sorted({*(request.ks or request.store_ks), *request.further_ks})
+    sums = totals(view, ks)
+    for index, k in enumerate(ks if request.wants("rbp") else []):
+        yield (
+            Quantity("rbp", k),
+            Point.of_rate(model, size, sums.rbp(index), int(sums.tokens.sum())),
+            0,
+        )
+    if request.wants("cross_entropy"):
+        yield Quantity("cross_entropy"), Point.of_loss(model, size, sums.cross_entropy()), 0
+    if request.wants("bits_per_byte"):
+        yield Quantity("bits_per_byte"), Point.of_loss(model, size, sums.bits_per_byte()), 0
+    if request.metric in ("accuracy", "accuracy_norm") and (found := accuracies(view)):
+        point = Point.of_accuracy(model, size, getattr(found, request.metric), found.chance)
+        yield Quantity(request.metric), point, found.chance
+    if ns:
+        streaks = count_streaks(view, ks, ns)
+        for (row, k), (column, n) in product(enumerate(ks), enumerate(ns)):
+            yield Quantity("streak", k, n), Point.of_rate(model, size, streaks.rate(row, column)), 0
+    if request.answers:
+        for k, (length, ranks) in product(ks, answer_ranks(view).items()):
+            point = replace(Point.of_rate(model, size, ranks.success(k)), answers=ranks)
+            yield Quantity("answer", k, answer_length=length), point, 0
