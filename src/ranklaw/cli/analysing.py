@@ -8,7 +8,8 @@ from typer import Argument, Option
 import ranklaw
 from ranklaw.analysis.results import Results
 from ranklaw.cli.app import command, numbers, say
-from ranklaw.options import DEFAULT_STORE, PYTHIA_VOCABULARY, By, Method
+from ranklaw.errors import RanklawError
+from ranklaw.options import DEFAULT_STORE, PYTHIA_VOCABULARY, By, Measure, Method
 from ranklaw.quantities import parse_number
 
 Output = list[Results[Any]]
@@ -23,6 +24,18 @@ OnCorpus = Annotated[str | None, Option(help="Which of the store's corpora.")]
 MethodOption = Annotated[Method, Option(help="line is the paper's plain fit.")]
 
 
+def table_options(
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=HEADER", help="Which of a table's columns plays NAME. Repeatable."),
+    ] = None,
+    encoding: Annotated[str | None, Option(help="Of a table that is not in Unicode.")] = None,
+) -> dict[str, Any]:
+    for pair in (pair for pair in column or () if "=" not in pair):
+        raise RanklawError(f"--column {pair} has no =. Write it as params=HEADER.")
+    return {"columns": dict(pair.split("=", 1) for pair in column or ()), "encoding": encoding}
+
+
 def series_options(
     k: Annotated[
         str | None, Option("-k", help="Values of k. Default: 1,10,100, or all in a table.")
@@ -31,6 +44,8 @@ def series_options(
     answers: Annotated[bool, Option("--answers", help="Success of a task's answers.")] = False,
     axis: Annotated[str, Option(help="params, total_params, or a column of yours.")] = "params",
     axis_table: Annotated[Path | None, Option(help="For a store: that column, by model.")] = None,
+    joint: Annotated[bool, Option("--joint", help="Over size and training tokens.")] = False,
+    metric: Annotated[Measure | None, Option(help="Only this one.")] = None,
 ) -> dict[str, Any]:
     return {
         "k": numbers(k, "-k"),
@@ -38,6 +53,8 @@ def series_options(
         "answers": answers,
         "axis": axis,
         "axis_table": axis_table,
+        "joint": joint,
+        "metric": metric,
     }
 
 
@@ -51,7 +68,7 @@ def metrics(
     return [ranklaw.metrics(store, numbers(k, "-k"), by=by)]
 
 
-@command(series_options)
+@command(series_options, table_options)
 def fit(
     source: Source = STORE,
     floor: Annotated[bool, Option("--floor", help="Add a loss that no size removes.")] = False,
@@ -61,35 +78,39 @@ def fit(
     return [ranklaw.fit(source, floor=floor, **options)]
 
 
-@command(series_options)
+@command(series_options, table_options)
 def forecast(
     source: Source = STORE,
     size: Annotated[str | None, Option(help="Non-embedding parameters, such as 12B.")] = None,
-    target: Annotated[str | None, Option(help="A rate to reach, such as 0.9.")] = None,
+    target: Annotated[str | None, Option(help="A rate or a loss to reach.")] = None,
+    training_tokens: Annotated[str | None, Option(help="Of the run, such as 138B.")] = None,
+    compute: Annotated[str | None, Option(help="A budget in FLOPs, such as 1e22.")] = None,
+    versus: Annotated[str | None, Option(help="The family to compare the others with.")] = None,
     method: MethodOption = "calibrated",
     **options: Any,
 ) -> Output:
     """Predict at a size, or find the size or k that a target needs."""
     rate = None if target is None else parse_number(target)
+    options |= {"training_tokens": training_tokens, "compute": compute, "versus": versus}
     return [ranklaw.forecast(source, size=size, target=rate, method=method, **options)]
 
 
-@command(series_options)
+@command(series_options, table_options)
 def backtest(source: Source = STORE, method: MethodOption = "calibrated", **options: Any) -> Output:
     """Predict each ladder's largest model from its smaller ones."""
     return [ranklaw.backtest(source, method=method, **options)]
 
 
-@command()
-def sweep(source: Source = STORE) -> Output:
+@command(table_options)
+def sweep(source: Source = STORE, **options: Any) -> Output:
     """The law at every k, and the k at which it stops holding."""
-    return [ranklaw.sweep(source)]
+    return [ranklaw.sweep(source, **options)]
 
 
-@command()
-def tradeoff(source: Source = STORE) -> Output:
+@command(table_options)
+def tradeoff(source: Source = STORE, **options: Any) -> Output:
     """The law over k for each model, and what k is worth in size."""
-    return [ranklaw.tradeoff(source)]
+    return [ranklaw.tradeoff(source, **options)]
 
 
 @command()
@@ -120,13 +141,14 @@ def lognormal(store: Store = STORE) -> Output:
     return [ranklaw.lognormal(store)]
 
 
-@command()
+@command(table_options)
 def simulate(
     table: Annotated[Path, Argument(help="With the columns params, mu and sigma.")],
     vocab_size: Annotated[int, Option(help="The highest rank.")] = PYTHIA_VOCABULARY,
+    **options: Any,
 ) -> Output:
     """Both scaling laws, from given lognormal rank distributions."""
-    return [ranklaw.simulate(table, vocab_size=vocab_size)]
+    return [ranklaw.simulate(table, vocab_size=vocab_size, **options)]
 
 
 @command()

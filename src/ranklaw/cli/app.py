@@ -41,15 +41,16 @@ def _main(
     """Exact token ranks, rank-based scaling laws and forecasts for language models."""
 
 
-def command(shared: Options | None = None) -> Callable[[Command], Command]:
-    """Add a command. It also takes the options of `shared`, and gets its result as keywords."""
+def command(*shared: Options) -> Callable[[Command], Command]:
+    """Add a command. It also takes the options of `shared`, and gets their results as keywords."""
 
     def register(function: Command) -> Command:
-        shared_parameters = _parameters(shared) if shared else []
+        shared_parameters = [parameter for options in shared for parameter in _parameters(options)]
 
         def compute(given: dict[str, Any]) -> list[Results[Any]]:
-            for_shared = {p.name: given.pop(p.name) for p in shared_parameters}
-            keywords = shared(**for_shared) if shared else {}
+            keywords = {}
+            for options in shared:
+                keywords |= options(**{p.name: given.pop(p.name) for p in _parameters(options)})
             return function(**given, **keywords)
 
         def call(as_json: bool, **given: Any) -> None:

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.joint import fit_joint
+from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.laws.series import Metric, Series, by_ladder, fittable
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.errors import note
-from ranklaw.files.tables import TableSource
+from ranklaw.files.tables import Columns, TableSource
+from ranklaw.options import Measure
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,11 @@ def fit(
     floor: bool = False,
     axis: str = "params",
     axis_table: "TableSource | None" = None,
-) -> Results[Law]:
+    joint: bool = False,
+    metric: Measure | None = None,
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Results[Any]:
     """Fit the law per corpus, family and k, and for cross-entropy.
 
     Args:
@@ -60,9 +68,24 @@ def fit(
         floor: Add a loss that no size removes. This takes four sizes.
         axis: `params`, `total_params`, or a column of `source` or of `axis_table`.
         axis_table: For a store, a table with the columns `model` and `axis`.
+        joint: Fit over size and training tokens together. The rows are then `JointLaw`s.
+        metric: Fit only this one, which may also be bits per byte or a choice's accuracy.
+        columns: Which of a table's headers plays `params`, `cross_entropy` and so on.
+        encoding: Of a table that is not in Unicode.
     """
-    all_series = load_series(source, k, Axis(axis, axis_table), n=n, answers=answers)
-    return fit_series(all_series, floor)
+    request = Request(
+        k=k,
+        n=n,
+        answers=answers,
+        metric=metric,
+        axis=axis,
+        axis_table=axis_table,
+        joint=joint,
+        columns=columns,
+        encoding=encoding,
+    )
+    all_series = load_series(source, request)
+    return fit_joint(all_series) if joint else fit_series(all_series, floor)
 
 
 def fit_series(all_series: list[Series], floor: bool = False) -> Results[Law]:
@@ -76,17 +99,25 @@ def fit_series(all_series: list[Series], floor: bool = False) -> Results[Law]:
 def require_fittable(all_series: list[Series], floor: bool = False) -> list[Series]:
     needed = 4 if floor else 2
     if not (kept := fittable(all_series, needed)):
-        raise NotApplicableError(
-            f"No family has {needed} usable sizes on the same documents and settings. Score more "
-            "sizes, join families with --family, or fit checkpoints of one size with --axis."
-        )
-    for series in kept:
+        raise too_few_sizes(needed)
+    note_two_sizes(kept)
+    return kept
+
+
+def too_few_sizes(needed: int) -> NotApplicableError:
+    return NotApplicableError(
+        f"No family has {needed} usable sizes on the same documents and settings. Score more "
+        "sizes, join families with --family, or fit checkpoints of one size with --axis."
+    )
+
+
+def note_two_sizes(all_series: list[Series]) -> None:
+    for series in all_series:
         if series.distinct_sizes == 2:
             note(
                 f"{series}: a line through two sizes fits perfectly whatever the truth, "
                 "so it has no R² or interval. Add a third size."
             )
-    return kept
 
 
 def power_law(series: Series, floor: bool = False) -> PowerLaw:

@@ -1,60 +1,51 @@
-"""Forecasts at a size, and their inverses: the size or the k that a target needs."""
+"""Forecasts at a run or for a budget, and their inverses: what it takes to reach a target."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.laws.backtest import check_method, trials
-from ranklaw.analysis.laws.extrapolation import MAX_EXTRAPOLATION, Verdict, predict, verdict_on
-from ranklaw.analysis.laws.fit import require_fittable
-from ranklaw.analysis.laws.loading import Axis, load_series
-from ranklaw.analysis.laws.series import Quantity, Series, by_ladder
-from ranklaw.analysis.laws.sweep import SWEEP_KS, over_k, while_law_holds
-from ranklaw.analysis.results import NotApplicableError, Results, check_rate, finite
-from ranklaw.analysis.stats.resampling import Array
-from ranklaw.errors import RanklawError, note
-from ranklaw.files.tables import TableSource
-from ranklaw.options import Method
-from ranklaw.quantities import format_size, parse_size
+from ranklaw.analysis.laws.extrapolation import Run, check_method, predictable, verdict_on
+from ranklaw.analysis.laws.fit import note_two_sizes, too_few_sizes
+from ranklaw.analysis.laws.joint import FLOPS_PER_PARAMETER_AND_TOKEN
+from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.outlook import Forecast, Ladder, Outlook, crossings
+from ranklaw.analysis.laws.request import Request
+from ranklaw.analysis.laws.series import Series, by_ladder
+from ranklaw.analysis.laws.sweep import over_k, while_law_holds
+from ranklaw.analysis.laws.versus import against
+from ranklaw.analysis.results import NotApplicableError, Results, check_rate
+from ranklaw.analysis.stats.resampling import bounded
+from ranklaw.errors import RanklawError, collected_notes, listing, note
+from ranklaw.files.tables import Columns, TableSource
+from ranklaw.options import DEFAULT_KS, SWEEP_KS, Measure, Method
+from ranklaw.quantities import parse_size
 
-_GRID_POINTS = 2000
+# A row leads with the first of these that there is.
+_LEADING = (
+    "streak",
+    "answer",
+    "accuracy",
+    "accuracy_norm",
+    "rbp",
+    "cross_entropy",
+    "bits_per_byte",
+)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Forecast:
-    """One answer. `_low` and `_high` bound 95% intervals; a bound out of reach is None."""
-
-    corpus: str
-    family: str
-    k: int | None = None
-    k_low: int | None = None
-    k_high: int | None = None
-    n: int | None = None
-    answer_length: str | None = None
-    axis: str
-    params: float | None = None  # `size`, where the axis is params.
+@dataclass(frozen=True)
+class Question:
     size: float | None = None
-    size_low: float | None = None
-    size_high: float | None = None
+    training_tokens: float | None = None
+    compute: float | None = None
     target: float | None = None
-    rbp: float | None = None
-    rbp_low: float | None = None
-    rbp_high: float | None = None
-    success: float | None = None  # Of n tokens in a row, or of whole answers.
-    success_low: float | None = None
-    success_high: float | None = None
-    cross_entropy: float | None = None
-    cross_entropy_low: float | None = None
-    cross_entropy_high: float | None = None
-    extrapolation: float | None = None  # The size as a multiple of the largest measured.
-    verdict: Verdict
-    method: Method
-    backtests: int = 0  # On this ladder, for success if it was asked for, and otherwise for RBP.
-    backtest_error: float | None = None  # The mean relative error of the loss.
-    backtest_coverage: float | None = None
+    method: Method = "calibrated"
+    versus: str | None = None
+
+    @property
+    def run(self) -> Run | None:
+        return Run(self.size, self.training_tokens) if self.size else None
 
 
 def forecast(
@@ -68,148 +59,199 @@ def forecast(
     method: Method = "calibrated",
     axis: str = "params",
     axis_table: "TableSource | None" = None,
+    training_tokens: str | float | None = None,
+    compute: str | float | None = None,
+    versus: str | None = None,
+    joint: bool = False,
+    metric: Measure | None = None,
+    columns: Columns | None = None,
+    encoding: str | None = None,
 ) -> Results[Forecast]:
-    """Predict at `size`, or find the size that reaches `target`. Given both, find the k that does.
+    """Predict a run, or find what reaches `target`. Given both, find the k that does.
 
-    With `n` or `answers`, the target is a rate of success, not an RBP. `method` may be `line`, the
-    paper's fit, or `floor`. The other arguments are those of `fit`.
+    Args:
+        size: On the axis, which by default counts non-embedding parameters.
+        target: A rate, or a loss if it is 1 or more or the source has no rates.
+        method: `line` is the paper's fit, and `floor` adds a floor to it.
+        training_tokens: Of the run. It takes the joint law.
+        compute: A budget in FLOPs, to split between size and tokens.
+        versus: The family to compare the others with.
+        joint: With `target`, find the least compute, or with `size` too the tokens.
+
+    The other arguments are those of `fit`.
     """
-    check_method(method)
-    if target is not None:
-        check_rate(target)
-    elif size is None:
-        raise RanklawError("Nothing to forecast. Give --size, --target or both.")
-    if size is not None and target is not None:
-        if k is not None or n is not None or answers:
+    question = _question(size, training_tokens, compute, target, method, versus)
+    joint = joint or training_tokens is not None or compute is not None
+    if joint and target is None and not ((question.training_tokens and question.size) or compute):
+        raise RanklawError("The joint law needs --size and --training-tokens, or --compute.")
+    request = Request(
+        k=k,
+        n=n,
+        answers=answers,
+        metric=metric,
+        axis=axis,
+        axis_table=axis_table,
+        joint=joint,
+        columns=columns,
+        encoding=encoding,
+    )
+    if question.run and target is not None and (question.training_tokens or not joint):
+        if k is not None or n is not None or answers or metric or versus or target >= 1:
             raise RanklawError(
-                "--size with --target finds the k for an RBP. Drop -k, -n and --answers."
+                "--size with --target finds the k for an RBP. Drop -k, -n, --answers, --metric and "
+                "--versus, or add --joint to find the training tokens."
             )
-        all_series = load_series(source, None, Axis(axis, axis_table), store_ks=SWEEP_KS)
-        return _ks_needed(all_series, parse_size(size), target, method)
-    all_series = load_series(source, k, Axis(axis, axis_table), n=n, answers=answers)
-    return forecast_series(all_series, None if size is None else parse_size(size), target, method)
+        all_series = load_series(source, replace(request, store_ks=SWEEP_KS))
+        return _ks_needed(all_series, question.run, target, method)
+    smaller_ks = [k for k in SWEEP_KS if k <= max(request.ks or DEFAULT_KS)]
+    request = replace(request, further_ks=smaller_ks, across_families=versus is not None)
+    all_series = load_series(source, request)
+    if versus is not None and _tokenizers_differ(all_series, versus):
+        all_series = load_series(source, _across_tokenizers(request))
+    return forecast_series(all_series, question, list(filter(request.asks_for, all_series)))
 
 
 def forecast_series(
-    all_series: list[Series], size: float | None, target: float | None, method: Method
+    all_series: list[Series], question: Question, asked: list[Series]
 ) -> Results[Forecast]:
-    """Give `size` or `target`. Each row leads with the most specific quantity that there is."""
-    metrics = {series.quantity.metric for series in all_series}
-    leading = next((m for m in ("streak", "answer", "rbp") if m in metrics), "cross_entropy")
-    if target is not None and leading == "cross_entropy":
-        raise RanklawError("--target is a rate, and the table has only cross-entropy. Use --size.")
+    """A row for each of `asked` with the leading metric. The other series only lend their laws."""
+    metric = _leading_metric(asked, question.target)
+    ladders = {str(part[0]): Ladder(part, question.method) for part in by_ladder(all_series)}
+    leading = _predictable([s for s in asked if s.quantity.metric == metric], question.method)
+    outlooks = [Outlook(series, ladders[str(series)]) for series in leading]
+    if question.versus is None:
+        return Results(_answer(outlook, question) for outlook in outlooks)
+    rivals = {
+        (outlook.series.corpus, outlook.series.quantity): outlook
+        for outlook in outlooks
+        if outlook.series.family == question.versus
+    }
     rows = []
-    for ladder in by_ladder(require_fittable(all_series, floor=method == "floor")):
-        for series in (series for series in ladder if series.quantity.metric == leading):
-            if target is None:
-                rows.append(_at_size(series, ladder, size or 0, method))
-            else:
-                rows.append(_size_needed(series, ladder, target, method))
+    for ours in (outlook for outlook in outlooks if outlook.series.family != question.versus):
+        if theirs := rivals.get((ours.series.corpus, ours.series.quantity)):
+            is_split = ours.series.is_joint and not (question.size or question.training_tokens)
+            rows.append(against(_answer(ours, question), ours, theirs, is_split))
+        else:
+            note(f"{ours.series} is left out, since {question.versus} has no law to set beside it.")
     if not rows:
         raise NotApplicableError(
-            "Too few models ever succeed for a forecast. Lower -n, raise -k, or score more text."
+            f"No other family shares a corpus with {question.versus}. Add one."
         )
     return Results(rows)
 
 
-def _at_size(series: Series, ladder: list[Series], size: float, method: Method) -> Forecast:
-    verdict = verdict_on(series, size)
-    if verdict == "unsupported":
-        note(
-            f"{series}: {format_size(size)} is over {MAX_EXTRAPOLATION} times beyond the ladder. "
-            "No backtest reaches that far, so neither the forecast nor its interval is supported."
-        )
-    values: dict[str, Any] = {}
-    companions = series.quantity, Quantity("rbp", series.quantity.k), Quantity("cross_entropy")
-    for companion in (other for other in ladder if other.quantity in companions):
-        metric = companion.quantity.metric
-        losses = predict(companion, np.log([size]), method).losses()[:, 0]
-        name = metric if metric in ("rbp", "cross_entropy") else "success"
-        numbers = losses if metric == "cross_entropy" else np.exp(-losses[[0, 2, 1]])
-        values |= dict(
-            zip([name, f"{name}_low", f"{name}_high"], map(finite, numbers), strict=True)
-        )
-    return replace(
-        _blank(series, method, verdict),
-        **values,
-        params=size if series.axis == "params" else None,
-        size=size,
-        extrapolation=size / series.points[-1].size,
-    )
+def _question(
+    size: str | float | None,
+    tokens: str | float | None,
+    compute: str | float | None,
+    target: float | None,
+    method: Method,
+    versus: str | None,
+) -> Question:
+    check_method(method)
+    size, tokens, compute = (None if x is None else parse_size(x) for x in (size, tokens, compute))
+    if size is None and compute is None and target is None:
+        raise RanklawError("Nothing to forecast. Give --size, --target or --compute.")
+    if target is not None and not 0 < target < math.inf:
+        raise RanklawError(f"--target {target:g} is neither a rate nor a loss. Give one above 0.")
+    if compute and (target is not None or (size and tokens)):
+        raise RanklawError("--compute goes alone, or with one of --size and --training-tokens.")
+    if compute and (size or tokens):
+        product = compute / FLOPS_PER_PARAMETER_AND_TOKEN
+        size, tokens = size or product / (tokens or 1), tokens or product / (size or 1)
+    return Question(size, tokens, compute, target, method, versus)
 
 
-def _size_needed(series: Series, ladder: list[Series], target: float, method: Method) -> Forecast:
-    smallest, largest = series.points[0].size, series.points[-1].size
-    grid = np.linspace(math.log(smallest), math.log(largest * MAX_EXTRAPOLATION), _GRID_POINTS)
-    size, low, high = _crossings(grid, predict(series, grid, method).losses(), target)
-    if size is None:
-        note(
-            f"{series}: {series.quantity} is not forecast to reach {target:g} within "
-            f"{MAX_EXTRAPOLATION} times the largest model, the furthest that any backtest supports."
+def _answer(outlook: Outlook, question: Question) -> Forecast:
+    if question.target is not None:
+        return outlook.reaching(question.target, question.size, question.training_tokens)
+    return outlook.at(question.run) if question.run else outlook.for_budget(question.compute or 0)
+
+
+def _leading_metric(all_series: list[Series], target: float | None) -> str:
+    losses = [series for series in all_series if not series.quantity.is_rate]
+    if target is not None and target >= 1:
+        highest = max((point.loss for series in losses for point in series.points), default=0)
+        is_task = any(series.quantity.metric in ("streak", "answer") for series in all_series)
+        if is_task or target > 2 * highest:  # No loss, then, but a percentage without its sign.
+            check_rate(target)
+        all_series = losses
+    metrics = {series.quantity.metric for series in all_series}
+    return next((metric for metric in _LEADING if metric in metrics), "")
+
+
+def _predictable(all_series: list[Series], method: Method) -> list[Series]:
+    with collected_notes() as reasons:
+        kept = predictable(all_series, method)
+    if not kept and any(series.is_joint for series in all_series):
+        raise NotApplicableError(" ".join(reasons[:3]))
+    for reason in reasons:
+        note(reason)
+    if not kept and all(series.distinct_sizes < 2 or method == "floor" for series in all_series):
+        raise too_few_sizes(4 if method == "floor" else 2)
+    if not kept:
+        raise NotApplicableError(
+            "Too few models ever succeed for a forecast. Lower -n, raise -k, or score more text."
         )
-        return replace(_blank(series, method, "unsupported"), target=target, size_low=low)
-    already_met = math.isclose(size, smallest)
-    row = _at_size(series, ladder, smallest if already_met else size, method)
-    verdict = "already met" if already_met else row.verdict
-    return replace(row, target=target, size_low=low, size_high=high, verdict=verdict)
+    note_two_sizes(kept)
+    return kept
+
+
+def _tokenizers_differ(all_series: list[Series], versus: str) -> bool:
+    families = sorted({series.family for series in all_series})
+    if versus not in families:
+        raise RanklawError(f"--versus {versus} is no family here. Choose from {listing(families)}.")
+    return len({series.tokenizer for series in all_series}) > 1
+
+
+def _across_tokenizers(request: Request) -> Request:
+    if request.answers or request.metric in ("accuracy", "accuracy_norm", "bits_per_byte"):
+        return request
+    if request.metric or request.ns:
+        raise RanklawError("The families' tokenizers differ. Compare with --metric bits_per_byte.")
+    note("The families' tokenizers differ, so bits per byte are compared.")
+    return replace(request, metric="bits_per_byte")
 
 
 def _ks_needed(
-    all_series: list[Series], size: float, target: float, method: Method
+    all_series: list[Series], run: Run, target: float, method: Method
 ) -> Results[Forecast]:
-    firsts = require_fittable([ladder[0] for ladder in over_k(all_series)], method == "floor")
-    fitted = {(series.corpus, series.family): series for series in firsts}
+    ladders = over_k(all_series)
+    if not ladders:
+        raise RanklawError(
+            "--size with --target finds the k for an RBP, and there is no RBP. Drop one."
+        )
+    sound = {str(series) for series in _predictable([ladder[0] for ladder in ladders], method)}
     return Results(
-        _k_needed(fitted[key], while_law_holds(ladder), size, target, method)
-        for ladder in over_k(all_series)
-        if (key := (ladder[0].corpus, ladder[0].family)) in fitted
+        _k_needed(ladder, run, target, method) for ladder in ladders if str(ladder[0]) in sound
     )
 
 
-def _k_needed(
-    first: Series, holding: list[Series], size: float, target: float, method: Method
-) -> Forecast:
-    row = replace(_at_size(first, [], size, method), k=None, target=target)
-    log_ks = np.log([series.quantity.k or 1 for series in holding])
-    losses = np.empty((3, len(holding)))
-    for column, series in enumerate(holding):
-        losses[:, column] = predict(series, np.log([size]), method).losses()[:, 0]
+def _k_needed(over_ks: list[Series], run: Run, target: float, method: Method) -> Forecast:
+    first = over_ks[0]
+    ladder = Ladder(while_law_holds(over_ks), method)
+    place = np.log([[run.size], [run.training_tokens or np.nan]])
+    log_ks = np.log([quantity.k or 1 for quantity in ladder.series])
+    losses = np.reshape([ladder.losses(quantity, *place) for quantity in ladder.series], (-1, 3)).T
     k, low, high = (
         None if crossing is None else math.ceil(crossing - 1e-9)
-        for crossing in _crossings(log_ks, losses, target)
+        for crossing in crossings(log_ks, losses, -math.log(target))
     )
     if k is None:
         note(
             f"{first}: no k at which the law holds here is forecast to reach an RBP of {target:g}."
         )
-        return replace(row, k_low=low, verdict="unsupported")
-    rbp, rbp_high, rbp_low = (
-        finite(np.exp(-np.exp(np.interp(math.log(k), log_ks, np.log(curve))))) for curve in losses
-    )
-    return replace(row, k=k, k_low=low, k_high=high, rbp=rbp, rbp_low=rbp_low, rbp_high=rbp_high)
-
-
-def _crossings(log_grid: Array, losses: Array, target: float) -> Iterator[float | None]:
-    """Where each curve of `losses` first falls to the loss of `target`."""
-    for excess in np.log(losses) - math.log(-math.log(target)):
-        if not (excess <= 0).any():
-            yield None
-        else:
-            first = int(np.argmax(excess <= 0))
-            around = [first, max(first - 1, 0)]
-            yield math.exp(np.interp(0, excess[around], log_grid[around]))
-
-
-def _blank(series: Series, method: Method, verdict: Verdict) -> Forecast:
-    tests = list(trials(series, method))
-    return Forecast(
-        **series.names,
-        k=series.quantity.k,
-        n=series.quantity.n,
-        answer_length=series.quantity.answer_length,
-        verdict=verdict,
-        method=method,
-        backtests=len(tests),
-        backtest_error=float(np.mean([abs(test.error) for test in tests])) if tests else None,
-        backtest_coverage=float(np.mean([test.covered for test in tests])) if tests else None,
+        row = Forecast(**first.names, metric="rbp", k_low=low, verdict="unsupported", method=method)
+    else:
+        nearest = list(ladder.series.values())[np.abs(log_ks - math.log(k)).argmin()]
+        rbp, *bounds = np.exp([-np.exp(np.interp(math.log(k), log_ks, np.log(c))) for c in losses])
+        row = Outlook(nearest, ladder).blank(verdict_on(first, run))
+        row = replace(row, k=k, k_low=low, k_high=high, **bounded("rbp", rbp, bounds[::-1]))
+    return replace(
+        row,
+        target=target,
+        params=run.size if first.axis == "params" else None,
+        size=run.size,
+        training_tokens=run.training_tokens,
+        extrapolation=run.size / first.points[-1].size,
     )

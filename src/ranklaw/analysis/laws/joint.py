@@ -1,0 +1,128 @@
+"""The law over size and training tokens, and whether a set of runs can tell the two apart."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranklaw.analysis.laws.series import Metric, Series, fittable
+from ranklaw.analysis.results import NotApplicableError, Results, finite
+from ranklaw.analysis.stats.joint import PARAMETERS, JointCalibration, JointPowerLaw
+from ranklaw.analysis.stats.resampling import bounded
+from ranklaw.errors import collected_notes, note
+from ranklaw.quantities import format_size
+
+FLOPS_PER_PARAMETER_AND_TOKEN = 6
+_FEWEST_LEVELS = 3  # Of sizes, and of token counts. Each term has two parameters, beside the floor.
+_NOTICEABLE = np.log(1.2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class JointLaw:
+    """loss = floor + a / size^alpha + b / training_tokens^beta"""
+
+    corpus: str
+    family: str
+    metric: Metric
+    k: int | None
+    n: int | None
+    answer_length: str | None
+    axis: str
+    models: int
+    floor: float
+    floor_low: float | None
+    floor_high: float | None
+    a: float | None
+    a_low: float | None
+    a_high: float | None
+    alpha: float
+    alpha_low: float | None
+    alpha_high: float | None
+    b: float | None
+    b_low: float | None
+    b_high: float | None
+    beta: float
+    beta_low: float | None
+    beta_high: float | None
+    size_exponent: float  # The best size grows as this power of compute.
+    size_exponent_low: float | None
+    size_exponent_high: float | None
+    r2: float | None
+
+
+def fit_joint(all_series: list[Series]) -> Results[JointLaw]:
+    with collected_notes() as reasons:
+        kept = separable(fittable(all_series, 1))
+    if not kept:
+        raise NotApplicableError(" ".join(reasons[:3]) or "No run has a result. Add some.")
+    for reason in reasons:
+        note(reason)
+    return Results(map(_row, kept))
+
+
+def joint_law(series: Series, calibration: JointCalibration) -> JointPowerLaw:
+    runs = np.array([series.log_size, series.log_tokens])
+    return JointPowerLaw(runs, series.log_loss, series.noise, calibration)
+
+
+def separable(all_series: Iterable[Series]) -> list[Series]:
+    kept = []
+    for series in all_series:
+        if lack := series.is_joint and what_is_lacking(series):
+            note(f"{series}: the runs cannot separate size from training tokens, since {lack}.")
+        else:
+            kept.append(series)
+    return kept
+
+
+def what_is_lacking(series: Series) -> str | None:
+    """Why the joint law cannot be fitted, and a cheap run that would help."""
+    sizes, tokens = series.log_size, series.log_tokens
+
+    def advice(reason: str, log_size: float, log_tokens: float) -> str:
+        size, count = map(format_size, np.exp([log_size, log_tokens]))
+        return f"{reason}. Add a run of {size} parameters on {count} tokens"
+
+    if _levels(sizes) < _FEWEST_LEVELS:
+        return advice("they have fewer than three sizes", sizes[0] - np.log(3), tokens[0])
+    if _levels(tokens) < _FEWEST_LEVELS:
+        return advice("they have fewer than three token counts", sizes[0], tokens.min() - np.log(4))
+    longer = tokens[sizes == sizes[0]].max() + np.log(8)
+    if np.ptp(tokens - np.polyval(np.polyfit(sizes, tokens, 1), sizes)) < 2 * _NOTICEABLE:
+        return advice("their tokens grow in step with their size", sizes[0], longer)
+    if len(set(zip(sizes, tokens, strict=True))) < PARAMETERS:
+        return advice("they are fewer than five", sizes[0], longer)
+    return None
+
+
+def _levels(logarithms: np.ndarray) -> int:
+    """How many values differ noticeably."""
+    count, last = 0, -np.inf
+    for value in np.unique(logarithms):
+        if value > last + _NOTICEABLE:
+            count, last = count + 1, value
+    return count
+
+
+def _row(series: Series) -> JointLaw:
+    law = joint_law(series, JointCalibration())
+    (values, margins), ((exponent,), (margin,)) = law.coefficients(), law.size_exponent()
+    keys = bounded("size_exponent", exponent, np.clip([exponent - margin, exponent + margin], 0, 1))
+    for name, value, margin in zip(
+        ["floor", "a", "alpha", "b", "beta"], values, margins, strict=True
+    ):
+        bounds = np.array([value, value - margin, value + margin])
+        with np.errstate(over="ignore"):
+            bounds = np.exp(bounds) if name in ("a", "b") else bounds.clip(0)
+        keys |= bounded(name, bounds[0], bounds[1:])
+    spread = len(series.points) * series.log_loss.var()
+    is_testable = len(series.points) > PARAMETERS and spread > 0
+    if not is_testable:
+        note(f"{series}: the joint law fits these runs whatever the truth, so it has no interval.")
+    return JointLaw(
+        **series.names,
+        **vars(series.quantity),
+        models=len(series.points),
+        **keys,
+        r2=finite(1 - law.residuals @ law.residuals / spread) if is_testable else None,
+    )
