@@ -20,6 +20,7 @@ def write_measurement(
     corpus="corpus",
     vocab_size=1000,
     shard_tokens=1 << 16,
+    is_task=False,
 ):
     """`ranks` is [documents, tokens], or a list of documents of any lengths."""
     lengths = [len(document) for document in ranks]
@@ -30,7 +31,9 @@ def write_measurement(
     text = fingerprint(corpus, lengths)
     manifest = Manifest(
         ModelInfo(model, family, model, "none", model, family, params, params * 2, vocab_size),
-        CorpusInfo(corpus, corpus, ["text"], 42, False, len(lengths), 0, text, text),
+        CorpusInfo(
+            corpus, corpus, ["text"], 42, is_task, len(lengths), 0, text, text, cut_prompts=0
+        ),
         Settings(512, 512, False, "float32"),
         [ShardInfo(1, stop - start, fingerprint(model, text, start)) for start, stop in parts],
         {},
@@ -38,7 +41,7 @@ def write_measurement(
     )
     measurement = writing.begin(store / manifest.folder_name, manifest, donors=[])
     for index, (start, stop) in enumerate(parts):
-        table = _table(rank[start:stop], document[start:stop], position[start:stop])
+        table = _table(rank[start:stop], document[start:stop], position[start:stop], is_task)
         writing.write_shard(measurement, index, table)
     return measurement
 
@@ -49,7 +52,7 @@ def lognormal_ranks(rng, shape, mu, sigma, vocab_size):
     return rng.choice(rank, shape, p=density / density.sum())
 
 
-def _table(rank, document, position):
+def _table(rank, document, position, is_task):
     def constant(value):
         return pa.repeat(value, len(rank))
 
@@ -65,7 +68,7 @@ def _table(rank, document, position):
             "ties": constant(0),
             "logprob": logprob.astype(np.float32),
             "top_token_id": rank,
-            "is_answer": constant(False),
+            "is_answer": constant(is_task),
             "bytes": constant(5),
             "text": constant(" word"),
             "top_text": constant(" other"),

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 
 import numpy as np
 
-from ranklaw.analysis.measures.metrics import bin_label, doubling_bins
+from ranklaw.analysis.measures.metrics import bin_label, doubling_bins, perplexity
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
-from ranklaw.analysis.stats.resampling import Estimate, ratio
+from ranklaw.analysis.stats.resampling import Array, Estimate, bounded, ratio
 from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.options import DEFAULT_KS
 from ranklaw.store.caveats import has_split_examples
@@ -29,24 +31,45 @@ class AnswerRate:
     rate: float
     rate_low: float | None
     rate_high: float | None
+    answer_perplexity: float | None = None  # Per answer, as lm-eval gives it, and not per token.
+    answer_perplexity_low: float | None = None
+    answer_perplexity_high: float | None = None
+
+
+@dataclass(frozen=True)
+class AnswerRanks:
+    """One model's ranks on some answers."""
+
+    ranks: Array  # [tokens]
+    example: Array  # [tokens]: which answer each belongs to, numbered from 0.
+    unit: Array  # [examples]
+    nats: Array  # [examples]
+    units: int
+
+    @cached_property
+    def worst(self) -> Array:
+        """[examples]: each answer's highest rank."""
+        worst = np.zeros(len(self.unit), dtype=self.ranks.dtype)
+        np.maximum.at(worst, self.example, self.ranks)
+        return worst
+
+    def success(self, k: float) -> Estimate:
+        return self._mean(self.unit, self.worst <= k)
+
+    def rbp(self, k: float) -> Estimate:
+        return self._mean(self.unit[self.example], self.ranks <= k)
+
+    def nats_per_answer(self) -> Estimate:
+        return self._mean(self.unit, self.nats)
+
+    def _mean(self, unit: Array, values: Array) -> Estimate:
+        return ratio(np.bincount(unit, values, self.units), np.bincount(unit, None, self.units))
 
 
 def answers(store: Store, k: int | Iterable[int] = DEFAULT_KS) -> Results[AnswerRate]:
     """The share of a task's answers that lie wholly in the top k, overall and by length."""
     ks = whole_numbers(k, "k")
-    rows = Results(
-        AnswerRate(
-            **view.names,
-            k=k,
-            answer_length=length,
-            examples=examples,
-            rate=rate.value,
-            rate_low=rate.rate_interval()[0],
-            rate_high=rate.rate_interval()[1],
-        )
-        for view in open_views(store)
-        for k, length, examples, rate in answer_rates(view, ks)
-    )
+    rows = Results(row for view in open_views(store) for row in answer_rows(view, ks))
     if not rows:
         raise NotApplicableError(
             f"{store} holds no task that fits the context. Score with --prompt-field and "
@@ -55,27 +78,40 @@ def answers(store: Store, k: int | Iterable[int] = DEFAULT_KS) -> Results[Answer
     return rows
 
 
-def answer_rates(view: View, ks: Sequence[int]) -> Iterator[tuple[int, str, int, Estimate]]:
-    """For each k and range of lengths: the number of examples, and their rate of success."""
+def answer_rows(view: View, ks: Sequence[int]) -> Iterator[AnswerRate]:
+    by_length = answer_ranks(view)
+    for k, (length, part) in product(ks, by_length.items()):
+        rate, nats = part.success(k), part.nats_per_answer()
+        low, high = map(perplexity, nats.positive_interval())
+        yield AnswerRate(
+            **view.names,
+            k=k,
+            answer_length=length,
+            examples=len(part.unit),
+            **bounded("rate", rate.value, rate.rate_interval()),
+            **bounded("answer_perplexity", perplexity(nats.value), (low, high)),
+        )
+
+
+def answer_ranks(view: View) -> dict[str, AnswerRanks]:
+    """Of all answers, and of those in each range of lengths."""
     if not view.measurement.manifest.corpus.is_task:
-        return
-    length, worst_rank, unseen = np.zeros((3, view.documents), dtype=np.int32)
-    for chunk in view.read("rank", "position", "context"):
-        np.add.at(length, chunk["document"], np.int32(1))
-        np.maximum.at(worst_rank, chunk["document"], chunk["rank"])
-        np.maximum.at(unseen, chunk["document"], chunk["position"] - chunk["context"])
-    is_sound = unseen == 0 if has_split_examples(view.measurement.manifest) else True
-    examples = np.flatnonzero((length > 0) & is_sound)
-    if not len(examples):
-        return
-    bins = doubling_bins(length[examples])
-    parts = {ALL_LENGTHS: examples} | {bin_label(b): examples[bins == b] for b in np.unique(bins)}
-    for k in ks:
-        for label, part in parts.items():
-            units = part % view.units
-            yield (
-                k,
-                label,
-                len(part),
-                ratio(view.total(units, worst_rank[part] <= k), view.total(units)),
-            )
+        return {}
+    chunks = list(view.read("rank", "logprob", "position", "context"))
+    tokens = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
+    document = tokens["document"]
+    length = np.bincount(document, minlength=view.documents)
+    if has_split_examples(view.measurement.manifest):
+        length[document[tokens["position"] > tokens["context"]]] = 0
+    if not length.any():
+        return {}
+
+    def part(is_chosen: Array) -> AnswerRanks:
+        rows = is_chosen[document]
+        examples, example = np.unique(document[rows], return_inverse=True)
+        nats = np.bincount(example, -tokens["logprob"][rows])
+        return AnswerRanks(tokens["rank"][rows], example, examples % view.units, nats, view.units)
+
+    bins = np.where(length > 0, doubling_bins(np.maximum(length, 1)), -1)
+    by_length = {bin_label(index): part(bins == index) for index in np.unique(bins[bins >= 0])}
+    return {ALL_LENGTHS: part(bins >= 0)} | by_length

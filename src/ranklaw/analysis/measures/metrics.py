@@ -162,9 +162,9 @@ def _rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
                 cross_entropy=nats.value,
                 cross_entropy_low=nats_low,
                 cross_entropy_high=nats_high,
-                perplexity=_perplexity(nats.value),
-                perplexity_low=_perplexity(nats_low),
-                perplexity_high=_perplexity(nats_high),
+                perplexity=perplexity(nats.value),
+                perplexity_low=perplexity(nats_low),
+                perplexity_high=perplexity(nats_high),
                 bits_per_byte=finite(bits.value),
                 bits_per_byte_low=bits_low,
                 bits_per_byte_high=bits_high,
@@ -172,6 +172,6 @@ def _rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
             )
 
 
-def _perplexity(nats: float | None) -> float | None:
+def perplexity(nats: float | None) -> float | None:
     with np.errstate(over="ignore"):
         return None if nats is None else finite(np.exp(nats))

@@ -1,0 +1,93 @@
+"""Forecasts whole answers from their tokens, which improve long before any answer is right.
+
+A larger model is taken to act as a larger k does. If its RBP on the answers' tokens is forecast to
+be what today's largest model has at some rank, it gets the answers that lie within that rank today.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import betaincinv
+
+from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.measures.answers import AnswerRanks
+from ranklaw.analysis.stats.prediction import Prediction, Predictor
+from ranklaw.analysis.stats.resampling import Array
+
+_FEWEST_HITS = 0.05  # Below this share of tokens, a higher k is forecast in place of the one asked.
+_MAPPING_ERROR = 0.1  # The half-width in log(loss) of the step from tokens to answers.
+
+
+def token_series(series: Series) -> Series:
+    """RBP on the answers' tokens, at the least k from the task's up at which every model hits."""
+    answers = [point.answers for point in series.points if point.answers]
+    worst = max(np.quantile(part.ranks, _FEWEST_HITS) for part in answers)
+    k = max(series.quantity.k or 1, math.ceil(worst))
+    points = [
+        replace(Point.of_rate(p.model, p.size, part.rbp(k)), training_tokens=p.training_tokens)
+        for p, part in zip(series.points, answers, strict=True)
+    ]
+    return replace(series, quantity=Quantity("rbp", k), points=points)
+
+
+@dataclass(frozen=True)
+class _Bounded(Prediction):
+    """Its bounds are lopsided, and hold where the forecast itself is no success at all."""
+
+    bounds: Array
+
+    def losses(self) -> Array:
+        return np.vstack([np.exp(self.log_loss), self.bounds])
+
+
+class CarriedAnswers:
+    def __init__(self, series: Series, tokens: Series, token_law: Predictor) -> None:
+        self._series, self._token_law = series, token_law
+        self._k, self._token_k = series.quantity.k or 1, tokens.quantity.k or 1
+        self._measured = np.exp([-point.loss for point in series.points])
+        best = series.points[-1].answers
+        assert best
+        self._ranks, self._worst = _unrounded(best)
+
+    @property
+    def residuals(self) -> Array:
+        return np.zeros(len(self._series.points))
+
+    def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
+        token_losses = self._token_law.predict(log_size, log_tokens).losses()
+        rate, high, low = np.array([self._success(np.exp(-losses)) for losses in token_losses])
+        sizes = self._series.log_size
+        if not self._series.is_joint:  # Within the ladder, the measured rates say more.
+            shift = (np.interp(log_size, sizes, self._measured) - rate) * (log_size <= sizes[-1])
+            rate, high, low = (np.clip(values + shift, 0, 1) for values in (rate, high, low))
+        low, high = self._with_sampling_error(rate, low, high)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_loss, best, worst = np.log(-np.log([rate, high, low]) + 0.0)
+            widening = _MAPPING_ERROR * np.clip(log_size - sizes[-1], 0, 1)
+            below, above = (np.hypot(gap, widening) for gap in (log_loss - best, worst - log_loss))
+            bounds = np.where(
+                np.isfinite(log_loss), [log_loss - below, log_loss + above], [best, worst]
+            )
+        still = np.zeros((1, len(rate)))
+        return _Bounded(log_loss, still[0], np.maximum(below, above), still, np.exp(bounds))
+
+    def _success(self, token_rbp: Array) -> Array:
+        shares = np.arange(1, len(self._ranks) + 1) / len(self._ranks)
+        rank = np.interp(token_rbp, shares, self._ranks) * self._k / self._token_k
+        rates = np.searchsorted(self._worst, rank, side="right") / len(self._worst)
+        return np.where(np.isnan(token_rbp), np.nan, rates)
+
+    def _with_sampling_error(self, rate: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        """At least the exact binomial interval, which bounds a rate of 0 too."""
+        examples = len(self._worst)
+        wins = rate * examples
+        least = np.nan_to_num(betaincinv(wins, examples - wins + 1, 0.025))
+        most = np.nan_to_num(betaincinv(wins + 1, examples - wins, 0.975), nan=1)
+        return np.minimum(low, least), np.maximum(high, most)
+
+
+def _unrounded(answers: AnswerRanks) -> tuple[Array, Array]:
+    """Sorted ranks of tokens and of answers, spread below their whole values to rise smoothly."""
+    ranks = answers.ranks - np.random.default_rng(0).random(len(answers.ranks))
+    return np.sort(ranks), np.sort(replace(answers, ranks=ranks).worst)

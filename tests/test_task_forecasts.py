@@ -1,0 +1,48 @@
+"""Tasks on which no model of the ladder succeeds yet."""
+
+import numpy as np
+import pytest
+from scipy.special import ndtri
+
+import ranklaw
+from synthetic import write_measurement
+
+
+def ranks_at(size, answer_tokens, loss):
+    """A larger model divides each token's rank, so one size's ranks tell any other's."""
+    rbp = np.exp(-loss * (size / 1e6) ** -0.2)
+    difficulty = np.random.default_rng(0).normal(-2 * ndtri(rbp), 2, (1500, answer_tokens))
+    return np.ceil(np.exp(difficulty)).clip(1, 50_000)
+
+
+@pytest.fixture(scope="module")
+def hard_task(tmp_path_factory):
+    store = tmp_path_factory.mktemp("task")
+    for size in 1e6, 3e6, 1e7, 3e7:
+        options = {"model": str(size), "params": int(size), "vocab_size": 50_000, "is_task": True}
+        write_measurement(store, ranks_at(size, 8, loss=2), **options)
+    return store
+
+
+def test_success_is_forecast_before_there_is_any(hard_task):
+    assert {row.rate for row in ranklaw.answers(hard_task, 1)} == {0}
+    for size in 1e8, 1e9, 1e10:
+        (row,) = ranklaw.forecast(hard_task, 1, size=size, answers=True).where(answer_length="all")
+        assert row.success_low <= (ranks_at(size, 8, loss=2).max(1) == 1).mean() <= row.success_high
+    assert 0 < row.success < row.success_high < 1
+
+
+def test_the_size_at_which_a_task_reaches_a_rate(hard_task):
+    (row,) = ranklaw.forecast(hard_task, 1, target=0.02, answers=True).where(answer_length="all")
+    sizes = np.geomspace(1e8, 1e11, 100)
+    truth = next(size for size in sizes if (ranks_at(size, 8, loss=2).max(1) == 1).mean() >= 0.02)
+    assert 3e7 < row.size_low < truth < (row.size_high or np.inf)
+    assert row.success == pytest.approx(0.02, abs=0.001)
+
+
+def test_a_task_far_out_of_reach_gets_a_bound(tmp_path):
+    for size in 1e6, 3e6, 1e7:
+        options = {"model": str(size), "params": int(size), "vocab_size": 50_000, "is_task": True}
+        write_measurement(tmp_path, ranks_at(size, 3, loss=12), **options)
+    (row,) = ranklaw.forecast(tmp_path, 1, size=1e8, answers=True).where(answer_length="all")
+    assert row.success == row.success_low == 0 < row.success_high < 0.005
