@@ -58,3 +58,32 @@ def test_simulation_from_the_papers_parameters():
 def test_absurd_parameters_get_a_message(mu, sigma):
     with pytest.raises(ranklaw.RanklawError, match="no model has such ranks"):
         ranklaw.simulate(pd.DataFrame({"params": [1], "mu": mu, "sigma": sigma}))
+
+
+def shifted_ranks(rng, shape, mu, sigma, shift, vocabulary):
+    """From the formula itself, by scipy's distribution function."""
+    rbp = stats.lognorm.cdf(np.arange(vocabulary) + shift, sigma, scale=np.exp(mu))
+    return 1 + np.searchsorted(rbp / rbp[-1], rng.random(shape))
+
+
+def test_the_shifted_form_recovers_and_covers_known_parameters(tmp_path):
+    rng, truth = np.random.default_rng(0), {"mu": 0.4, "sigma": 3.0, "shift": 0.6}
+    for trial in range(60):
+        ranks = shifted_ranks(rng, (100, 300), *truth.values(), 5000).repeat(2, axis=1)
+        write_measurement(tmp_path, ranks, model=str(trial), vocab_size=5000)
+    fits = ranklaw.lognormal(tmp_path, form="shifted").to_frame()
+    for name, value in truth.items():
+        assert fits[name].mean() == pytest.approx(value, abs=0.02)
+        assert ((fits[f"{name}_low"] <= value) & (fits[f"{name}_high"] >= value)).mean() >= 0.88
+    assert fits.neg_log_rbp_error.abs().max() < 0.01
+
+
+def test_a_surface_gives_every_exponent_of_its_own_distribution(tmp_path):
+    rng = np.random.default_rng(0)
+    for step in range(4):
+        ranks = shifted_ranks(rng, (100, 2000), 1 - 0.5 * step, 3 * 0.95**step, 0.6, 5000)
+        write_measurement(tmp_path, ranks, model=str(step), params=4**step, vocab_size=5000)
+    rows = ranklaw.surface(tmp_path).to_frame().query("k <= 100")
+    np.testing.assert_allclose(rows.alpha_predicted, rows.alpha, rtol=0.03)
+    assert rows.alpha_predicted.is_monotonic_increasing
+    assert rows.backtest_error.max() < 0.06

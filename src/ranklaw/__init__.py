@@ -6,11 +6,16 @@ The names below are the whole public interface. The modules behind them may chan
 from ranklaw.analysis.laws.backtest import Backtest, backtest
 from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw, emergence, emergence_laws
 from ranklaw.analysis.laws.fit import Law, fit
-from ranklaw.analysis.laws.forecast import Forecast, forecast
+from ranklaw.analysis.laws.forecast import forecast
+from ranklaw.analysis.laws.joint import JointLaw
+from ranklaw.analysis.laws.outlook import Forecast
+from ranklaw.analysis.laws.simulation import Simulation, simulate
+from ranklaw.analysis.laws.surface import SurfacePoint, surface
 from ranklaw.analysis.laws.sweep import SweepPoint, sweep
 from ranklaw.analysis.laws.tradeoff import Tradeoff, tradeoff
 from ranklaw.analysis.measures.answers import AnswerRate, answers
 from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
+from ranklaw.analysis.measures.choices import ChoiceAccuracy, choices
 from ranklaw.analysis.measures.compare import (
     Comparison,
     Difference,
@@ -18,7 +23,7 @@ from ranklaw.analysis.measures.compare import (
 )
 from ranklaw.analysis.measures.inspection import Token
 from ranklaw.analysis.measures.inventory import StoreEntry, measurements
-from ranklaw.analysis.measures.lognormal import RankFit, Simulation, lognormal, simulate
+from ranklaw.analysis.measures.lognormal import RankFit, lognormal
 from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.results import Results
 from ranklaw.api import evaluate, figures, inspect, report, run, score, token_ranks
@@ -30,12 +35,14 @@ __all__ = [
     "Backtest",
     "ChangedDocument",
     "ChangedToken",
+    "ChoiceAccuracy",
     "Comparison",
     "Corpus",
     "Difference",
     "Emergence",
     "EmergenceLaw",
     "Forecast",
+    "JointLaw",
     "Law",
     "Metrics",
     "RankFit",
@@ -45,11 +52,13 @@ __all__ = [
     "ScoringError",
     "Simulation",
     "StoreEntry",
+    "SurfacePoint",
     "SweepPoint",
     "Token",
     "Tradeoff",
     "answers",
     "backtest",
+    "choices",
     "compare",
     "emergence",
     "emergence_laws",
@@ -65,6 +74,7 @@ __all__ = [
     "run",
     "score",
     "simulate",
+    "surface",
     "sweep",
     "token_ranks",
     "tradeoff",

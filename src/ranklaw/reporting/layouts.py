@@ -7,14 +7,15 @@ from typing import Any
 from ranklaw.analysis.laws.backtest import Backtest
 from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw
 from ranklaw.analysis.laws.fit import Law
-from ranklaw.analysis.laws.forecast import Forecast
+from ranklaw.analysis.laws.outlook import Forecast
+from ranklaw.analysis.laws.simulation import Simulation
 from ranklaw.analysis.laws.sweep import SweepPoint
 from ranklaw.analysis.laws.tradeoff import Tradeoff
 from ranklaw.analysis.measures.answers import AnswerRate
 from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
 from ranklaw.analysis.measures.compare import Difference
 from ranklaw.analysis.measures.inventory import StoreEntry
-from ranklaw.analysis.measures.lognormal import RankFit, Simulation
+from ranklaw.analysis.measures.lognormal import RankFit
 from ranklaw.analysis.measures.metrics import Metrics
 from ranklaw.analysis.results import Results
 from ranklaw.printable import printable

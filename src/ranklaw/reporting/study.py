@@ -10,23 +10,26 @@ import numpy as np
 
 from ranklaw.analysis.laws.backtest import Backtest, backtest_series
 from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw, over_ladders
-from ranklaw.analysis.laws.extrapolation import predict
+from ranklaw.analysis.laws.extrapolation import predictor
 from ranklaw.analysis.laws.fit import Law, fit_series, power_law
-from ranklaw.analysis.laws.forecast import Forecast, forecast_series
-from ranklaw.analysis.laws.loading import Axis, load_series
+from ranklaw.analysis.laws.forecast import Question, forecast_series
+from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.outlook import Forecast
+from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.laws.series import Series, by_ladder
-from ranklaw.analysis.laws.sweep import SWEEP_KS, SweepPoint, sweep_series
+from ranklaw.analysis.laws.sweep import SweepPoint, sweep_series
 from ranklaw.analysis.laws.tradeoff import Tradeoff, tradeoff_series
 from ranklaw.analysis.measures.answers import AnswerRate, answers
 from ranklaw.analysis.measures.compare import Comparison, compare_views
 from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
 from ranklaw.analysis.measures.inventory import StoreEntry, entry
-from ranklaw.analysis.measures.lognormal import Histogram, RankFit, fit_ranks
+from ranklaw.analysis.measures.lognormal import Histogram, RankFit, count_ranks, fit_ranks
 from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
 from ranklaw.analysis.stats.resampling import Z95, Array
 from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.errors import collected_notes, note
+from ranklaw.options import SWEEP_KS
 from ranklaw.store import Manifest
 
 Row = TypeVar("Row")
@@ -55,7 +58,7 @@ class Curve:
         sizes = np.exp(series.log_size)
         if series.distinct_sizes < 2:
             return cls(series, sizes, losses, None)
-        return cls(series, sizes, losses, np.exp(power_law(series).predict(series.log_size)))
+        return cls(series, sizes, losses, np.exp(power_law(series).curve(series.log_size)))
 
 
 @dataclass(frozen=True)
@@ -101,12 +104,14 @@ def study(store: Store, k: int | Iterable[int]) -> Study:
     with collected_notes() as notes:
         views = open_views(store)
         has_task = any(view.measurement.manifest.corpus.is_task for view in views)
-        every = load_series(store, [*SWEEP_KS, *ks], Axis(), answers=has_task)
+        every = load_series(store, Request(k=[*SWEEP_KS, *ks], answers=has_task))
         tokens = [series for series in every if series.quantity.metric != "answer"]
         chosen = [series for series in tokens if series.quantity.k in (None, *ks)]
         tasks = [s for s in every if s.quantity.metric == "answer" and s.quantity.k in ks]
         curves = [Curve.of(series) for series in tokens]
-        rank_fits, histograms = zip(*map(fit_ranks, views), strict=True)
+        rank_fits, histograms = zip(
+            *(fit_ranks(count_ranks(v), "paper") for v in views), strict=True
+        )
         emergence, emergence_laws = over_ladders(store, _EMERGENCE_KS, _EMERGENCE_NS, target=0.5)
         corpora = dict.fromkeys(view.names["corpus"] for view in views)
         return Study(
@@ -162,14 +167,14 @@ def _attempt(analyse: Callable[[], Results[Row]], quietly: bool = False) -> Resu
 def _forecasts(all_series: list[Series]) -> Iterator[Forecast]:
     for ladder in by_ladder(all_series):
         size = FORECAST_FACTOR * ladder[0].points[-1].size
-        yield from _attempt(
-            partial(forecast_series, ladder, size, None, "calibrated"), quietly=True
-        )
+        yield from _attempt(partial(forecast_series, ladder, Question(size), ladder), quietly=True)
 
 
 def _outlook(curve: Curve) -> Outlook:
     sizes = curve.sizes[-1] * np.geomspace(1, FORECAST_FACTOR**2, 30)
-    return Outlook(curve, sizes, predict(curve.series, np.log(sizes), "calibrated").losses())
+    return Outlook(
+        curve, sizes, predictor(curve.series, "calibrated").predict(np.log(sizes), sizes).losses()
+    )
 
 
 def _comparisons(views: list[View], ks: list[int]) -> Iterator[Comparison]:

@@ -1,26 +1,29 @@
-"""The paper's conjecture that ranks are lognormal, fitted exactly on the ranks 1 to V.
+"""The distribution of one model's ranks, as the paper's lognormal or as the shifted one."""
 
-With log P(r) = −a log r − b log² r − log Z, the likelihood is concave. The lognormal has
-b = 1 / 2σ² and a = 1 − 2bμ, and b = 0 is a pure power law, which it only approaches.
-"""
-
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
 
 import numpy as np
-from scipy.special import logsumexp
 
+from ranklaw.analysis.measures.metrics import Totals, totals
 from ranklaw.analysis.results import Results, finite
-from ranklaw.analysis.stats.regression import PowerLaw
+from ranklaw.analysis.stats import shifted
+from ranklaw.analysis.stats.density import (
+    implied_losses,
+    log_probabilities,
+    maximise,
+    rank_features,
+)
 from ranklaw.analysis.stats.resampling import Array, Estimate, bounded, ratio
-from ranklaw.analysis.views.view import Store, View, open_views
+from ranklaw.analysis.views.view import Names, Store, View, open_views
 from ranklaw.errors import RanklawError
-from ranklaw.files.tables import Table, TableSource
-from ranklaw.options import PYTHIA_VOCABULARY
+from ranklaw.options import SWEEP_KS, Form
 
 # b must clear zero by this many standard errors. Closer to it, μ is huge and means nothing.
 _STANDARD_ERRORS = 3
 _HISTOGRAM_BINS = 40
+
+_Found = tuple[dict[str, Any], Array]  # A row's parameters, and the log-probability of each rank.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +49,12 @@ class RankFit:
     cross_entropy: float
     cross_entropy_predicted: float | None = None  # The distribution's entropy.
     cross_entropy_error: float | None = None
+    form: Form = "paper"
+    shift: float | None = None
+    shift_low: float | None = None
+    shift_high: float | None = None
+    error_up_to_10: float | None = None  # The largest of −log RBP_k, at any k up to 10.
+    error_at_100: float | None = None
 
 
 @dataclass(frozen=True)
@@ -57,135 +66,108 @@ class Histogram:
     fitted: Array | None
 
 
+def lognormal(store: Store, *, form: Form = "paper") -> Results[RankFit]:
+    """Fit each measurement's ranks, in the paper's form or in the shifted one, which fits."""
+    if form not in get_args(Form):
+        raise RanklawError(f"form cannot be {form!r}. Use {' or '.join(get_args(Form))}.")
+    return Results(fit_ranks(count_ranks(view), form)[0] for view in open_views(store))
+
+
 @dataclass(frozen=True)
-class Simulation:
-    """What a lognormal implies at one size. The exponents are fitted over all the sizes given."""
-
-    params: float
-    mu: float
-    sigma: float
-    neg_log_rbp: float
-    cross_entropy: float
-    alpha_rbp: float | None
-    alpha_cross_entropy: float | None
+class RankCounts:
+    names: Names
+    counts: Array  # [vocabulary]
+    log_moments: list[Estimate]  # The means of log(rank) and of its square.
+    totals: Totals  # At SWEEP_KS.
 
 
-def lognormal(store: Store) -> Results[RankFit]:
-    """Fit each measurement's ranks by maximum likelihood, beside a pure power law."""
-    return Results(fit_ranks(view)[0] for view in open_views(store))
+def count_ranks(view: View) -> RankCounts:
+    features = rank_features(view.measurement.manifest.model.vocab_size)
+    counts, sums = np.zeros(features.shape[1]), np.zeros((2, view.units))
+    for chunk in view.read("rank"):
+        counts += np.bincount(chunk["rank"] - 1, minlength=len(counts))
+        sums += [view.total(chunk["unit"], values[chunk["rank"] - 1]) for values in features]
+    hits = totals(view, SWEEP_KS)
+    return RankCounts(view.names, counts, [ratio(part, hits.tokens) for part in sums], hits)
 
 
-def simulate(table: TableSource, *, vocab_size: int = PYTHIA_VOCABULARY) -> Results[Simulation]:
-    """Both laws from the columns `params`, `mu` and `sigma`, by exact sums over the vocabulary."""
-    if vocab_size < 2:
-        raise RanklawError(f"--vocab-size {vocab_size} is too small. Use 2 or more.")
-    given = Table.read(table, ["mu", "sigma"])
-    given.require("mu")
-    points = []
-    columns = given.sizes("params"), given.numbers("mu"), given.numbers("sigma")
-    for record, size, mu, sigma in zip(given.records, *columns, strict=True):
-        if mu is None or sigma is None or sigma <= 0:
-            raise RanklawError(f"{record.place} needs a mu and a positive sigma. Correct that row.")
-        if not (1e-3 <= sigma <= 1e3 and abs(mu) <= 1e6):
-            raise RanklawError(
-                f"{record.place}: no model has such ranks. Give a sigma from 0.001 to 1,000, "
-                "and a mu within a million of 0."
-            )
-        shape = np.array([1 - mu / sigma**2, 1 / (2 * sigma**2)])
-        points.append((size, mu, sigma, *_implied_losses(_log_pmf(shape, _features(vocab_size)))))
-    sizes, _, _, *losses = np.array(points).T
-    alphas = [
-        PowerLaw.fit(np.log(sizes), np.log(loss), np.zeros((1, len(sizes)))).alpha
-        if len(set(sizes)) > 1 and loss.all()
-        else None
-        for loss in losses
-    ]
-    return Results(Simulation(*point, alphas[0], alphas[1]) for point in points)
-
-
-def fit_ranks(view: View) -> tuple[RankFit, Histogram]:
-    vocabulary = view.measurement.manifest.model.vocab_size
-    features = _features(vocabulary)
-    counts, sums = np.zeros(vocabulary), np.zeros((4, view.units))
-    for chunk in view.read("rank", "logprob"):
-        index = chunk["rank"] - 1
-        counts += np.bincount(index, minlength=vocabulary)
-        values = None, -chunk["logprob"], *features[:, index]
-        sums += [view.total(chunk["unit"], value) for value in values]
-    tokens, nats, *statistics = sums
-    frequencies = counts / counts.sum()
-    top_loss = -np.log(frequencies[0]) + 0.0 if counts[0] else np.nan
-    cross_entropy = nats.sum() / tokens.sum()
-    measured: dict[str, Any] = {
-        "neg_log_rbp": finite(top_loss),
-        "cross_entropy": float(cross_entropy),
-    }
-    if np.count_nonzero(counts) < 3:
-        return RankFit(**view.names, **measured, verdict="cannot be fitted"), _bin(
-            frequencies, None
-        )
-
-    means = [ratio(statistic, tokens) for statistic in statistics]
-    observed = np.array([mean.value for mean in means])
-    power = _maximise(features[:1], observed[:1], start=np.ones(1))
-    shape = _maximise(features, observed, start=np.append(power, 0))
-    inverse = np.linalg.pinv(np.cov(features, aweights=np.exp(_log_pmf(shape, features)), ddof=0))
-    on_a, on_b = -inverse @ np.array([mean.influence for mean in means])
-    b_error = max(np.linalg.norm(on_b), np.sqrt(inverse[1, 1] / tokens.sum()))
-    power_pmf = log_pmf = _log_pmf(power, features[:1])
-    fitted: dict[str, Any] = {}
-    if shape[1] > _STANDARD_ERRORS * b_error:
-        log_pmf, (a, b), documents = _log_pmf(shape, features), shape, means[0].documents
-        mu, sigma = (1 - a) / (2 * b), (2 * b) ** -0.5
-        on_mu, on_sigma = -on_a / (2 * b) - on_b * mu / b, -on_b * sigma / (2 * b)
-        fitted = bounded("mu", mu, Estimate(mu, on_mu, documents).interval())
-        fitted |= bounded("sigma", sigma, Estimate(sigma, on_sigma, documents).positive_interval())
-    top_predicted, entropy = _implied_losses(log_pmf)
+def fit_ranks(ranks: RankCounts, form: Form) -> tuple[RankFit, Histogram]:
+    frequencies = ranks.counts / ranks.counts.sum()
+    measured, cross_entropy = _losses(frequencies), ranks.totals.cross_entropy().value
     row = RankFit(
-        **view.names,
-        **measured,
-        **fitted,
-        verdict="lognormal" if fitted else "power-law limit",
+        **ranks.names,
+        form=form,
+        verdict="cannot be fitted",
+        neg_log_rbp=finite(measured[0]),
+        cross_entropy=cross_entropy,
+    )
+    if np.count_nonzero(frequencies) < 3:
+        return row, _bin(frequencies, None)
+    features = rank_features(len(frequencies))
+    power = maximise(features[:1], np.array([ranks.log_moments[0].value]), start=np.ones(1))
+    power_law = log_probabilities(power, features[:1])
+    found = _paper_form(ranks, power) if form == "paper" else _shifted_form(ranks)
+    if found is None and form == "shifted":
+        return row, _bin(frequencies, None)
+    keys, fitted = found or ({}, power_law)
+    top_loss, entropy = implied_losses(fitted)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        errors = _losses(np.exp(fitted)) / measured - 1
+    row = replace(
+        row,
+        **keys,
+        verdict="lognormal" if found else "power-law limit",
         power_law_exponent=float(power[0]),
-        gain=float(frequencies @ (log_pmf - power_pmf)),
-        neg_log_rbp_predicted=top_predicted,
-        neg_log_rbp_error=finite(top_predicted / top_loss - 1),
+        gain=float(frequencies @ (fitted - power_law)),
+        neg_log_rbp_predicted=top_loss,
+        neg_log_rbp_error=finite(errors[0]),
+        error_up_to_10=finite(max(errors[:10], key=abs)),
+        error_at_100=finite(errors[99]) if len(errors) > 100 else None,
         cross_entropy_predicted=entropy,
         cross_entropy_error=finite(entropy / cross_entropy - 1),
     )
-    return row, _bin(frequencies, np.exp(log_pmf))
+    return row, _bin(frequencies, np.exp(fitted))
 
 
-def _features(vocabulary: int) -> Array:
-    log_rank = np.log(np.arange(1, vocabulary + 1))
-    return np.stack([log_rank, log_rank**2])
+def _paper_form(ranks: RankCounts, power: Array) -> _Found | None:
+    """By maximum likelihood. None where it is no better than a power law."""
+    features, moments = rank_features(len(ranks.counts)), ranks.log_moments
+    shape = maximise(features, np.array([m.value for m in moments]), start=np.append(power, 0))
+    (a, b), fitted = shape, log_probabilities(shape, features)
+    inverse = np.linalg.pinv(np.cov(features, aweights=np.exp(fitted), ddof=0))
+    on_a, on_b = -inverse @ np.array([moment.influence for moment in moments])
+    b_error = max(np.linalg.norm(on_b), np.sqrt(inverse[1, 1] / ranks.counts.sum()))
+    if not b > _STANDARD_ERRORS * b_error:
+        return None
+    mu, sigma, documents = (1 - a) / (2 * b), (2 * b) ** -0.5, moments[0].documents
+    on_mu, on_sigma = -on_a / (2 * b) - on_b * mu / b, -on_b * sigma / (2 * b)
+    keys = bounded("mu", mu, Estimate(mu, on_mu, documents).interval())
+    keys |= bounded("sigma", sigma, Estimate(sigma, on_sigma, documents).positive_interval())
+    return keys, fitted
 
 
-def _log_pmf(shape: Array, features: Array) -> Array:
-    scores = -shape @ features
-    log_pmf: Array = scores - logsumexp(scores)
-    return log_pmf
+def _shifted_form(ranks: RankCounts) -> _Found | None:
+    rates = {k: ranks.totals.rbp(index) for index, k in enumerate(SWEEP_KS)}
+    rates = {k: rate for k, rate in rates.items() if 0 < rate.value < 1}
+    if len({rate.value for rate in rates.values()}) < 3:
+        return None
+    rbp, vocabulary = np.array([rate.value for rate in rates.values()]), len(ranks.counts)
+    shape, response = shifted.fit_shape(np.array(list(rates)), -np.log(rbp), vocabulary)
+    influences = response / (rbp * np.log(rbp)) @ [rate.influence for rate in rates.values()]
+    keys, documents = {}, ranks.log_moments[0].documents
+    for name, value, influence in zip(["mu", "sigma", "shift"], shape, influences, strict=True):
+        bounds = value + Estimate(value, influence, documents).margin * np.array([0, -1, 1])
+        with np.errstate(over="ignore"):
+            bounds = bounds if name == "mu" else np.exp(bounds)
+        keys |= bounded(name, bounds[0], bounds[1:])
+    return keys, np.log(shifted.probabilities(shape, vocabulary).clip(1e-300))
 
 
-def _implied_losses(log_pmf: Array) -> tuple[float, float]:
-    return float(-log_pmf[0]), float(-np.exp(log_pmf) @ log_pmf)
-
-
-def _maximise(features: Array, observed: Array, start: Array) -> Array:
-    """The shape under which the features have their observed means."""
-    from scipy.optimize import minimize  # Slow to import.
-
-    def cost_and_gradient(shape: Array) -> tuple[float, Array]:
-        log_pmf = _log_pmf(shape, features)  # At rank 1, it is −log Z.
-        return shape @ observed - log_pmf[0], observed - features @ np.exp(log_pmf)
-
-    def hessian(shape: Array) -> Array:
-        return np.atleast_2d(np.cov(features, aweights=np.exp(_log_pmf(shape, features)), ddof=0))
-
-    best = minimize(
-        cost_and_gradient, start, jac=True, hess=hessian, method="trust-exact", tol=1e-9
-    )
-    return np.asarray(best.x)
+def _losses(frequencies: Array) -> Array:
+    """−log RBP at every k."""
+    with np.errstate(divide="ignore"):
+        losses: Array = -np.log(frequencies.cumsum().clip(max=1).round(14)) + 0.0
+    return losses
 
 
 def _bin(measured: Array, fitted: Array | None) -> Histogram:

@@ -1,0 +1,112 @@
+"""One shifted lognormal whose shape moves with size, and the laws that follow from it."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranklaw.analysis.laws.backtest import trials
+from ranklaw.analysis.laws.fit import power_law
+from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.request import Request
+from ranklaw.analysis.laws.series import Metric, Series, by_ladder
+from ranklaw.analysis.laws.sweep import MIN_MISSES, while_law_holds
+from ranklaw.analysis.results import NotApplicableError, Results, finite
+from ranklaw.analysis.stats import shifted
+from ranklaw.analysis.stats.resampling import Array
+from ranklaw.files.tables import Columns, TableSource
+from ranklaw.options import PYTHIA_VOCABULARY, SWEEP_KS
+
+_FEWEST = 3  # Of sizes, and of k.
+
+
+@dataclass(frozen=True)
+class SurfacePoint:
+    """One exponent, as measured and as the surface RBP(S, k) implies it."""
+
+    corpus: str
+    family: str
+    metric: Metric
+    k: int | None
+    alpha: float | None
+    alpha_predicted: float | None  # For cross-entropy, from the distribution's entropy.
+    holds: bool | None  # Whether the law holds at this k, by the rule of `sweep`.
+    holds_predicted: bool | None  # Whether the largest model should still miss 20 tokens.
+    backtest_error: float | None  # Of the surface, in predicting the largest model.
+    calibrated_error: float | None  # Of this k's own calibrated forecast.
+
+
+def surface(
+    source: TableSource,
+    *,
+    vocab_size: int = PYTHIA_VOCABULARY,
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Results[SurfacePoint]:
+    """Fit RBP over size and k at once. A store knows its own `vocab_size`."""
+    request = Request(columns=columns, encoding=encoding, store_ks=SWEEP_KS)
+    return surface_series(load_series(source, request), vocab_size)
+
+
+def surface_series(
+    all_series: list[Series], vocab_size: int = PYTHIA_VOCABULARY
+) -> Results[SurfacePoint]:
+    rows = Results(row for ladder in by_ladder(all_series) for row in _rows(ladder, vocab_size))
+    if not rows:
+        raise NotApplicableError("A surface needs RBP at three k for three sizes. Add more.")
+    return rows
+
+
+def _rows(ladder: list[Series], vocab_size: int) -> Iterator[SurfacePoint]:
+    vocabulary = ladder[0].vocabulary or vocab_size
+    rates = [s for s in ladder if s.quantity.metric == "rbp" and _k(s) < vocabulary]
+    rates.sort(key=_k)
+    holding = while_law_holds(rates)
+    if len(holding) < _FEWEST or holding[0].distinct_sizes < _FEWEST:
+        return
+    sizes, largest = np.unique(holding[0].log_size), holding[0].points[-1]
+    shapes = _fit(holding, vocabulary)(sizes)
+    limits = sorted({point.size for point in holding[0].points})[_FEWEST - 1 : -1]
+    backtests = [
+        _fit([s.up_to(limit) for s in holding], vocabulary)(sizes[-1:]) for limit in limits[-25:]
+    ]
+
+    def exponent(losses: Array) -> float | None:
+        return finite(-np.polyfit(sizes, np.log(losses), 1)[0]) if (losses > 0).all() else None
+
+    for series in rates:
+        k, usable = np.array(_k(series)), series.usable()
+        losses, is_tested = shifted.neg_log_rbp(shapes, k, vocabulary), series in holding and limits
+        ours = [
+            shifted.neg_log_rbp(s, k, vocabulary) / series.points[-1].loss - 1
+            for s in backtests
+            if is_tested
+        ]
+        theirs = [test.error for test in trials(series, "calibrated")] if is_tested else []
+        misses = -np.expm1(-losses[-1]) * (largest.tokens or np.nan)
+        yield SurfacePoint(
+            series.corpus,
+            series.family,
+            "rbp",
+            series.quantity.k,
+            alpha=power_law(usable).alpha if usable.distinct_sizes > 1 else None,
+            alpha_predicted=exponent(losses),
+            holds=series in holding,
+            holds_predicted=None if np.isnan(misses) else bool(misses >= MIN_MISSES),
+            backtest_error=float(np.abs(ours).mean()) if ours else None,
+            calibrated_error=float(np.abs(theirs).mean()) if theirs else None,
+        )
+    for series in (s.usable() for s in ladder if s.quantity.metric == "cross_entropy"):
+        entropies = np.array([shifted.entropy(shape, vocabulary) for shape in shapes.T])
+        alpha = power_law(series).alpha if series.distinct_sizes > 1 else None
+        names = series.corpus, series.family
+        yield SurfacePoint(*names, "cross_entropy", None, alpha, exponent(entropies), *[None] * 4)
+
+
+def _fit(over_k: list[Series], vocabulary: int) -> Callable[[Array], Array]:
+    size, k, loss = np.array([(p.size, _k(s), p.loss) for s in over_k for p in s.points]).T
+    return shifted.fit_surface(np.log(size), k, loss, vocabulary)
+
+
+def _k(series: Series) -> int:
+    return series.quantity.k or 0
