@@ -11,7 +11,7 @@ import fsspec
 from huggingface_hub import hf_hub_download
 
 from ranklaw.corpus.catalog import HubDataset
-from ranklaw.corpus.spec import Corpus, choose_split, sample_order
+from ranklaw.corpus.spec import Corpus, choose_split, rows_to_read, sample_order
 from ranklaw.errors import RanklawError, first_line
 from ranklaw.files.records import Record
 
@@ -28,7 +28,7 @@ def sample_rows(dataset: HubDataset, corpus: Corpus) -> Iterator[tuple[int, Reco
     try:
         rows = _load(dataset, streamed, may_be_large=corpus.fetch == "download")
         if streamed:
-            sampled = enumerate(islice(rows, corpus.limit))
+            sampled = enumerate(islice(rows, rows_to_read(corpus)))
         else:
             order = sample_order(corpus, len(rows))
             sampled = zip(order.tolist(), rows.select(order), strict=True)

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 
-from ranklaw.corpus.documents import expected_fields
+from ranklaw.corpus.fields import expected_fields
 from ranklaw.corpus.spec import Corpus
 from ranklaw.errors import note
 from ranklaw.files import limits

@@ -6,17 +6,20 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain, count
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from ranklaw.corpus.catalog import CORPORA, PAPER_DOCUMENTS, HubDataset
-from ranklaw.corpus.documents import Document, choose_fields, make_document
+from ranklaw.corpus.conversations import conversation_document
+from ranklaw.corpus.documents import Document, labelled
+from ranklaw.corpus.fields import choose_fields, is_conversation, text_of
 from ranklaw.corpus.local import find_files, read_files
 from ranklaw.corpus.spec import Corpus, choose_split, sample_order
 from ranklaw.corpus.spool import Spool
+from ranklaw.corpus.tasks import Task
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.json_values import rows_of
 from ranklaw.files.records import Record, frame_rows
@@ -38,6 +41,7 @@ class Sample:
     fields: tuple[str, ...]
     seed: int
     is_task: bool
+    prompting: str  # How a task was posed, where that was more than a prompt and an answer.
     documents: Spool[Document]
     fingerprint: str
 
@@ -130,13 +134,26 @@ def _collect(
     corpus: Corpus, name: str, source: str | Path, rows: Iterable[tuple[int, Record]]
 ) -> Sample:
     fields: dict[str, list[str]] = {}
-    fingerprint = hashlib.sha256()
+    fingerprint, task = hashlib.sha256(), None
+    if corpus.answer_field:
+        rows = spooled = Spool(rows)
+        task = Task(corpus, lambda: (record for _, record in spooled))
+    kinds: set[bool] = set()
 
     def documents() -> Iterator[Document]:
-        for row, record in rows:
+        for row, record in islice(rows, corpus.limit):
             if record.file not in fields:  # The files of a folder may differ in their fields.
                 fields[record.file] = choose_fields(corpus, record)
-            document = make_document(corpus, fields[record.file], record, row)
+            content = (
+                task.document(record) if task else _content(corpus, fields[record.file], record)
+            )
+            document = labelled(content, corpus, record, row)
+            kinds.add(document.conversation is not None)
+            if len(kinds) > 1:
+                raise RanklawError(
+                    f"{record.place}: the corpus mixes conversations and plain text. Score each "
+                    "on its own, and make every conversation a list of messages."
+                )
             fingerprint.update(document.digest)
             yield document
 
@@ -149,10 +166,28 @@ def _collect(
         origin=_origin(source),
         fields=tuple(dict.fromkeys(field for chosen in fields.values() for field in chosen)),
         seed=corpus.seed,
-        is_task=corpus.answer_field is not None,
+        is_task=task is not None or True in kinds,
+        prompting=_prompting(corpus),
         documents=spool,
         fingerprint=fingerprint.hexdigest(),
     )
+
+
+def _content(corpus: Corpus, fields: list[str], record: Record) -> Document:
+    if len(fields) == 1 and is_conversation(record, fields[0]):
+        return conversation_document(record, fields[0])
+    if corpus.chat:
+        raise RanklawError(
+            "--chat needs a messages field, or a prompt and --answer-field. Add them."
+        )
+    separator = "\n" if corpus.separator is None else corpus.separator
+    return Document(separator.join(text_of(record, field) for field in fields))
+
+
+def _prompting(corpus: Corpus) -> str:
+    parts = {"template": corpus.template, "shots": corpus.shots, "chat": corpus.chat}
+    given = [f"{name} {value!r}" for name, value in parts.items() if value]
+    return ", ".join(given) if corpus.answer_field else ""
 
 
 def _origin(source: str | Path) -> str:

@@ -12,6 +12,8 @@ from ranklaw.corpus.catalog import CORPORA
 from ranklaw.errors import RanklawError
 from ranklaw.options import DEFAULT_CORPUS, DocumentPer, Fetch, Format
 
+_MOST_SHOTS = 1000
+
 Source = str | PathLike[str] | Iterable[str | Mapping[str, Any]]
 
 
@@ -25,7 +27,12 @@ class Corpus:
         name: What results call the corpus. The default comes from `source`.
         fields: The fields that hold the text. The default is the obvious one.
         prompt_field: With `answer_field`, makes a task: only answer tokens count.
-        separator: Joins the fields. The default is a newline, or nothing in a task.
+        template: A prompt built from fields, such as `"Q: {question}\\nA:"`, for `prompt_field`.
+        choices_field: Multiple choice. `answer_field` then holds an index, a letter or the text.
+        shots: How many solved examples precede each prompt.
+        chat: Put the prompt and the answer into each model's chat template.
+        separator: Joins the fields. The default is a newline, or nothing after `prompt_field`.
+            After a template, or before a choice, it is a space unless there is one already.
         group_field: A field to break results down by.
         limit: The size of the seeded sample. The default is every document, or the paper's
             1,000 for the paper's corpora.
@@ -52,14 +59,15 @@ class Corpus:
     config: str | None = None
     split: str | None = None
     fetch: Fetch | None = None
+    template: str | None = None
+    choices_field: str | None = None
+    shots: int = 0
+    chat: bool = False
 
     def __post_init__(self) -> None:
         if isinstance(self.fields, str):
             object.__setattr__(self, "fields", (self.fields,))
-        if (self.prompt_field is None) != (self.answer_field is None):
-            raise RanklawError("A task needs both --prompt-field and --answer-field. Give both.")
-        if self.answer_field and self.fields:
-            raise RanklawError("--field and --answer-field exclude each other. Drop one.")
+        self._check_task()
         if self.limit is not None and self.limit < 1:
             raise RanklawError(f"--limit {self.limit} leaves no documents. Use 1 or more.")
         if self.seed < 0:
@@ -69,10 +77,29 @@ class Corpus:
             if value is not None and value not in choices:
                 raise RanklawError(f"{option} cannot be {value!r}. Use {' or '.join(choices)}.")
 
+    def _check_task(self) -> None:
+        if self.prompt_field is not None and self.template is not None:
+            raise RanklawError("--template takes the place of --prompt-field. Drop one.")
+        if ((self.prompt_field or self.template) is None) != (self.answer_field is None):
+            raise RanklawError(
+                "A task needs both --answer-field and either --prompt-field or --template."
+            )
+        if self.answer_field and self.fields:
+            raise RanklawError("--field and --answer-field exclude each other. Drop one.")
+        if (self.choices_field or self.shots) and not self.answer_field:
+            raise RanklawError("--choices-field and --shots are for a task. Add --answer-field.")
+        if not 0 <= self.shots <= _MOST_SHOTS:
+            raise RanklawError(f"--shots cannot be {self.shots}. Use 0 to {_MOST_SHOTS}.")
+
 
 def sample_order(corpus: Corpus, rows: int) -> NDArray[np.int64]:
     """The rows to score, shuffled as `datasets` does it. A larger limit extends a smaller one."""
-    return np.random.default_rng(corpus.seed).permutation(rows)[: corpus.limit]
+    return np.random.default_rng(corpus.seed).permutation(rows)[: rows_to_read(corpus)]
+
+
+def rows_to_read(corpus: Corpus) -> int | None:
+    """With spare rows for the shots, so that they do not depend on the limit."""
+    return corpus.limit and corpus.limit + 10 * corpus.shots
 
 
 def as_corpora(given: Any) -> list[Corpus]:

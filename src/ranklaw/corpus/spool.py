@@ -4,9 +4,9 @@ import pickle
 import tempfile
 import weakref
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from typing import IO, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 from ranklaw.errors import RanklawError
 
@@ -20,14 +20,16 @@ class Spool(Generic[Item]):
         self._file = tempfile.TemporaryFile()  # noqa: SIM115  It lives as long as the spool.
         weakref.finalize(self, _discard, self._file)
         self._offsets = array("q")
+        size = 0
         for item in items:
-            self._append(item)
+            self._offsets.append(size)
+            size += self._write(self._file.write, pickle.dumps(item, pickle.HIGHEST_PROTOCOL))
+        self._write(self._file.flush)
 
-    def _append(self, item: Item) -> None:
+    @staticmethod
+    def _write(operation: Callable[..., Any], *arguments: bytes) -> Any:
         try:
-            self._offsets.append(self._file.tell())
-            pickle.dump(item, self._file, pickle.HIGHEST_PROTOCOL)
-            self._file.flush()
+            return operation(*arguments)
         except OSError as error:
             raise RanklawError(
                 f"Cannot write to the temporary folder {tempfile.gettempdir()}: {error.strerror}. "

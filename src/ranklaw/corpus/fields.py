@@ -1,0 +1,123 @@
+"""Which fields of a record hold its text, and their values as text or as lists."""
+
+import ast
+import json
+from string import Formatter
+from typing import Any
+
+from ranklaw.corpus.spec import Corpus
+from ranklaw.errors import RanklawError, note
+from ranklaw.files.header import Expected, plain_name
+from ranklaw.files.records import Record, is_missing
+
+CHAT_FIELDS = ("messages", "conversations", "conversation")
+ID_FIELDS = ("id", "task_id", "_id")
+_TEXT_FIELDS = ("text", "content", "document", "body")
+
+
+def expected_fields(corpus: Corpus) -> Expected:
+    return Expected(named_fields(corpus), (*_TEXT_FIELDS, *ID_FIELDS, "title", "label"))
+
+
+def named_fields(corpus: Corpus) -> list[str]:
+    if not corpus.answer_field:
+        return list(corpus.fields)
+    in_prompt = [field for _, field in template_parts(corpus)]
+    return list(filter(None, [*in_prompt, corpus.choices_field, corpus.answer_field]))
+
+
+def template_parts(corpus: Corpus) -> list[tuple[str, str | None]]:
+    """Each stretch of fixed text in the prompt, and the field after it. Nothing is evaluated."""
+    if corpus.template is None:
+        return [("", corpus.prompt_field)]
+    try:
+        parts = list(Formatter().parse(corpus.template))
+    except ValueError:
+        parts = []
+    has_extras = any(field == "" or spec or conversion for _, field, spec, conversion in parts)
+    if has_extras or not any(field for _, field, _, _ in parts):
+        raise RanklawError(
+            "--template must name fields in single braces, as in 'Q: {question}'. "
+            "Write {{ and }} for braces of its own."
+        )
+    return [(text, field) for text, field, _, _ in parts]
+
+
+def choose_fields(corpus: Corpus, record: Record) -> list[str]:
+    """The fields that make up a document: those that the user named, or the obvious one."""
+    if named := named_fields(corpus):
+        return named
+    chats = [name for name in CHAT_FIELDS if is_conversation(record, name)]
+    if "text" in record and not (chats and corpus.chat):
+        if chats:
+            note(f"Scoring 'text' as plain text. For the chat in {chats[0]!r}, add --chat.")
+        return ["text"]
+    if chats:
+        return chats[:1]
+    candidates = [name for name in _TEXT_FIELDS if name in record] or [
+        name
+        for name, value in record.values.items()
+        if isinstance(value, str) and plain_name(name) not in ID_FIELDS
+    ]
+    if len(candidates) != 1:
+        raise RanklawError(
+            f"{record.place} has no obvious text field. Its fields are: {_listing(record)}. "
+            "Choose with --field, or read files as they are with --format text."
+        )
+    if candidates[0] not in _TEXT_FIELDS:
+        note(f"Scoring {candidates[0]!r}, the only field with text. --field chooses another.")
+    return candidates
+
+
+def is_conversation(record: Record, field: str) -> bool:
+    value = record.get(field)
+    if plain_name(field) in CHAT_FIELDS:
+        return isinstance(value, list) or str(value).lstrip().startswith(("[{", "[]"))
+    return (
+        isinstance(value, list)
+        and bool(value)
+        and isinstance(value[0], dict)
+        and "role" in value[0]
+    )
+
+
+def value_of(record: Record, field: str) -> Any:
+    try:
+        return record[field]
+    except KeyError:
+        raise RanklawError(
+            f"{record.place} has no field {field!r}. Its fields are: {_listing(record)}. "
+            "Name one of those, or correct the record."
+        ) from None
+
+
+def text_of(record: Record, field: str) -> str:
+    value = value_of(record, field)
+    if is_missing(value):
+        return ""
+    if not isinstance(value, str | int | float):
+        raise RanklawError(
+            f"{record.place}: {field!r} is of type {type(value).__name__}, not text. "
+            f"Name a text field. A dot reaches inside, as in {field}.0 or {field}.text."
+        )
+    return record.spell(value)
+
+
+def list_of(record: Record, field: str) -> list[Any]:
+    """In the cell of a table, a list stands as JSON or as pandas writes it."""
+    value = value_of(record, field)
+    for parse in (json.loads, ast.literal_eval) if isinstance(value, str) else ():
+        try:
+            value = parse(value)
+            break
+        except (ValueError, SyntaxError, RecursionError, MemoryError):
+            continue
+    if not isinstance(value, list | tuple):
+        raise RanklawError(
+            f"{record.place}: {field!r} is not a list. Make it one, or reach inside it with a dot."
+        )
+    return list(value)
+
+
+def _listing(record: Record) -> str:
+    return ", ".join(str(name)[:40] for name in record.values) or "none"
