@@ -1,7 +1,7 @@
 """Cuts a task's examples into windows, in which each answer sees as much prompt as fits."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
@@ -10,20 +10,12 @@ from typing import Any
 import numpy as np
 
 from ranklaw.corpus import Document
+from ranklaw.scoring.text.chat import chat_passage
+from ranklaw.scoring.text.passages import Passage, plain_passage
 from ranklaw.scoring.text.sliding import window_length
 from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
 from ranklaw.scoring.text.window import Gap, Unscorable, Window, labels, token_texts
 from ranklaw.store import Settings
-
-
-@dataclass(frozen=True)
-class Passage:
-    """An example as one tokenizer renders it."""
-
-    text: str
-    prefix: list[int]
-    tokens: Tokens
-    answers: list[range]  # The spans of tokens that count.
 
 
 def answer_windows(
@@ -33,21 +25,45 @@ def answer_windows(
     tokenizer: Tokenizer,
     settings: Settings,
 ) -> Iterator[Window]:
-    passage = _plain_passage(document.text, reduce(add, blocks), document.answer_start, tokenizer)
-    yield from _windows(passage, settings, labels(index, document), with_prompt=True)
+    fields = labels(index, document)
+    if document.choices:
+        yield from _choice_windows(document, tokenizer, settings, fields)
+    elif document.conversation:
+        yield from _windows(_fitted(chat_passage(document, tokenizer), settings), settings, fields)
+    else:
+        passage = plain_passage(document, reduce(add, blocks), tokenizer)
+        yield from _windows(passage, settings, fields, with_prompt=not document.shots_end)
 
 
-def _plain_passage(text: str, tokens: Tokens, answer_start: Any, tokenizer: Tokenizer) -> Passage:
-    if answer_start == len(text):
-        raise Unscorable("with no answer")
-    if len(tokens) < 2:
-        raise Unscorable("of a single token")
-    first = int(np.searchsorted(tokens.ends, answer_start, side="right"))
-    return Passage(text, tokenizer.prefix, tokens, [range(first, len(tokens))])
+def _choice_windows(
+    document: Document, tokenizer: Tokenizer, settings: Settings, fields: dict[str, Any]
+) -> list[Window]:
+    """All of them or none, since an example with a choice missing would be easier."""
+    examples = [example for example, _ in document.choices]
+    if document.conversation:
+        passages = [chat_passage(replace(e, id=document.id), tokenizer) for e in examples]
+    else:
+        encoded = zip(examples, tokenizer.whole([e.text for e in examples]), strict=True)
+        passages = [plain_passage(example, tokens, tokenizer) for example, tokens in encoded]
+    windows = []
+    for number, (passage, (_, text)) in enumerate(zip(passages, document.choices, strict=True)):
+        for window in _windows(passage, settings, fields):
+            counted = window.answer_tokens * (number == document.right_choice)
+            windows.append(
+                replace(window, answer_tokens=counted, choice=number, choice_characters=len(text))
+            )
+    return windows
+
+
+def _fitted(passage: Passage, settings: Settings) -> Passage:
+    """Truncating keeps what there is of a conversation in its first window."""
+    length = window_length(settings, len(passage.prefix))
+    kept = [range(s.start, min(s.stop, length)) for s in passage.answers if s.start < length]
+    return replace(passage, answers=kept) if settings.truncate and kept else passage
 
 
 def _windows(
-    passage: Passage, settings: Settings, fields: dict[str, Any], with_prompt: bool
+    passage: Passage, settings: Settings, fields: dict[str, Any], with_prompt: bool = False
 ) -> list[Window]:
     """One window from the start for the answers that fit, and one ending at each later answer."""
     length = window_length(settings, len(passage.prefix))
@@ -90,6 +106,7 @@ def _window(
         gaps.append(
             Gap(targets, later.start - earlier.stop, text_between(earlier.stop, later.start))
         )
+    shared = min(passage.shared, spans[0].start - 1)
     texts = [token_texts(passage.text, passage.tokens, span.start, span.stop) for span in spans]
     return Window(
         ids=np.append(
@@ -101,5 +118,6 @@ def _window(
         context=spans[0].start - start,
         lead_text=text_between(scored_up_to, spans[0].start),
         gaps=tuple(gaps),
+        shared=len(passage.prefix) + shared if shared > 0 and not start else 0,
         **fields,
     )

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from ranklaw.store.manifest import fingerprint
 # Tokenising takes about a hundred bytes per character, so long texts go in overlapping blocks.
 BLOCK_CHARACTERS = 1 << 16
 OVERLAP_CHARACTERS = 1 << 11
+_FIRST_ALIAS = 0x10_8000  # For private use.
 SAVE_THE_TOKENIZER = "Save its fast tokenizer beside the weights, with tokenizer.save_pretrained."
 
 
@@ -47,7 +49,11 @@ class Tokenizer:
         if backend is None or backend.get_vocab_size() <= len(original.all_special_ids):
             raise RanklawError(f"{model_name} has no usable tokenizer.json. {SAVE_THE_TOKENIZER}")
         definition = backend.to_str()
-        self.definition = fingerprint(definition)  # Equal where tokenising can be shared.
+        self.original, self.model_name = original, model_name
+        # Equal where tokenising can be shared.
+        self.definition = fingerprint(
+            definition, original.chat_template, original.special_tokens_map
+        )
         self._decoder = tokenizers.Tokenizer.from_str(definition)
         self._decoder.no_truncation()
         self._decoder.no_padding()
@@ -70,6 +76,33 @@ class Tokenizer:
             _to_the_end(self._tokens(encoding, 0), len(text))
             for encoding, text in zip(encodings, texts, strict=True)
         ]
+
+    @cached_property
+    def aliases(self) -> dict[str, str]:
+        """For each special token's spelling, another of the same length, which no text holds."""
+        specials = self._decoder.get_added_tokens_decoder().values()
+        spellings = [token.content for token in specials if token.special]
+        return {text: chr(_FIRST_ALIAS + n) + text[1:] for n, text in enumerate(spellings)}
+
+    def with_aliases(self, text: str) -> Tokens:
+        """Each alias gives its special token. The token's own spelling is still text."""
+        encoder, real_ids = self._alias_encoder
+        tokens = self._tokens(encoder.encode(text, add_special_tokens=False), 0, real_ids)
+        return _to_the_end(tokens, len(text))
+
+    @cached_property
+    def _alias_encoder(self) -> tuple[Any, dict[int, int]]:
+        encoder = tokenizers.Tokenizer.from_str(self._encoder.to_str())
+        encoder.encode_special_tokens = True
+        real_ids = {}
+        for real_id, token in self._decoder.get_added_tokens_decoder().items():
+            if alias := self.aliases.get(token.content):
+                options = {
+                    name: getattr(token, name) for name in ("lstrip", "rstrip", "normalized")
+                }
+                encoder.add_tokens([tokenizers.AddedToken(alias, **options)])
+                real_ids[encoder.token_to_id(alias)] = real_id
+        return encoder, real_ids
 
     def blocks(self, text: str) -> Iterator[Tokens]:
         """The tokens of `text`, a block at a time, as if it had been tokenised in one piece."""
@@ -100,8 +133,10 @@ class Tokenizer:
     def _encode(self, text: str, start: int, stop: int) -> Tokens:
         return self._tokens(self._encoder.encode(text[start:stop], add_special_tokens=False), start)
 
-    def _tokens(self, encoding: Any, start: int) -> Tokens:
+    def _tokens(self, encoding: Any, start: int, real_ids: dict[int, int] | None = None) -> Tokens:
         ids, offsets = encoding.ids, encoding.offsets
+        if real_ids:
+            ids = [real_ids.get(token, token) for token in ids]
         ends = np.array([end for _, end in offsets], dtype=np.int64)
         # A space that the tokenizer put in front is credited with the first character.
         if len(ids) > 1 and offsets[1][0] < ends[0] and self.texts(ids[:1]) == [" "]:

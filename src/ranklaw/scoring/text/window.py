@@ -40,6 +40,10 @@ class Window:
     document_hash: int
     group: str | None
     gaps: tuple[Gap, ...] = ()
+    choice: int | None = None  # Which of an example's choices this is.
+    choice_characters: int | None = None
+    shared: int = 0  # How many of the first ids other documents begin with too.
+    base: dict[str, NDArray[Any]] | None = None  # What the model to diverge from gave its targets.
 
     @property
     def targets(self) -> int:
@@ -68,6 +72,7 @@ class Window:
         facts = [self.ids.tolist(), self.texts, self.answer_tokens, self.position, self.lead_text]
         facts += [self.context, self.document, self.document_id, self.document_hash, self.group]
         facts += self.gaps
+        facts += [] if self.choice is None else [self.choice, self.choice_characters]
         return hashlib.sha256(json.dumps(facts).encode()).digest()
 
 

@@ -11,6 +11,7 @@ from ranklaw.corpus import Document, Sample, Spool
 from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.text import tokenizer as tokenizing
 from ranklaw.scoring.text.answers import answer_windows
+from ranklaw.scoring.text.chat import looks_rendered
 from ranklaw.scoring.text.sliding import sliding_windows
 from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
 from ranklaw.scoring.text.window import Unscorable, Window
@@ -35,7 +36,7 @@ class Windows:
         self.highest_id = self.cut_prompts = 0
         self.skipped: Counter[str] = Counter()
         self._tokenizer, self._settings = tokenizer, settings
-        self._characters = self._unknown_characters = 0
+        self._characters = self._unknown_characters = self._look_rendered = 0
         self._digests = bytearray()
         self._spool = Spool(self._cut(sample, advance))
         self._report(sample)
@@ -62,6 +63,8 @@ class Windows:
             advance(len(group))
 
     def _tokenise(self, documents: list[Document]) -> list[Iterator[Tokens]]:
+        if documents[0].conversation or documents[0].choices:  # They are tokenised as rendered.
+            return [iter(()) for _ in documents]
         texts = [document.text for document in documents]
         if max(map(len, texts)) > tokenizing.BLOCK_CHARACTERS:
             return [self._tokenizer.blocks(text) for text in texts]
@@ -70,7 +73,8 @@ class Windows:
     def _cut_document(
         self, index: int, document: Document, blocks: Iterator[Tokens]
     ) -> Iterator[Window]:
-        is_task, is_cut = document.answer_start is not None, False
+        is_task, is_cut = bool(document.conversation) or document.answer_start is not None, False
+        self._look_rendered += not document.conversation and looks_rendered(document.text)
         cut = answer_windows if is_task else sliding_windows
         try:
             if not document.text or document.text.isspace():
@@ -85,7 +89,7 @@ class Windows:
 
     def _count(self, window: Window) -> None:
         self.targets.append(window.targets)
-        self.inputs.append(len(window.ids) - 1)
+        self.inputs.append(len(window.ids) - 1 - window.shared)
         self.highest_id = max(self.highest_id, int(window.ids.max()))
         self._digests += window.digest()
         self._characters += sum(map(len, window.texts))
@@ -98,6 +102,11 @@ class Windows:
         if not self.targets:
             raise RanklawError(
                 f"{sample.name} has nothing to score ({reasons}). Check the corpus and its fields."
+            )
+        if self._look_rendered:
+            note(
+                f"{sample.name}: {self._look_rendered} document(s) look like a rendered chat, but "
+                "are scored as plain text, markers and all. Give them as a messages field."
             )
         if self.skipped:
             note(
