@@ -34,6 +34,10 @@ def test_equals_the_float64_formula(tokens, scale, cap):
     assert torch.equal(scores["top_token_id"], logits.argmax(1))
     expected = logits.log_softmax(1).gather(1, targets[:, None])[:, 0]
     np.testing.assert_allclose(scores["logprob"], expected, atol=2e-5)
+    p, is_above = logits.softmax(1), logits > logits.gather(1, targets[:, None])
+    np.testing.assert_allclose(scores["top_logprob"], p.amax(1).log(), atol=2e-5)
+    np.testing.assert_allclose(scores["mass_above"], (p * is_above).sum(1), atol=2e-5)
+    np.testing.assert_allclose(scores["entropy"], torch.special.entr(p).sum(1), atol=2e-5)
 
 
 def test_a_large_offset_costs_fewer_ranks_than_in_plain_float32():

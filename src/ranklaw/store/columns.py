@@ -33,7 +33,17 @@ _ORIGINAL = {
 }
 ORIGINAL_NAMES = tuple(_ORIGINAL)
 
-COLUMNS = _ORIGINAL | {}
+COLUMNS = _ORIGINAL | {
+    "top_logprob": Column(pa.float32()),
+    "mass_above": Column(pa.float32()),
+    "entropy": Column(pa.float32()),
+    "choice": Column(pa.int32(), only_with="choices"),
+    "choice_characters": Column(pa.int32(), only_with="choices"),
+    "kl": Column(pa.float32(), only_with="base"),
+    "acceptance": Column(pa.float32(), only_with="base"),
+    "base_logprob": Column(pa.float32(), only_with="base"),
+    "base_top_token_id": Column(pa.int32(), only_with="base"),
+}
 
 
 def current_names(features: Collection[str] = ()) -> tuple[str, ...]:

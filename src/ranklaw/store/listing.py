@@ -33,12 +33,13 @@ def readable_measurements(store: Path) -> list[Measurement]:
     return found
 
 
-def latest(measurements: Iterable[Measurement]) -> list[Measurement]:
+def latest(measurements: Iterable[Measurement], by_base: bool = True) -> list[Measurement]:
     """The last requested of each model name, corpus name and settings, given oldest first."""
-    slots = {
-        (found.manifest.model.name, found.manifest.corpus.name, found.manifest.settings): found
-        for found in measurements
-    }
+    slots = {}
+    for found in measurements:
+        manifest = found.manifest
+        base = manifest.base.name if manifest.base and by_base else None
+        slots[manifest.model.name, manifest.corpus.name, manifest.settings, base] = found
     return list(slots.values())
 
 

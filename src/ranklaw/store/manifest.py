@@ -68,6 +68,7 @@ class CorpusInfo:
     origin: str = ""  # A fingerprint of where it came from, since `source` holds no path.
     cut_prompts: int | None = None  # Examples beyond the context. The first release slid over them.
     unknown_share: float = 0.0  # Of the scored text, what the tokenizer has no tokens for.
+    prompting: str = ""  # A task's template, shots and chat.
 
 
 @dataclass(frozen=True)
@@ -130,17 +131,21 @@ class Manifest:
     columns: tuple[str, ...] = ORIGINAL_NAMES
     # Version 1 loaded some adapters and quantised models wrongly, and let some logits be rounded.
     scoring_version: int = 1
+    base: ModelInfo | None = None  # The model that this one's divergence is from.
 
     @property
     def identity(self) -> str:
         """Covers what changes the numbers. Names, devices, batches and workers stay out."""
         model, corpus = self.model, self.corpus
         settings = self.settings.required() | self.settings.departures()
+        if self.base:
+            settings["base"] = self.base.weights
         return fingerprint(model.weights, model.tokenizer, corpus.text, corpus.windows, settings)
 
     @property
     def folder_name(self) -> str:
-        unique = fingerprint(self.identity, self.model.name, self.corpus.name)[:12]
+        bases = [self.base.name] if self.base else []
+        unique = fingerprint(self.identity, self.model.name, self.corpus.name, *bases)[:12]
         return f"{_slug(self.model.name)}--{_slug(self.corpus.name)}--{unique}"
 
     @property

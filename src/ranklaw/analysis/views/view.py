@@ -12,6 +12,7 @@ import numpy as np
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.store import Measurement, current_measurements
 from ranklaw.store.caveats import note_caveats
+from ranklaw.store.listing import latest
 
 Store = str | PathLike[str]
 Chunk = dict[str, Array]
@@ -27,6 +28,7 @@ class Names(TypedDict):
     corpus: str
     family: str
     params: int
+    quantization: str | None
 
 
 @dataclass(frozen=True)
@@ -50,11 +52,8 @@ class View:
             corpus=manifest.corpus.name,
             family=self.family,
             params=manifest.model.params,
+            quantization=manifest.model.quantization,
         )
-
-    @property
-    def quantization(self) -> str | None:
-        return self.measurement.manifest.model.quantization
 
     def has(self, column: str) -> bool:
         return column in self.measurement.manifest.columns
@@ -85,13 +84,17 @@ class View:
         return counts.reshape(-1, self.units)[:-1].cumsum(0)
 
 
-def open_views(store: Store) -> list[View]:
+def open_views(store: Store, every_base: bool = False) -> list[View]:
     """Every current measurement in full, by corpus, family and size.
 
     Models that are quantised, or scored under other settings than the rest of their family, form
-    a family of their own, so that no fit mixes the two.
+    a family of their own, so that no fit mixes the two. A model that was set against several
+    bases appears once, unless `every_base` is asked for.
     """
-    measurements = current_measurements(Path(store))
+    current = current_measurements(Path(store))
+    kept = latest(sorted(current, key=lambda found: found.manifest.requested), every_base)
+    folders = {found.folder for found in kept}
+    measurements = [found for found in current if found.folder in folders]
     manifests = [measurement.manifest for measurement in measurements]
     views, ladders = [], defaultdict(list)
     for manifest in manifests:

@@ -8,7 +8,7 @@ loop runs along them and vectorises.
 import numpy as np
 from numpy.typing import NDArray
 
-from ranklaw.scoring.kernels.compiled import compiled, exp
+from ranklaw.scoring.kernels.compiled import clamped, compiled, exp
 
 Floats = NDArray[np.float32]
 
@@ -102,6 +102,6 @@ def _exponentiate(scores: Floats, start: int, seen: int) -> Floats:
             peaks[q] = max(peaks[q], scores[token, q])
     for token in range(seen):
         for q in range(scores.shape[1]):
-            scores[token, q] = exp(scores[token, q] - peaks[q])
+            scores[token, q] = exp(clamped(scores[token, q] - peaks[q]))
             totals[q] += scores[token, q]
     return totals

@@ -11,8 +11,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _F = np.float32
 _LOG2_E = _F(1 / math.log(2))
-# Taylor coefficients of 2**x, good to 2e-7 for |x| <= 1/2.
-_C1, _C2, _C3, _C4, _C5, _C6 = (_F(math.log(2) ** n / math.factorial(n)) for n in range(1, 7))
+LEAST_EXPONENT, GREATEST_EXPONENT = _F(-69), _F(60)
+# (2**x − 1) / x as a polynomial. That gives 2**x to 2e-7 for |x| <= 1/2, and exactly 1 at 0.
+_NODES = np.cos(np.pi * (np.arange(16) + 0.5) / 16) / 2
+_C5, _C4, _C3, _C2, _C1 = map(_F, np.polyfit(_NODES, (2**_NODES - 1) / _NODES, 4, w=abs(_NODES)))
 
 
 def compiled(function: Function) -> Function:
@@ -25,10 +27,17 @@ def compiled(function: Function) -> Function:
 
 
 @compiled
+def clamped(exponent: np.float32) -> np.float32:
+    """Within the range of `exp`. NaN stays NaN."""
+    exponent = LEAST_EXPONENT if exponent < LEAST_EXPONENT else exponent
+    return GREATEST_EXPONENT if exponent > GREATEST_EXPONENT else exponent
+
+
+@compiled
 def exp(exponent: np.float32) -> np.float32:
-    """For exponents up to 0. It is spelled out because the C library's would not vectorise."""
-    power = _F(-100) if exponent < _F(-69) else exponent * _LOG2_E
+    """Of a clamped exponent. It is spelled out because the C library's would not vectorise."""
+    power = exponent * _LOG2_E
     whole = np.rint(power)
     x = power - whole
-    fraction = _F(1) + x * (_C1 + x * (_C2 + x * (_C3 + x * (_C4 + x * (_C5 + x * _C6)))))
+    fraction = _F(1) + x * (_C1 + x * (_C2 + x * (_C3 + x * (_C4 + x * _C5))))
     return _F(fraction * np.int32((np.int32(whole) + 127) << 23).view(np.float32))

@@ -7,8 +7,12 @@
     own = logits.gather(1, targets[:, None])
     rank, ties = (logits >= own).sum(1), (logits == own).sum(1) - 1
     logprob, top = own[:, 0] - logits.logsumexp(1), logits.argmax(1)
+    p = logits.softmax(1)
+    top_logprob, mass_above = p.amax(1).log(), (p * (logits > own)).sum(1)
+    entropy = -(p * p.log()).sum(1)
 """
 
+import copy
 from functools import cached_property
 from typing import Any
 
@@ -16,15 +20,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ranklaw.scoring.kernels.compiled import LEAST_EXPONENT
 from ranklaw.scoring.kernels.matmul import linear
 from ranklaw.scoring.kernels.reduction import fold_tile
 
 # Tokens by vocabulary entries. A CPU tile stays in cache; a GPU tile fills the device.
 CPU_TILE = (512, 1024)
 GPU_TILE = (2048, 8192)
+_MOST_BYTES_KEPT = 1 << 28  # A head up to this size is centred once, and a larger one per batch.
 _TOKEN_MULTIPLE = 16  # Each new shape of product is compiled first, so few shapes are faster.
 
 
+Rows = tuple[Tensor, Tensor | None]  # Some weights of a head, and their biases.
 Columns = dict[str, Tensor]  # An entry per target token, under the names of the store's columns.
 
 
@@ -41,9 +48,26 @@ class Head:
         self.mean_row = torch.stack([part.float().sum(0) for part in parts]).sum(0) / len(weight)
         if cap is not None:
             self.mean_row.zero_()
+        self._kept: dict[tuple[int, int], Rows] = {}
 
-    def rows(self, ids: Tensor | slice) -> tuple[Tensor, Tensor | None]:
-        """Weights and biases of some vocabulary entries, in float32. The head is never copied."""
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_kept": {}}
+
+    def to(self, device: torch.device) -> "Head":
+        moved = copy.copy(self)
+        moved.weight, moved.mean_row = self.weight.to(device), self.mean_row.to(device)
+        moved.bias = None if self.bias is None else self.bias.to(device)
+        return moved
+
+    def tile(self, start: int, stop: int) -> Rows:
+        if not (self.weight.is_cpu and 4 * self.weight.numel() <= _MOST_BYTES_KEPT):
+            return self.rows(slice(start, stop))
+        if (start, stop) not in self._kept:
+            self._kept[start, stop] = self.rows(slice(start, stop))
+        return self._kept[start, stop]
+
+    def rows(self, ids: Tensor | slice) -> Rows:
+        """Weights and biases of some vocabulary entries, centred and in float32."""
         bias = None if self.bias is None else self.bias[ids].float()
         return self.weight[ids] - self.mean_row, bias
 
@@ -59,14 +83,15 @@ class Tally:
 
     def __init__(self, targets: Tensor, target_logit: Tensor) -> None:
         self.targets, self.target_logit = targets, target_logit
-        self.rank, self.equal, self.top = (torch.zeros_like(targets) for _ in range(3))
+        self.rank, self.higher, self.top = (torch.zeros_like(targets) for _ in range(3))
         self.peak = torch.full_like(target_logit, -torch.inf)
-        self.mass = torch.zeros_like(target_logit)  # The sum of exp(logit - peak).
+        # With x = logit − peak: Σ exp(x), the same above the target's logit, and Σ x · exp(x).
+        self.sums = target_logit.new_zeros(3, len(targets))
 
     @cached_property
     def _arrays(self) -> list[Any]:
-        state = self.targets, self.target_logit, self.rank, self.equal, self.peak, self.top
-        return [part.numpy() for part in (*state, self.mass)]
+        state = self.targets, self.target_logit, self.rank, self.higher, self.peak, self.top
+        return [part.numpy() for part in (*state, self.sums)]
 
     def fold(self, tile: Tensor, first_id: int) -> None:
         if tile.is_cpu:
@@ -81,20 +106,30 @@ class Tally:
         # Computed twice, a token's own logit could round differently and outrank itself.
         tile = torch.where(ids == self.targets[:, None], own, tile)
         self.rank += (tile >= own).sum(1)
-        self.equal += (tile == own).sum(1)
+        is_above = tile > own
+        self.higher += is_above.sum(1)
         highest, column = tile.max(1)
         self.top = torch.where(highest > self.peak, column + first_id, self.top)
         peak = torch.maximum(self.peak, highest)
-        self.mass = self.mass * (self.peak - peak).exp() + tile.sub_(peak[:, None]).exp_().sum(1)
+        rise = (self.peak - peak).clamp_(min=LEAST_EXPONENT)
+        self.sums[2] += rise * self.sums[0]
+        exponents = tile.sub_(peak[:, None]).clamp_(min=LEAST_EXPONENT)
+        weights = exponents.exp()
+        parts = weights, weights * is_above, exponents.mul_(weights)
+        self.sums = self.sums * rise.exp() + torch.stack([part.sum(1) for part in parts])
         self.peak = peak
 
     def scores(self) -> Columns:
-        logprob = self.target_logit - self.peak - self.mass.log()
+        mass, mass_above, moment = self.sums
         return {
             "rank": self.rank,
-            "ties": self.equal - 1,
-            "logprob": logprob,
+            "ties": self.rank - self.higher - 1,
+            "logprob": self.target_logit - self.peak - mass.log(),
             "top_token_id": self.top,
+            "top_logprob": -mass.log(),
+            "mass_above": mass_above / mass,
+            "entropy": mass.log() - moment / mass,
+            "log_norm": self.peak + mass.log(),
         }
 
 
@@ -113,7 +148,7 @@ def score_hidden(head: Head, hidden: Tensor, targets: Tensor) -> Columns:
             for block, ids in zip(blocks, targets.split(tile_tokens), strict=True)
         ]
         for first_id in range(0, len(head.weight), tile_ids):
-            rows = head.rows(slice(first_id, first_id + tile_ids))
+            rows = head.tile(first_id, first_id + tile_ids)
             for block, tally in zip(blocks, tallies, strict=True):
                 tally.fold(head.logits(block, *rows), first_id)
     parts = [tally.scores() for tally in tallies]

@@ -9,6 +9,8 @@ from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.window import Window
 from ranklaw.store.columns import COLUMNS
 
+_OF_THE_WINDOW = "document", "document_id", "document_hash", "group", "choice", "choice_characters"
+
 
 def shard_table(windows: list[Window], scores: Scores, tokenizer: Tokenizer) -> pa.Table:
     counts = np.array([window.targets for window in windows])
@@ -29,7 +31,7 @@ def shard_table(windows: list[Window], scores: Scores, tokenizer: Tokenizer) -> 
     texts = pa.array([text for window in windows for text in window.texts], pa.string())
     columns = {
         **scores,
-        **{name: spread(name) for name in ("document", "document_id", "document_hash", "group")},
+        **{name: spread(name) for name in _OF_THE_WINDOW},
         **{name: spread(name).to_numpy() + offsets for name in ("position", "context")},
         "token_id": np.concatenate([window.target_ids for window in windows]),
         "is_answer": np.arange(len(window_of)) >= answer_starts[window_of],
