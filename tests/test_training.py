@@ -1,9 +1,11 @@
 """Models and logits that are already in memory."""
 
 import copy
+import json
 import subprocess
 import sys
 from functools import partial
+from pathlib import Path
 
 import peft
 import pytest
@@ -153,3 +155,21 @@ def test_several_corpora_at_once():
     corpora = [ranklaw.Corpus(TEXTS[:3], name="a"), ranklaw.Corpus(TEXTS[3:], name="b")]
     rows = ranklaw.evaluate(tiny_model(), tiny_tokenizer(), corpora, 1)
     assert [(row.corpus, row.documents) for row in rows] == [("a", 3), ("b", 9)]
+
+
+def test_a_training_folder_gives_its_checkpoints_in_step_order(tmp_path):
+    run = tmp_path / "lr=3e-4"
+    for step in 1000, 20, 300:
+        folder = Path(save(run / f"checkpoint-{step}", tiny_model(seed=step)))
+        state = {
+            "global_step": step,
+            "num_input_tokens_seen": 512 * step,
+            "best_metric": float("nan"),
+        }
+        (folder / "trainer_state.json").write_text(json.dumps(state))
+    entries = ranklaw.score(f"a=b={run}", TEXTS, tmp_path)
+    assert [(entry.model, entry.step, entry.training_tokens) for entry in entries] == [
+        (f"a=b/checkpoint-{step}", step, 512 * step) for step in (20, 300, 1000)
+    ]
+    assert ranklaw.fit(tmp_path, 300, axis="training_tokens")[0].models == 3
+    assert str(tmp_path) not in Path(entries[0].folder, "manifest.json").read_text()

@@ -92,6 +92,7 @@ def describe(
         total_params=total_params,
         vocab_size=getattr(head, "out_features", model.config.get_text_config().vocab_size),
         quantization=_quantization(config),
+        head_params=head.weight.numel() if isinstance(head, torch.nn.Linear) else None,
     )
 
 

@@ -28,12 +28,16 @@ class Checkpoint:
     folder: Path
     on_hub: bool = False
     base: "Checkpoint | None" = None
+    gguf: str | None = None  # The one file in the folder that is the whole model.
 
     @classmethod
     def locate(cls, source: str) -> "Checkpoint":
         """Find a folder or a Hub model. Only its small files are downloaded."""
         path = Path(source).expanduser()
-        if path.is_file() or (not path.exists() and source.startswith(("/", ".", "~"))):
+        is_local = path.exists() or source.startswith(("/", ".", "~"))
+        if source.partition("@")[0].lower().endswith(".gguf") and not path.is_dir():
+            return cls._locate_gguf(source, path, is_local or source.count("/") < 2)
+        if is_local and not path.is_dir():
             raise RanklawError(f"{source} is not a folder. Give the folder that holds {_CONFIG}.")
         on_hub = not path.is_dir()
         folder = hub.download(source) if on_hub else path
@@ -41,11 +45,26 @@ class Checkpoint:
             return cls(source, folder, on_hub, cls(source, folder, on_hub)._base_of_adapter())
         if not (folder / _CONFIG).is_file():
             raise RanklawError(
-                f"{source} has no {_CONFIG}. Give a model saved by transformers' save_pretrained."
+                f"{source} has no {_CONFIG}. Give a model saved by transformers' save_pretrained, "
+                "or name one GGUF file within it."
             )
         checkpoint = cls(source, folder, on_hub)
         if not on_hub:
             checkpoint.weight_files()
+        return checkpoint
+
+    @classmethod
+    def _locate_gguf(cls, source: str, path: Path, is_local: bool) -> "Checkpoint":
+        """On the Hub, it is OWNER/NAME/FILE.gguf, with an optional @REVISION."""
+        if is_local:
+            checkpoint = cls(source, path.parent, gguf=path.name)
+        else:
+            location, at, revision = source.partition("@")
+            owner, name, file = location.split("/", 2)
+            folder = hub.download(f"{owner}/{name}{at}{revision}", [file])
+            checkpoint = cls(source, folder, on_hub=True, gguf=file)
+        if not checkpoint.weight_files()[0].is_file():
+            raise RanklawError(f"{source} does not exist. Give a file, or OWNER/NAME/FILE.gguf.")
         return checkpoint
 
     @property
@@ -55,6 +74,8 @@ class Checkpoint:
     @property
     def tokenizer_folder(self) -> Path | None:
         """Trainers often save the tokenizer only once, beside their checkpoints."""
+        if self.gguf:
+            return self.folder
         folders = [self.folder, self.model_folder]
         folders += [self.folder.parent] * (self.folder / "trainer_state.json").is_file()
         has_tokenizer = (f for f in folders for name in _TOKENIZER_FILES if any(f.glob(name)))
@@ -95,6 +116,8 @@ class Checkpoint:
 
     def weight_files(self) -> list[Path]:
         """Downloads them, if need be."""
+        if self.gguf:
+            return [self.folder / self.gguf]
         for stem, suffix in _SUFFIXES.items():
             names = [f"adapter_model{suffix}" if self.base else stem + suffix]
             index = self.folder / f"{names[0]}.index.json"
@@ -109,8 +132,14 @@ class Checkpoint:
             "Give a model saved by transformers' save_pretrained."
         )
 
+    def stored_bytes(self) -> int:
+        own = sum(file.stat().st_size for file in self.weight_files())
+        return own + (self.base.stored_bytes() if self.base else 0)
+
     def files(self) -> list[Path]:
         """All that it takes to load the model, without its tokenizer or its base."""
+        if self.gguf:
+            return self.weight_files()
         patterns = [
             _ADAPTER_CONFIG if self.base else _CONFIG,
             "*.index.json",
@@ -121,6 +150,8 @@ class Checkpoint:
 
     def fingerprint(self) -> str:
         """Covers the weights, and the configuration and code that give them meaning."""
+        if self.gguf:
+            return fingerprint(self._digest(self.folder / self.gguf))
         config = json.loads(
             (self.folder / (_ADAPTER_CONFIG if self.base else _CONFIG)).read_bytes()
         )
@@ -134,7 +165,7 @@ class Checkpoint:
     def note_copy_of_main(self) -> None:
         """Some repositories hold the final weights under the names of earlier steps."""
         repository, _, revision = self.source.partition("@")
-        if self.on_hub and revision not in ("", "main"):
+        if self.on_hub and not self.gguf and revision not in ("", "main"):
             digests = {file.name: self._digest(file) for file in self.weight_files()}
             if hub.is_copy_of_main(repository, self.folder.name, digests):
                 note(f"{self.source} has the same weights as {repository}'s main branch.")

@@ -1,5 +1,6 @@
 """Gets a model's files from the Hugging Face Hub."""
 
+import threading
 from pathlib import Path
 
 from huggingface_hub import (
@@ -22,7 +23,9 @@ class _PatientBar(tqdm):
     """Shows a download that takes a while, and nothing for files that are already here."""
 
     def __init__(self, *arguments: object, **options: object) -> None:
-        super().__init__(*arguments, **options | {"delay": 2, "leave": False})
+        # Only the bar of bytes says anything, and one in the background would cross ours.
+        is_quiet = options.get("unit") != "B" or threading.current_thread().daemon
+        super().__init__(*arguments, **options | {"delay": 2, "leave": False, "disable": is_quiet})
 
 
 def download(name: str, weights: list[str] | None = None, commit: str | None = None) -> Path:
@@ -36,7 +39,7 @@ def download(name: str, weights: list[str] | None = None, commit: str | None = N
             repository,
             revision=commit or revision or None,
             allow_patterns=weights or _SMALL_FILES,
-            ignore_patterns=["*/*"],
+            ignore_patterns=None if weights else ["*/*"],
             tqdm_class=_PatientBar,
         )
     except Exception as error:  # The HTTP library's errors come through unwrapped.

@@ -1,9 +1,11 @@
 """Loads checkpoints with transformers, and turns its failures into plain messages."""
 
+import copy
 import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +14,12 @@ import transformers
 from safetensors import safe_open
 
 from ranklaw.errors import RanklawError, first_line
-from ranklaw.scoring.hf import accounting, adapters, anatomy
+from ranklaw.models.catalog import step_of, training_tokens_of
+from ranklaw.models.training import progress_of
+from ranklaw.scoring.hf import accounting, adapters, anatomy, gguf_files
 from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.devices import placement
-from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.scoring.hf.scorer import Role, Scorer
 from ranklaw.scoring.hf.tuning import tune
 from ranklaw.scoring.text.tokenizer import SAVE_THE_TOKENIZER, Tokenizer
 from ranklaw.store import ModelInfo, Settings
@@ -31,6 +35,7 @@ class Recipe:
     checkpoint: Checkpoint
     settings: Settings
     trust_remote_code: bool
+    role: Role = None
 
     @property
     def is_altered(self) -> bool:
@@ -46,6 +51,8 @@ class Recipe:
         checkpoint = self.checkpoint
         if checkpoint.base and not importlib.util.find_spec("peft"):
             raise RanklawError(f"{self.name} is a PEFT adapter. Run `pip install peft` first.")
+        if checkpoint.gguf and not importlib.util.find_spec("gguf"):
+            raise RanklawError(f"{self.name} is a GGUF file. Run `pip install gguf` first.")
         with explained(self.name):
             config = self._config()
             anatomy.check_scorable(config, self.name, self.settings.context)
@@ -54,6 +61,13 @@ class Recipe:
             skeleton = anatomy.text_skeleton(config, self.trust_remote_code)
             source = checkpoint.pinned_source
             model = anatomy.describe(skeleton, config, tokenizer, self.name, family, source)
+            step, tokens = progress_of(checkpoint.folder)
+            if checkpoint.on_hub:
+                step, tokens = step_of(checkpoint.source), training_tokens_of(checkpoint.source)
+            model = replace(model, step=step, training_tokens=tokens)
+            if checkpoint.gguf:
+                kind = gguf_files.quantization_of(checkpoint.weight_files()[0], config, self.name)
+                model = replace(model, quantization=kind)
             if checkpoint.base:
                 checkpoint.weight_files()
                 whole = anatomy.skeleton(config, self.trust_remote_code)
@@ -67,19 +81,28 @@ class Recipe:
             if not self.settings.plain and not tune(model, self.settings.context):
                 del model
                 model = self._load(device)
-            return Scorer(model, self.name, self.settings)
+            return Scorer(model, self.name, self.settings, self.role)
+
+    @cached_property
+    def _parsed_config(self) -> Any:
+        return transformers.AutoConfig.from_pretrained(
+            self.checkpoint.model_folder, **self._options
+        )
 
     def _config(self) -> Any:
-        return transformers.AutoConfig.from_pretrained(
-            self.checkpoint.model_folder, trust_remote_code=self.trust_remote_code
-        )
+        return copy.deepcopy(self._parsed_config)
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        file = self.checkpoint.gguf
+        return {"trust_remote_code": self.trust_remote_code} | ({"gguf_file": file} if file else {})
 
     def _tokenizer(self) -> Tokenizer:
         folder = self.checkpoint.tokenizer_folder
         if folder is None:
             raise RanklawError(f"{self.name} has no tokenizer. {SAVE_THE_TOKENIZER}")
         original = transformers.AutoTokenizer.from_pretrained(
-            folder, config=self._config(), trust_remote_code=self.trust_remote_code
+            folder, config=self._config(), **self._options
         )
         return Tokenizer(original, self.name)
 
@@ -88,7 +111,7 @@ class Recipe:
         skeleton = anatomy.skeleton(config, self.trust_remote_code)
         kind, dtype = type(skeleton), getattr(torch, self.settings.dtype)
         is_quantised = hasattr(config, "quantization_config")
-        stored_bytes = sum(file.stat().st_size for file in files)
+        stored_bytes = self.checkpoint.stored_bytes()
         model_bytes = stored_bytes if is_quantised else skeleton.num_parameters() * dtype.itemsize
         options = {
             "config": config,
@@ -97,15 +120,19 @@ class Recipe:
             "ignore_mismatched_sizes": True,  # They are refused below, by name.
             **placement(device, model_bytes),
         }
+        if self.checkpoint.gguf:
+            options["quantization_config"] = transformers.GgufConfig(dequantize=True)
         is_plain = kind.config_class is type(config) and not is_quantised
         if is_plain and (device, self.settings.dtype, files[0].suffix) == _TUNABLE:
             model, report = kind.from_pretrained(None, state_dict=_read_unmapped(files), **options)
         else:
             with self.checkpoint.without_adapter() as folder:
                 model, report = anatomy.auto_class(config).from_pretrained(
-                    folder, trust_remote_code=self.trust_remote_code, **options
+                    folder, **self._options, **options
                 )
         accounting.check_report(report, self.name)
+        if self.checkpoint.gguf:
+            gguf_files.apply_frequencies(model, files[0])
         if self.checkpoint.base:
             model = adapters.apply(model, self.checkpoint.folder, self.name)
         return model.eval().requires_grad_(False)
