@@ -1,8 +1,8 @@
 """A real two-node Ray cluster. Ray listens on every interface, so only loopback may exist."""
 
 import random
-import shutil
 import signal
+import uuid
 
 import pandas as pd
 import pytest
@@ -10,6 +10,7 @@ import pytest
 import ranklaw
 from processes import shards, start, wait_for_shards
 from ranklaw import RanklawError
+from ranklaw.errors import collected_notes
 from support import TEXTS, stored_tokens
 from tiny import save, tiny_model
 
@@ -18,7 +19,8 @@ psutil = pytest.importorskip("psutil")
 from ray._common.usage.usage_lib import usage_stats_enabled  # noqa: E402
 from ray.cluster_utils import Cluster  # noqa: E402
 
-from ranklaw.scoring.hf.cluster import share_out  # noqa: E402
+from ranklaw.scoring.hf.cluster import Crew, plan_crew  # noqa: E402
+from ranklaw.scoring.hf.worker import Parcel  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -65,14 +67,14 @@ def test_a_killed_worker_and_a_killed_driver_change_nothing(
 
 
 def test_one_worker_needs_no_shared_disk(cluster, corpus, unbroken, tmp_path, monkeypatch):
-    real = ranklaw.scoring.hf.cluster._pack
+    real = Parcel.of
 
     def pack_and_remove(checkpoint):
         parcel = real(checkpoint)
-        shutil.rmtree(checkpoint.folder)
+        (checkpoint.folder / "model.safetensors").unlink()
         return parcel
 
-    monkeypatch.setattr(ranklaw.scoring.hf.cluster, "_pack", pack_and_remove)
+    monkeypatch.setattr(Parcel, "of", pack_and_remove)
     ranklaw.score(save(tmp_path / "m"), corpus, tmp_path / "store", ray=cluster.address, workers=1)
     assert_equals(tmp_path / "store", unbroken)
     names = [
@@ -101,8 +103,46 @@ def test_ray_starts_without_usage_statistics(model, tmp_path, monkeypatch):
 
 def test_workers_share_out_gpus_and_cores():
     nodes = [{"CPU": 16, "GPU": 4}, {"CPU": 8, "GPU": 4}, {}]
-    assert share_out(nodes, "GPU", None) == (8, 1)
-    assert share_out(nodes, "GPU", 3) == (3, 2)
-    assert share_out(nodes, "CPU", None) == (6, 4)
+    assert plan_crew(nodes, {}, None, "auto") == Crew("GPU", 8, 1)
+    assert plan_crew(nodes, {}, 3, "mps") == Crew("GPU", 3, 2)
+    assert plan_crew(nodes, {}, None, "cpu") == Crew("CPU", 6, 4)
     with pytest.raises(RanklawError, match="8 GPUs, too few for 9"):
-        share_out(nodes, "GPU", 9)
+        plan_crew(nodes, {}, 9, "auto")
+
+
+def test_an_autoscaling_cluster_at_zero_is_asked_for_gpus():
+    assert plan_crew([{"CPU": 4}], {"GPU": 16, "CPU": 64}, 6, "auto") == Crew("GPU", 6, 1)
+
+
+def test_a_held_core_holds_nothing_up_and_the_wait_is_explained(
+    cluster, model, ladder, tmp_path, monkeypatch
+):
+    @ray.remote(num_cpus=1)
+    class Other:
+        def ready(self):
+            pass
+
+    def release_one(message):
+        if "Waiting for Ray to find 1 free CPU" in message:
+            ray.kill(others.pop())
+
+    monkeypatch.setattr("ranklaw.scoring.hf.cluster._SECONDS_OF_PATIENCE", 0.5)
+    expected = ranklaw.divergence(model, ladder[0], TEXTS, tmp_path / "local")
+    with ray.init(cluster.address, log_to_driver=False), collected_notes(release_one):
+        others = [Other.remote() for _ in range(2)]
+        ray.get([other.ready.remote() for other in others])
+        found = ranklaw.divergence(
+            model, ladder[0], TEXTS, tmp_path, ray=cluster.address, workers=2
+        )
+    assert (found, len(others)) == (expected, 1)
+
+
+def test_the_workers_of_a_node_share_one_copy_of_the_weights(monkeypatch):
+    fetched = []
+    monkeypatch.setattr(ray, "get", lambda chunk: fetched.append(chunk) or chunk)
+    parcel = Parcel(uuid.uuid4().hex, {"weights": [b"a", b"b"]})
+    with parcel.unpacked() as first:
+        with parcel.unpacked() as second:
+            assert first == second
+        assert (first / "weights").read_bytes() == b"ab"
+    assert (fetched, first.exists()) == ([b"a", b"b"], False)

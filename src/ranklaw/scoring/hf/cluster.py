@@ -1,35 +1,30 @@
 """Scores shards on Ray. The driver plans and writes; workers only compute, and share no disk."""
 
 import os
-import tempfile
-from collections import deque
-from collections.abc import Generator, Iterable, Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from itertools import islice
-from pathlib import Path
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice, product
 from typing import Any
 
 import ray
-import torch
 
-from ranklaw.errors import RanklawError, collected_notes, first_line, note
-from ranklaw.host import prepare_process
-from ranklaw.scoring.hf.checkpoint import Checkpoint
+from ranklaw.errors import RanklawError, first_line, note
 from ranklaw.scoring.hf.loading import Recipe
-from ranklaw.scoring.hf.scorer import Scorer
-from ranklaw.scoring.run.scores import Scores, ScoreShards
+from ranklaw.scoring.hf.runners import Served
+from ranklaw.scoring.hf.worker import Parcel, Worker
+from ranklaw.scoring.run.scores import Scores
 from ranklaw.scoring.text.window import Window
 
 _USAGE_STATISTICS = "RAY_USAGE_STATS_ENABLED"
 _RETRIES = 3
-_CHUNK_BYTES = 1 << 26
 _DEFAULT_CORES_PER_WORKER = 4
 _TASKS_PER_WORKER = 2  # One running and one waiting, so that a worker is never idle.
+_SECONDS_OF_PATIENCE = 45
 
-# A checkpoint's files by name, each as references to its chunks in Ray's object store.
-Parcel = dict[str, list[Any]]
-Task = list[list[Window]]
+Resources = dict[str, float]
 
 
 @contextmanager
@@ -46,9 +41,8 @@ def connected(address: str, workers: int | None, device: str) -> Iterator["RayRu
                 "Give the HOST:PORT that `ray start --head` printed, or use --ray local."
             ) from error
     try:
-        yield RayRunner(
-            [node["Resources"] for node in ray.nodes() if node["Alive"]], workers, device
-        )
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        yield RayRunner(plan_crew(nodes, _room_to_grow(), workers, device))
     finally:
         if is_ours:
             ray.shutdown()
@@ -68,138 +62,154 @@ def _without_usage_statistics() -> Iterator[None]:
             os.environ[_USAGE_STATISTICS] = before
 
 
-def share_out(nodes: list[dict[str, float]], resource: str, workers: int | None) -> tuple[int, int]:
-    """The number of workers, and the GPUs or cores of each. No worker spans two nodes."""
+def _room_to_grow() -> Resources:
+    """The most that an autoscaler may provide. Ray has no public way to ask."""
+    state = ray._private.state.state
+    return getattr(state, "get_max_resources_from_cluster_config", dict)() or {}
+
+
+@dataclass(frozen=True)
+class Crew:
+    resource: str
+    workers: int
+    each: int  # GPUs or cores. No worker spans two nodes.
+
+
+def plan_crew(nodes: list[Resources], limits: Resources, workers: int | None, device: str) -> Crew:
+    if device.startswith("cuda:"):
+        raise RanklawError(f"Ray assigns devices itself. Use --device auto, not {device}.")
+    has_gpus = any(part.get("GPU") for part in [*nodes, limits])
+    resource = "CPU" if device == "cpu" or (device == "auto" and not has_gpus) else "GPU"
     amounts = [int(node.get(resource, 0)) for node in nodes]
 
     def fitting(each: int) -> int:
         return sum(amount // each for amount in amounts)
 
     if fitting(1) < (workers or 1):
+        if limits.get(resource, 0) >= (workers or 1):
+            return Crew(resource, workers or 1, 1)
         raise RanklawError(
             f"The Ray cluster has {fitting(1)} {resource}s, too few for {workers or 1} worker(s). "
             "Lower --workers, change --device, or add nodes."
         )
     if workers is None:
         each = 1 if resource == "GPU" else min(_DEFAULT_CORES_PER_WORKER, *filter(None, amounts))
-        return fitting(each), each
-    return workers, max(each for each in range(1, max(amounts) + 1) if fitting(each) >= workers)
+        return Crew(resource, fitting(each), each)
+    return Crew(
+        resource, workers, max(n for n in range(1, max(amounts) + 1) if fitting(n) >= workers)
+    )
 
 
 class RayRunner:
-    def __init__(self, nodes: list[dict[str, float]], workers: int | None, device: str) -> None:
-        if device not in ("auto", "cpu", "cuda"):
-            raise RanklawError(f"Ray assigns devices itself. Use --device auto, not {device}.")
-        self.on_gpu = device == "cuda" or (device == "auto" and any("GPU" in n for n in nodes))
-        self._workers, self._each = share_out(nodes, "GPU" if self.on_gpu else "CPU", workers)
+    def __init__(self, crew: Crew) -> None:
+        self._crew, self.on_gpu = crew, crew.resource == "GPU"
 
     @contextmanager
-    def serving(self, recipe: Recipe) -> Iterator[ScoreShards]:
-        actors: list[Any] = []
-        parcels: list[Parcel] = []  # Held to the end, for workers that Ray restarts.
+    def serving(self, recipe: Recipe) -> Iterator[Served]:
+        cores, gpus = (0, self._crew.each) if self.on_gpu else (self._crew.each, 0)
 
-        def score_shards(shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
-            if not actors:
-                checkpoint = recipe.checkpoint
-                parcels.extend(_pack(part) for part in (checkpoint, checkpoint.base) if part)
-                actors.extend(self._start(recipe, parcels) for _ in range(self._workers))
+        @cache
+        def pool() -> _Pool:
+            parts = recipe.checkpoint, recipe.checkpoint.base
+            arguments = ray.put(recipe), [Parcel.of(part) for part in parts if part]
+            actor = ray.remote(num_cpus=cores, num_gpus=gpus)(Worker)
+            device = "auto" if self.on_gpu else "cpu"  # Only the worker knows what its GPU is.
+            return _Pool(
+                lambda: actor.remote(*arguments, device, cores or 1), self._crew, recipe.name
+            )
+
+        def score(shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
             # A core works through one batch at a time, so a task brings a shard for each.
-            tasks = _in_groups(shards, 1 if self.on_gpu else self._each)
-            return _distribute(actors, tasks, recipe.name)
+            remaining = iter(shards)
+            return pool().map("score", iter(lambda: list(islice(remaining, cores or 1)), []))
 
         try:
-            yield score_shards
+            yield Served(score, lambda: next(pool().map("head", [None])))
         finally:
-            for actor in actors:
-                ray.kill(actor)
-
-    def _start(self, recipe: Recipe, parcels: list[Parcel]) -> Any:
-        cores, gpus = (0, self._each) if self.on_gpu else (self._each, 0)
-        actor = ray.remote(
-            num_cpus=cores, num_gpus=gpus, max_restarts=_RETRIES, max_task_retries=_RETRIES
-        )(Worker)
-        return actor.remote(recipe, parcels, "cuda" if self.on_gpu else "cpu", cores or 1)
+            if pool.cache_info().currsize:
+                pool().close()
 
 
-class Worker:
-    def __init__(self, recipe: Recipe, parcels: list[Parcel], device: str, cores: int) -> None:
-        prepare_process()
-        torch.set_num_threads(cores)
-        self._recipe, self._parcels, self._device = recipe, parcels, device
-        self._scorer: Scorer | None = None
+class _Pool:
+    """Only workers that have started get tasks, so one that never does holds nothing up."""
 
-    def score(self, shards: Task) -> tuple[list[Scores], list[str]]:
-        """Each shard's scores, and the notes that the driver should pass on."""
-        with collected_notes() as notes:
-            # Loading waits for the first shard, because Ray hides the errors of a constructor.
-            self._scorer = self._scorer or self._load()
-            scores = list(self._scorer.score(shards))
-        return scores, notes
+    def __init__(self, start: Callable[[], Any], crew: Crew, name: str) -> None:
+        self._start, self._crew, self._name = start, crew, name
+        self._ready: list[Any] = []
+        self._starting: dict[Any, Any] = {}  # From the answer that it is ready to the worker.
+        self._deaths = 0  # Since the last result.
+        for _ in range(crew.workers):
+            self._add_worker()
 
-    def _load(self) -> Scorer:
-        with tempfile.TemporaryDirectory(prefix="ranklaw-") as scratch:
-            checkpoint = None
-            for number, parcel in reversed(list(enumerate(self._parcels))):
-                folder = _unpack(parcel, Path(scratch, str(number)))
-                checkpoint = Checkpoint(self._recipe.name, folder, base=checkpoint)
-            assert checkpoint
-            return replace(self._recipe, checkpoint=checkpoint).scorer(self._device)
+    def close(self) -> None:
+        for worker in [*self._ready, *self._starting.values()]:
+            ray.kill(worker)
 
+    def map(self, method: str, tasks: Iterable[Any]) -> Generator[Any, None, None]:
+        """The results of each task, in order."""
+        numbered, given = enumerate(tasks), 0
+        queue = deque(islice(numbered, 2 * _TASKS_PER_WORKER * self._crew.workers))
+        running: dict[Any, tuple[Any, tuple[int, Any]]] = {}
+        results: dict[int, list[Any]] = {}
+        while queue or running:
+            load = Counter(worker for worker, _ in running.values())
+            for level, worker in product(range(_TASKS_PER_WORKER), self._ready):
+                if queue and load[worker] <= level:
+                    task = queue.popleft()
+                    running[getattr(worker, method).remote(task[1])] = worker, task
+            if (answer := self._next_answer(list(running))) is None:
+                continue
+            worker, task = running.pop(answer)
+            if (received := self._receive(answer, worker)) is None:
+                queue.appendleft(task)
+                continue
+            results[task[0]], notes = received
+            for message in notes:
+                note(message)
+            while given in results:
+                yield from results.pop(given)
+                queue.extend(islice(numbered, 1))
+                given += 1
 
-def _in_groups(shards: Iterable[list[Window]], size: int) -> Iterator[Task]:
-    remaining = iter(shards)
-    while task := list(islice(remaining, size)):
-        yield task
+    def _next_answer(self, running: list[Any]) -> Any:
+        """None if a worker became ready instead, or nothing happened for a while."""
+        done, _ = ray.wait([*self._starting, *running], timeout=_SECONDS_OF_PATIENCE)
+        if not done and not self._ready:
+            note(
+                f"Waiting for Ray to find {self._crew.each} free {self._crew.resource}(s) on one "
+                "node. Another job may hold them, or a node may be starting. See `ray status`."
+            )
+        if not done or done[0] in running:
+            return done[0] if done else None
+        worker = self._starting.pop(done[0])
+        self._ready.append(worker)
+        self._receive(done[0], worker)
+        return None
 
+    def _receive(self, answer: Any, worker: Any) -> Any:
+        """None if the worker died, in which case another is asked for."""
+        try:
+            result = ray.get(answer)
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None) or error
+            if isinstance(cause, RanklawError):
+                raise RanklawError(str(cause)) from None
+            self._deaths += worker in self._ready
+            is_fault = isinstance(error, ray.exceptions.RayTaskError)
+            if is_fault or self._deaths > _RETRIES * self._crew.workers:
+                raise RanklawError(
+                    f"A Ray worker failed on {self._name} ({first_line(cause)}). Check that every "
+                    "node has ranklaw and enough memory, then repeat the command to resume."
+                ) from error
+            if worker in self._ready:
+                self._ready.remove(worker)
+                ray.kill(worker)
+                self._add_worker()
+            return None
+        if result is not None:
+            self._deaths = 0
+        return result
 
-def _distribute(
-    actors: list[Any], tasks: Iterable[Task], name: str
-) -> Generator[Scores, None, None]:
-    """Send each task to the least busy worker, and give the results in order."""
-    sent: deque[Any] = deque()
-    busy: dict[Any, int] = {}
-    for task in tasks:
-        while len(sent) >= _TASKS_PER_WORKER * len(actors):
-            yield from _receive(sent.popleft(), name)
-        unfinished = ray.wait(list(busy), num_returns=len(busy), timeout=0)[1] if busy else []
-        busy = {result: busy[result] for result in unfinished}
-        worker = min(range(len(actors)), key=list(busy.values()).count)
-        sent.append(actors[worker].score.remote(task))
-        busy[sent[-1]] = worker
-    for result in sent:
-        yield from _receive(result, name)
-
-
-def _receive(result: Any, name: str) -> list[Scores]:
-    scores: list[Scores]
-    try:
-        scores, notes = ray.get(result)
-    except ray.exceptions.RayError as error:
-        cause = getattr(error, "cause", None) or error
-        if isinstance(cause, RanklawError):
-            raise RanklawError(str(cause)) from None
-        raise RanklawError(
-            f"A Ray worker failed on {name} ({first_line(cause)}). Check that every node has "
-            "ranklaw installed and enough memory, then repeat the command to resume."
-        ) from error
-    for message in notes:
-        note(message)
-    return scores
-
-
-def _pack(checkpoint: Checkpoint) -> Parcel:
-    parcel: Parcel = {}
-    for path in checkpoint.files():
-        with path.open("rb") as file:
-            parcel[path.name] = []
-            while chunk := file.read(_CHUNK_BYTES):
-                parcel[path.name].append(ray.put(chunk))
-    return parcel
-
-
-def _unpack(parcel: Parcel, folder: Path) -> Path:
-    folder.mkdir()
-    for name, chunks in parcel.items():
-        with (folder / name).open("wb") as file:
-            file.writelines(map(ray.get, chunks))
-    return folder
+    def _add_worker(self) -> None:
+        worker = self._start()
+        self._starting[worker.ready.remote()] = worker
