@@ -183,7 +183,8 @@ def main(path):
             backtests([ladder for ladder in ladders if ladder[0] != SMALL]), kind != "rates"
         )
         details.append(
-            f"{title}: {', '.join(errors)}. Tuned on all: {tuning.on_all()}, erring by {tuned[1]:.2%}"
+            f"{title}: {', '.join(errors)}. "
+            f"Tuned on all: {tuning.on_all()}, erring by {tuned[1]:.2%}"
         )
     pairs = versus(runs)
     print("", *details, sep="\n")

@@ -21,12 +21,15 @@ from ranklaw.analysis.measures.compare import (
     Difference,
     compare,
 )
+from ranklaw.analysis.measures.divergence import Divergence
+from ranklaw.analysis.measures.drafts import Draft, drafts
 from ranklaw.analysis.measures.inspection import Token
 from ranklaw.analysis.measures.inventory import StoreEntry, measurements
 from ranklaw.analysis.measures.lognormal import RankFit, lognormal
 from ranklaw.analysis.measures.metrics import Metrics, metrics
+from ranklaw.analysis.measures.sampling import Coverage, sampling
 from ranklaw.analysis.results import Results
-from ranklaw.api import evaluate, figures, inspect, report, run, score, token_ranks
+from ranklaw.api import divergence, evaluate, figures, inspect, report, run, score, token_ranks
 from ranklaw.corpus import Corpus
 from ranklaw.errors import RanklawError, RanklawWarning, ScoringError
 
@@ -38,7 +41,10 @@ __all__ = [
     "ChoiceAccuracy",
     "Comparison",
     "Corpus",
+    "Coverage",
     "Difference",
+    "Divergence",
+    "Draft",
     "Emergence",
     "EmergenceLaw",
     "Forecast",
@@ -60,6 +66,8 @@ __all__ = [
     "backtest",
     "choices",
     "compare",
+    "divergence",
+    "drafts",
     "emergence",
     "emergence_laws",
     "evaluate",
@@ -72,6 +80,7 @@ __all__ = [
     "metrics",
     "report",
     "run",
+    "sampling",
     "score",
     "simulate",
     "surface",

@@ -2,12 +2,13 @@
 
 import importlib.util
 import tempfile
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from ranklaw.analysis.laws.fit import Law
+from ranklaw.analysis.measures.divergence import Divergence, stored_divergences
 from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
 from ranklaw.analysis.measures.inventory import StoreEntry, entry
 from ranklaw.analysis.measures.metrics import Metrics, metrics
@@ -17,7 +18,7 @@ from ranklaw.analysis.views.view import Store
 from ranklaw.corpus import Corpus, draw_samples
 from ranklaw.corpus.spec import Source, as_corpora
 from ranklaw.errors import RanklawError, ScoringError, note
-from ranklaw.models.names import Models, model_sources
+from ranklaw.models.names import Model, Models, model_sources
 from ranklaw.options import (
     DEFAULT_CONTEXT,
     DEFAULT_CORPUS,
@@ -27,13 +28,15 @@ from ranklaw.options import (
     Dtype,
 )
 from ranklaw.reporting.study import Study, study
+from ranklaw.scoring.run.progress import waiting
 from ranklaw.store import Settings
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
     from torch import Tensor
 
-    from ranklaw.scoring.hf.ladder import Runner
+    from ranklaw.scoring.hf.ladder import Ladder
+    from ranklaw.scoring.hf.runners import Runner
 
 Corpora = Source | Corpus | Sequence[Corpus]
 
@@ -50,6 +53,7 @@ class ScoreOptions(TypedDict, total=False):
     ray: str | None
     trust_remote_code: bool
     progress: bool
+    refresh: bool
 
 
 def score(
@@ -68,6 +72,7 @@ def score(
     ray: str | None = None,
     trust_remote_code: bool = False,
     progress: bool = True,
+    refresh: bool = False,
 ) -> Results[StoreEntry]:
     """Store every token's rank for each model on each corpus. Finished work is reused.
 
@@ -85,26 +90,48 @@ def score(
         family: Fit these models together, under this name.
         workers: The number of Ray workers, or without `ray` of CPU threads.
         ray: A Ray cluster's address, or `local`.
+        refresh: Score anew what an earlier release stored without today's columns.
 
     Raises:
         ScoringError: Some models failed. The others are in the store.
     """
-    settings = _settings(context, stride, truncate, dtype, plain)
-    sources = model_sources(models)
-    if workers is not None and workers < 1:
-        raise RanklawError(f"--workers {workers} would score nothing. Use 1 or more.")
-    if ray and not importlib.util.find_spec("ray"):
-        raise RanklawError("--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'")
-    samples = draw_samples(as_corpora(corpus))
-
-    from ranklaw.scoring.hf.ladder import Ladder
-
-    with _runner(device, workers, ray) as runner:
-        ladder = Ladder(sources, settings, family, trust_remote_code)
-        scored = ladder.score(samples, Path(out), runner, progress)
-    if ladder.failures:
-        raise ScoringError(ladder.failures, len(sources))
+    options = ScoreOptions(
+        context=context,
+        stride=stride,
+        truncate=truncate,
+        dtype=dtype,
+        plain=plain,
+        device=device,
+        family=family,
+        workers=workers,
+        ray=ray,
+        trust_remote_code=trust_remote_code,
+        progress=progress,
+        refresh=refresh,
+    )
+    with _ladder(models, corpus, out, options) as ladder:
+        scored = ladder.score()
     return Results(map(entry, scored))
+
+
+def divergence(
+    base: Model | Mapping[str, Model],
+    models: Models | None = None,
+    corpus: Corpora = DEFAULT_CORPUS,
+    out: Store = DEFAULT_STORE,
+    **options: Unpack[ScoreOptions],
+) -> Results[Divergence]:
+    """Exact KL from `base` to each of `models` over the whole vocabulary, and what goes with it.
+
+    The options are those of `score`. Without `models`, `base` is a store whose results are read.
+    """
+    if models is None:
+        return stored_divergences(str(base))
+    if len(bases := model_sources(base)) > 1:
+        raise RanklawError(f"{base} names {len(bases)} models, and there is one base. Name one.")
+    with _ladder(models, corpus, out, options) as ladder:
+        scored = ladder.diverge_from(*bases.popitem())
+    return Results(row for found in scored for row in stored_divergences(found.folder))
 
 
 def run(
@@ -216,11 +243,44 @@ def _settings(
     return Settings(context, context if stride is None else stride, truncate, dtype, plain)
 
 
+@contextmanager
+def _ladder(
+    models: Models, corpus: Corpora, out: Store, options: ScoreOptions
+) -> "Iterator[Ladder]":
+    for name in options.keys() - ScoreOptions.__annotations__.keys():
+        raise TypeError(f"{name} is not an option of score.")
+    given = score.__kwdefaults__ | dict(options)  # type: ignore[operator]
+    settings = _settings(
+        *(given[name] for name in ("context", "stride", "truncate", "dtype", "plain"))
+    )
+    sources, workers, ray, progress = (
+        model_sources(models),
+        given["workers"],
+        given["ray"],
+        given["progress"],
+    )
+    if workers is not None and workers < 1:
+        raise RanklawError(f"--workers {workers} would score nothing. Use 1 or more.")
+    if ray and not importlib.util.find_spec("ray"):
+        raise RanklawError("--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'")
+    with waiting("Reading the corpus and loading torch", progress):
+        samples = draw_samples(as_corpora(corpus))
+        from ranklaw.scoring.hf.ladder import Ladder, Order
+
+    flags = given["trust_remote_code"], given["refresh"], progress
+    order = Order(samples, settings, Path(out), given["family"], *flags)
+    with _runner(given["device"], workers, ray) as runner:
+        ladder = Ladder(sources, order, runner)
+        yield ladder
+    if ladder.failures:
+        raise ScoringError(ladder.failures, len(sources))
+
+
 def _runner(device: str, workers: int | None, ray: str | None) -> "AbstractContextManager[Runner]":
     if ray:
         from ranklaw.scoring.hf.cluster import connected
 
         return connected(ray, workers, device)
-    from ranklaw.scoring.hf.ladder import LocalRunner
+    from ranklaw.scoring.hf.runners import LocalRunner
 
     return nullcontext(LocalRunner(device, workers))

@@ -11,6 +11,7 @@ def prepare_process() -> None:
     # oneDNN compiles each shape of product, and by default keeps a thousand: 400 MB, for no gain.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
+    os.environ.setdefault("TQDM_DISABLE", "1")  # Other libraries' bars would cross ours.
     if platform.libc_ver()[0] == "glibc":
         # It would return each layer's activations to the system, and fault them in again.
         mallopt = ctypes.CDLL(None).mallopt

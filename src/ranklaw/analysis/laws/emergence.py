@@ -40,6 +40,7 @@ class Emergence:
     measured_high: float | None
     independent: float  # The paper's RBP^n.
     correlated: float | None  # From easy and hard stretches, fitted on n ≤ 8.
+    quantization: str | None = None
 
 
 @dataclass(frozen=True)

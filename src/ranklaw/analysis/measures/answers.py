@@ -34,6 +34,7 @@ class AnswerRate:
     answer_perplexity: float | None = None  # Per answer, as lm-eval gives it, and not per token.
     answer_perplexity_low: float | None = None
     answer_perplexity_high: float | None = None
+    quantization: str | None = None
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,6 @@ def choice_rows(view: View) -> Iterator[ChoiceAccuracy]:
             chance=found.chance,
             **bounded("accuracy", plain.value, plain.rate_interval()),
             **bounded("accuracy_norm", normalised.value, normalised.rate_interval()),
-            quantization=view.quantization,
         )
 
 

@@ -44,6 +44,8 @@ class Difference:
     top1_agreement: float | None  # The share of tokens where both models' first choice is the same.
     verdict: Standing | None = None  # Of b.
     text_needed: float | None = None  # If too close to tell: how many times the text would tell.
+    quantization_a: str | None = None
+    quantization_b: str | None = None
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,7 @@ def compare_views(first: View, second: View, ks: list[int], top: int) -> Compari
                 tally.agreement,
                 verdict,
                 finite((change.margin / change.value) ** 2) if is_open else None,
+                *(view.names["quantization"] for view in views),
             )
         )
     return Comparison(Results(differences), *tally.changes.rows())

@@ -14,7 +14,7 @@ _SHOWN = ("position", "text", "rank", "logprob", "top_text", "is_answer")
 
 @dataclass(frozen=True)
 class Token:
-    """A document's first token is not scored, so it has no rank."""
+    """Text that was not scored, such as a document's first token, has no rank."""
 
     model: str
     corpus: str
@@ -46,6 +46,7 @@ def document_tokens(
 def _tokens(view: View, document_id: str | None) -> Iterator[Token]:
     model, corpus = view.names["model"], view.names["corpus"]
     number = example = None
+    last_position = -1
     for table in view.measurement.read(["document", "document_id", "lead_text", *_SHOWN]):
         example = example or table["document_id"][0].as_py()
         if number is None:
@@ -53,9 +54,13 @@ def _tokens(view: View, document_id: str | None) -> Iterator[Token]:
             if (row := pc.index(table["document_id"], document_id).as_py()) < 0:
                 continue
             number = table["document"][row]
-            yield Token(model, corpus, str(document_id), 0, table["lead_text"][row].as_py())
-        for values in table.filter(pc.equal(table["document"], number)).select(_SHOWN).to_pylist():
-            yield Token(model, corpus, str(document_id), **values)
+        for values in table.filter(pc.equal(table["document"], number)).to_pylist():
+            if view.has("choice") and not values["is_answer"]:
+                continue
+            if values["position"] > last_position + 1:
+                yield Token(model, corpus, str(document_id), last_position + 1, values["lead_text"])
+            yield Token(model, corpus, str(document_id), **{name: values[name] for name in _SHOWN})
+            last_position = values["position"]
         if table["document"][-1] != number:
             return
     if number is None:

@@ -28,6 +28,10 @@ class StoreEntry:
     truncate: bool
     status: Literal["current", "unfinished", "superseded"]
     folder: str
+    quantization: str | None = None
+    step: int | None = None
+    training_tokens: int | None = None
+    base: str | None = None  # The model that its divergence is from.
 
 
 def measurements(store: Store) -> Results[StoreEntry]:
@@ -55,4 +59,8 @@ def entry(measurement: Measurement, is_latest: bool = True) -> StoreEntry:
         if is_latest
         else "superseded",
         folder=str(measurement.folder),
+        quantization=manifest.model.quantization,
+        step=manifest.model.step,
+        training_tokens=manifest.model.trained_on,
+        base=manifest.base.name if manifest.base else None,
     )

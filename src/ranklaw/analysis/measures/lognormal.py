@@ -55,6 +55,7 @@ class RankFit:
     shift_high: float | None = None
     error_up_to_10: float | None = None  # The largest of −log RBP_k, at any k up to 10.
     error_at_100: float | None = None
+    quantization: str | None = None
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,7 @@ class Metrics:
     bits_per_byte_low: float | None
     bits_per_byte_high: float | None
     dtype: str
+    quantization: str | None = None
 
 
 @dataclass(frozen=True)

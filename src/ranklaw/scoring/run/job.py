@@ -26,6 +26,11 @@ class Job:
     windows: Windows
     settings: Settings
     is_altered: bool = False  # Adapted, quantised, or handed over in memory.
+    refresh: bool = False  # Whether a measurement that lacks today's columns is scored anew.
+    base: ModelInfo | None = None
+
+    def __str__(self) -> str:
+        return f"{self.model.name} on {self.sample.name}"
 
     def __post_init__(self) -> None:
         if self.windows.highest_id >= self.model.vocab_size:
@@ -45,6 +50,7 @@ class Job:
         model, settings = self.model, self.settings
         windows = self.windows.fingerprint(part)
         departures = sorted(settings.departures().items())
+        departures += [("base", self.base.weights)] if self.base else []
         return fingerprint(model.weights, model.tokenizer, settings.dtype, windows, *departures)
 
     def manifest(self, stored: list[CorpusInfo]) -> Manifest:
@@ -61,9 +67,11 @@ class Job:
             text=sample.fingerprint,
             windows=self.windows.fingerprint(range(len(self.windows))),
             origin=sample.origin,
+            prompting=sample.prompting,
             cut_prompts=self.windows.cut_prompts,
             unknown_share=self.windows.unknown_share,
         )
+        features = {"choices": sample.documents[0].choices, "base": self.base}
         return Manifest(
             model=self.model,
             corpus=replace(corpus, name=_free_name(corpus, stored)),
@@ -71,7 +79,8 @@ class Job:
             shards=[],
             versions={library: version(library) for library in _LIBRARIES},
             requested=datetime.now(UTC).isoformat(timespec="microseconds"),
-            columns=current_names(),
+            columns=current_names([name for name in features if features[name]]),
+            base=self.base,
             scoring_version=_SCORING_VERSION,
         )
 
@@ -83,8 +92,13 @@ def _free_name(corpus: CorpusInfo, existing: list[CorpusInfo]) -> str:
         holders = [other for other in existing if other.name == name]
         return not holders or any(
             other.text == corpus.text
-            or (other.origin or origin_of(other.source), other.fields, other.is_task)
-            == (corpus.origin, corpus.fields, corpus.is_task)
+            or (
+                other.origin or origin_of(other.source),
+                other.fields,
+                other.is_task,
+                other.prompting,
+            )
+            == (corpus.origin, corpus.fields, corpus.is_task, corpus.prompting)
             for other in holders
         )
 

@@ -2,8 +2,10 @@
 
 from itertools import accumulate, pairwise
 
+import numpy as np
+
 from ranklaw.scoring.run.job import Job
-from ranklaw.store import ShardInfo
+from ranklaw.store import Measurement, ShardInfo
 
 # A crash loses little more than a shard: seconds on a laptop's cores, or a few batches on a GPU.
 CPU_SHARD_FLOPS = 6e11
@@ -34,6 +36,17 @@ def plan_shards(job: Job, on_gpu: bool, reused: list[ShardInfo]) -> list[ShardIn
 def window_ranges(plan: list[ShardInfo]) -> list[range]:
     edges = accumulate((shard.windows for shard in plan), initial=0)
     return [range(start, stop) for start, stop in pairwise(edges)]
+
+
+def missing_parts(measurements: list[Measurement]) -> list[range]:
+    """The first one's shards that hold a window which any of them lacks."""
+    is_missing = np.zeros(count_windows(measurements[0].manifest.shards), dtype=bool)
+    for measurement in measurements:
+        parts = window_ranges(measurement.manifest.shards)
+        for index in measurement.missing_shards():
+            is_missing[parts[index].start : parts[index].stop] = True
+    parts = window_ranges(measurements[0].manifest.shards)
+    return [part for part in parts if is_missing[part.start : part.stop].any()]
 
 
 def count_windows(plan: list[ShardInfo]) -> int:

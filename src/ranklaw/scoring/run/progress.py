@@ -1,5 +1,6 @@
 """Progress bars on stderr, with a time estimate for the whole ladder."""
 
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -11,6 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from ranklaw.printable import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 30
+_SECONDS_OF_SILENCE = 1
 
 
 class LadderProgress:
@@ -63,9 +65,34 @@ class LadderProgress:
         self._say(f"{name}: {', '.join(parts)}")
 
     def _estimate(self) -> str:
-        if not self._done or self._left <= 0:
+        if not self._done or self._left * self._seconds < self._done:
             return ""
         return f"about {timedelta(seconds=round(self._left * self._seconds / self._done))} to go"
 
     def _say(self, message: str) -> None:
         self._console.print("; ".join(filter(None, [message, self._estimate()])), soft_wrap=True)
+
+
+@contextmanager
+def waiting(activity: str, visible: bool) -> Iterator[Callable[[int], None]]:
+    """Says what is going on once it has taken a second, and counts the documents that are done."""
+    console = Console(stderr=True, quiet=not visible, markup=False, highlight=False)
+    finished, documents = threading.Event(), 0
+
+    def advance(count: int) -> None:
+        nonlocal documents
+        documents += count
+
+    def report() -> None:
+        pause = _SECONDS_OF_SILENCE
+        while not finished.wait(pause):
+            console.print(
+                f"{activity}: {documents:,} documents" if documents else f"{activity} ..."
+            )
+            pause = min(8 * pause, _SECONDS_BETWEEN_LOG_LINES)
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield advance
+    finally:
+        finished.set()

@@ -26,20 +26,21 @@ Advance = Callable[[int, bool], None]  # Hears of tokens that are done, and if t
 def measure(
     job: Job,
     store: Path,
-    score_shards: ScoreShards,
+    score_shards: ScoreShards | None,
     on_gpu: bool,
     advance: Advance = lambda tokens, reused: None,
 ) -> Measurement:
-    """`score_shards` is called only if shards are missing."""
+    """`score_shards` is called only if shards are missing. Without it, they stay missing."""
     stored = readable_measurements(store)
     wanted = job.manifest([other.manifest.corpus for other in stored])
 
     def fits(other: Measurement) -> bool:
-        is_known = set(other.manifest.columns) <= set(wanted.columns)
+        theirs, ours = set(other.manifest.columns), set(wanted.columns)
+        is_known = theirs == ours if job.refresh else theirs <= ours
         return is_known and bool(reusable_part(job, other.manifest.shards[:1]))
 
     candidates, confirmed = list(filter(fits, stored)), set()
-    if not any(job.trusts(other.manifest) for other in candidates):
+    if score_shards and not any(job.trusts(other.manifest) for other in candidates):
         confirmed = {other.folder for other in candidates if _holds_up(other, job, score_shards)}
 
     def can_supply(other: Measurement) -> bool:
@@ -55,7 +56,7 @@ def measure(
         measurement = writing.begin(folder, manifest, donors)
         missing = measurement.missing_shards()
         advance(manifest.tokens - sum(manifest.shards[index].tokens for index in missing), True)
-        if missing:
+        if missing and score_shards:
             _score_missing(job, measurement, score_shards, advance)
     return measurement
 

@@ -1,0 +1,88 @@
+"""How far a model's whole distribution is from a base's, on average and at worst."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranklaw.analysis.results import NotApplicableError, Results
+from ranklaw.analysis.stats.resampling import bounded, ratio
+from ranklaw.analysis.views.quantiles import quantiles
+from ranklaw.analysis.views.view import Store, View, open_views
+
+COLUMNS = ("kl", "acceptance", "logprob", "base_logprob", "top_token_id", "base_top_token_id")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Divergence:
+    """p is the base's distribution of the next token, and q the model's."""
+
+    base: str
+    model: str
+    corpus: str
+    tokens: int
+    kl: float  # Σ p · log(p / q), in nats.
+    kl_low: float | None
+    kl_high: float | None
+    kl_median: float
+    kl_p99: float
+    kl_max: float
+    delta_p: float  # q − p of the true token.
+    delta_p_low: float | None
+    delta_p_high: float | None
+    delta_p_rms: float
+    delta_p_rms_low: float | None
+    delta_p_rms_high: float | None
+    top1_agreement: float
+    top1_agreement_low: float | None
+    top1_agreement_high: float | None
+    acceptance: float  # Σ min(p, q): how often speculative sampling keeps the model's draft.
+    acceptance_low: float | None
+    acceptance_high: float | None
+    quantization: str | None
+    file_bytes: int | None
+
+
+def stored_divergences(store: Store) -> Results[Divergence]:
+    return Results(map(divergence_row, views_with_base(store)))
+
+
+def views_with_base(store: Store) -> list[View]:
+    views = [view for view in open_views(store, every_base=True) if view.measurement.manifest.base]
+    if not views:
+        raise NotApplicableError(
+            f"{store} holds no divergence. Run `ranklaw divergence BASE MODEL`."
+        )
+    return views
+
+
+def divergence_row(view: View) -> Divergence:
+    manifest, sums = view.measurement.manifest, np.zeros((6, view.units))
+    assert manifest.base
+    for chunk in view.read(*COLUMNS):
+        change = np.exp(chunk["logprob"].astype(float)) - np.exp(
+            chunk["base_logprob"].astype(float)
+        )
+        agrees = chunk["top_token_id"] == chunk["base_top_token_id"]
+        values = None, chunk["kl"], change, change**2, agrees, chunk["acceptance"]
+        sums += [view.total(chunk["unit"], value) for value in values]
+    kl, change_p, square, agreement, acceptance = (ratio(part, sums[0]) for part in sums[1:])
+    median, p99, most = quantiles(
+        lambda: (chunk["kl"] for chunk in view.read("kl")), [0.5, 0.99, 1]
+    )
+    rms = np.sqrt(np.array([square.value, *square.positive_interval()], dtype=float))
+    return Divergence(
+        base=manifest.base.name,
+        model=manifest.model.name,
+        corpus=manifest.corpus.name,
+        tokens=int(sums[0].sum()),
+        **bounded("kl", kl.value, kl.positive_interval()),
+        kl_median=median,
+        kl_p99=p99,
+        kl_max=most,
+        **bounded("delta_p", change_p.value, change_p.interval()),
+        **bounded("delta_p_rms", rms[0], rms[1:]),
+        **bounded("top1_agreement", agreement.value, agreement.rate_interval()),
+        **bounded("acceptance", acceptance.value, acceptance.rate_interval()),
+        quantization=manifest.model.quantization,
+        file_bytes=manifest.model.file_bytes,
+    )

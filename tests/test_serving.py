@@ -1,0 +1,168 @@
+"""Samplers, divergence and GGUF files, against transformers' filters and float64."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
+
+import ranklaw
+from ggufs import write_gguf
+from ranklaw import RanklawError, RanklawWarning
+from ranklaw.scoring.hf import hub
+from ranklaw.scoring.hf.loading import Recipe
+from ranklaw.scoring.kernels import divergence
+from support import (
+    ROOT,
+    TEXTS,
+    assert_same_scores,
+    cli,
+    expected_scores,
+    score_tokens,
+    stored_tokens,
+)
+from tiny import VOCABULARY, piece_tokenizer, save, tiny_model, tiny_tokenizer
+
+WARPERS = {"top_k": TopKLogitsWarper, "top_p": TopPLogitsWarper, "min_p": MinPLogitsWarper}
+IDS = [torch.tensor(tiny_tokenizer()(text).input_ids) for text in TEXTS]
+TRUE = torch.cat([ids[1:] for ids in IDS])[:, None]
+
+
+@torch.no_grad()
+def logits_of(model):
+    return torch.cat([model(ids[None, :-1]).logits[0] for ids in IDS]).double()
+
+
+def kept_by_transformers(sampler, value, temperature=1):
+    filtered = WARPERS[sampler](value)(None, logits_of(tiny_model()) / temperature)
+    return filtered.gather(1, TRUE).isfinite().double().mean().item()
+
+
+@pytest.fixture(scope="module")
+def store(model, tmp_path_factory):
+    return Path(ranklaw.score(model, TEXTS, tmp_path_factory.mktemp("sampled"))[0].folder).parent
+
+
+@pytest.mark.parametrize("temperature", [1, 0.6])
+def test_coverage_is_what_transformers_keeps(store, temperature):
+    settings = {"top_k": [1, 200], "top_p": [0, 0.5, 0.95, 1], "min_p": [0, 0.05, 1]}
+    rows = ranklaw.sampling(store, **settings, temperature=temperature)
+    assert len(rows) == (9 if temperature == 1 else 5)
+    for row in rows:
+        assert row.coverage == pytest.approx(
+            kept_by_transformers(row.sampler, row.value, temperature)
+        )
+
+
+def test_a_target_gives_the_tightest_settings(store):
+    for row in ranklaw.sampling(store, target=0.8):
+        tighter = {"top_k": row.value - 1, "top_p": row.value - 1e-4, "min_p": row.value * 1.001}
+        assert kept_by_transformers(row.sampler, tighter[row.sampler]) < 0.8 <= row.coverage
+
+
+@pytest.mark.hub
+def test_an_older_measurement_answers_top_k_and_says_how_to_get_the_rest(tmp_path):
+    old = ranklaw.measurements(ROOT / "tests/data/store-v1").where(
+        model="EleutherAI/pythia-14m", corpus="mixed"
+    )
+    shutil.copytree(old[0].folder, tmp_path / "old")
+    with pytest.warns(RanklawWarning, match="--refresh"):
+        assert {row.sampler for row in ranklaw.sampling(tmp_path)} == {"top_k"}
+    corpus = ranklaw.Corpus(ROOT / "tests/data/mixed.jsonl", group_field="kind")
+    ranklaw.score("pythia-14m", corpus, tmp_path, refresh=True)
+    assert {row.sampler for row in ranklaw.sampling(tmp_path)} == set(WARPERS)
+    assert [entry.status for entry in ranklaw.measurements(tmp_path)] == ["superseded", "current"]
+
+
+def nudged(amount):
+    model = tiny_model()
+    for parameter in model.parameters():
+        parameter.data += amount * torch.randn_like(parameter)
+    return model
+
+
+@pytest.mark.parametrize("path", ["compiled", "portable"])
+def test_divergence_equals_float64_over_full_logits(model, tmp_path, monkeypatch, path):
+    monkeypatch.setattr("ranklaw.scoring.kernels.ranks.CPU_TILE", (48, 128))
+    if path == "portable":
+        monkeypatch.setattr(divergence, "fold", divergence.fold_portably)
+    others = {
+        "close": nudged(3e-4),
+        "padded": tiny_model(vocab_size=VOCABULARY + 150, hidden_size=32),
+        "capped": tiny_model("gemma2"),
+    }
+    folders = {name: save(tmp_path / name, other) for name, other in others.items()}
+    rows = ranklaw.divergence(model, folders, TEXTS, tmp_path)
+    p = logits_of(tiny_model()).softmax(1)
+    for row, other in zip(rows, others.values(), strict=True):
+        whole, q = logits_of(other).softmax(1), logits_of(other)[:, :VOCABULARY].softmax(1)
+        kl = (p * (p / q).log()).sum(1).numpy()
+        tail = np.quantile(kl, [0.5, 0.99, 1], method="inverted_cdf")
+        assert (row.kl, row.kl_median, row.kl_p99, row.kl_max) == pytest.approx(
+            [kl.mean(), *tail], rel=2e-3
+        )
+        assert row.acceptance == pytest.approx(torch.minimum(p, q).sum(1).mean().item(), abs=1e-5)
+        assert row.top1_agreement == pytest.approx(
+            (p.argmax(1) == whole.argmax(1)).double().mean().item()
+        )
+        change = whole.gather(1, TRUE) - p.gather(1, TRUE)
+        assert row.delta_p_rms == pytest.approx(change.square().mean().sqrt().item(), rel=1e-2)
+    assert set(ranklaw.divergence(tmp_path)) == set(rows)
+    assert len(ranklaw.metrics(tmp_path, 1)) == 4
+
+
+@pytest.mark.usefixtures("small_shards")
+def test_the_base_runs_once_and_a_broken_run_resumes(model, ladder, tmp_path, monkeypatch):
+    loaded, real = [], Recipe.scorer
+    monkeypatch.setattr(
+        Recipe, "scorer", lambda self, device: loaded.append(self.name) or real(self, device)
+    )
+    arguments = {"base": model}, {"a": ladder[0], "b": ladder[2]}, TEXTS, tmp_path
+    expected = ranklaw.divergence(*arguments)
+    assert ranklaw.divergence(*arguments) == expected
+    assert loaded == ["base", "a", "b"]
+    sorted(tmp_path.glob("b--*/tokens/*"))[2].unlink()
+    assert ranklaw.divergence(*arguments) == expected
+    assert loaded[3:] == ["base", "b"]
+    assert_same_scores(
+        stored_tokens(ranklaw.measurements(tmp_path).where(model="base")[0]),
+        expected_scores(tiny_model(), model),
+    )
+
+
+def test_different_tokenizers_are_refused(model, tmp_path):
+    other = save(tmp_path / "other", tokenizer=piece_tokenizer("unigram"))
+    with pytest.raises(RanklawError, match="different tokenizers"):
+        ranklaw.divergence(model, other, TEXTS, tmp_path)
+
+
+def test_the_best_draft_length_follows_the_known_formula(model, tmp_path, monkeypatch):
+    def constant(_, other):
+        return {"kl": other.log_norm * 0, "acceptance": other.log_norm * 0 + 0.8}
+
+    monkeypatch.setattr("ranklaw.scoring.hf.scorer.diverge", constant)
+    ranklaw.divergence(model, {"draft": model}, TEXTS, tmp_path)
+    speedups = {n: (1 - 0.8 ** (n + 1)) / 0.2 / (1 + 0.1 * n) for n in range(1, 17)}
+    (row,) = ranklaw.drafts(tmp_path, cost=0.1)
+    assert row.length == max(speedups, key=speedups.get)
+    assert row.speedup == pytest.approx(speedups[row.length], rel=0.005)
+
+
+def test_a_gguf_file_scores_as_its_weights_do(tmp_path, monkeypatch):
+    rope = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "low_freq_factor": 1.0}
+    rope |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 16}
+    model = tiny_model(hidden_size=32, intermediate_size=64, rope_parameters=rope)
+    folder = save(tmp_path / "plain", model)
+    files = [
+        write_gguf(tmp_path / f"{kind}.gguf", model, tiny_tokenizer(), kind)
+        for kind in ("F32", "Q8_0", "Q4_0")
+    ]
+    with pytest.warns(RanklawWarning, match="not llama.cpp's kernels"):
+        exact, fine, coarse = ranklaw.divergence(folder, files, TEXTS, tmp_path)
+    assert exact.kl < 1e-8 < fine.kl < coarse.kl / 30
+    assert len({entry.params for entry in ranklaw.measurements(tmp_path)}) == 1
+    assert "Q4_0" in cli("metrics", tmp_path).stdout.replace("Q4_0.gguf", "")
+    monkeypatch.setattr(hub, "snapshot_download", lambda *_, **__: tmp_path)
+    assert_same_scores(score_tokens("owner/name/F32.gguf", TEXTS), expected_scores(model, folder))
