@@ -1,90 +1,23 @@
 """Exact token ranks, rank-based scaling laws and forecasts for language models.
 
-The names below are the whole public interface. The modules behind them may change.
+The names in `_public.py` are the whole public interface. The modules behind them may change.
 """
 
-from ranklaw.analysis.laws.backtest import Backtest, backtest
-from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw, emergence, emergence_laws
-from ranklaw.analysis.laws.fit import Law, fit
-from ranklaw.analysis.laws.forecast import forecast
-from ranklaw.analysis.laws.joint import JointLaw
-from ranklaw.analysis.laws.outlook import Forecast
-from ranklaw.analysis.laws.simulation import Simulation, simulate
-from ranklaw.analysis.laws.surface import SurfacePoint, surface
-from ranklaw.analysis.laws.sweep import SweepPoint, sweep
-from ranklaw.analysis.laws.tradeoff import Tradeoff, tradeoff
-from ranklaw.analysis.measures.answers import AnswerRate, answers
-from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
-from ranklaw.analysis.measures.choices import ChoiceAccuracy, choices
-from ranklaw.analysis.measures.compare import (
-    Comparison,
-    Difference,
-    compare,
-)
-from ranklaw.analysis.measures.divergence import Divergence
-from ranklaw.analysis.measures.drafts import Draft, drafts
-from ranklaw.analysis.measures.inspection import Token
-from ranklaw.analysis.measures.inventory import StoreEntry, measurements
-from ranklaw.analysis.measures.lognormal import RankFit, lognormal
-from ranklaw.analysis.measures.metrics import Metrics, metrics
-from ranklaw.analysis.measures.sampling import Coverage, sampling
-from ranklaw.analysis.results import Results
-from ranklaw.api import divergence, evaluate, figures, inspect, report, run, score, token_ranks
-from ranklaw.corpus import Corpus
-from ranklaw.errors import RanklawError, RanklawWarning, ScoringError
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "AnswerRate",
-    "Backtest",
-    "ChangedDocument",
-    "ChangedToken",
-    "ChoiceAccuracy",
-    "Comparison",
-    "Corpus",
-    "Coverage",
-    "Difference",
-    "Divergence",
-    "Draft",
-    "Emergence",
-    "EmergenceLaw",
-    "Forecast",
-    "JointLaw",
-    "Law",
-    "Metrics",
-    "RankFit",
-    "RanklawError",
-    "RanklawWarning",
-    "Results",
-    "ScoringError",
-    "Simulation",
-    "StoreEntry",
-    "SurfacePoint",
-    "SweepPoint",
-    "Token",
-    "Tradeoff",
-    "answers",
-    "backtest",
-    "choices",
-    "compare",
-    "divergence",
-    "drafts",
-    "emergence",
-    "emergence_laws",
-    "evaluate",
-    "figures",
-    "fit",
-    "forecast",
-    "inspect",
-    "lognormal",
-    "measurements",
-    "metrics",
-    "report",
-    "run",
-    "sampling",
-    "score",
-    "simulate",
-    "surface",
-    "sweep",
-    "token_ranks",
-    "tradeoff",
-]
+if TYPE_CHECKING:
+    from ranklaw._public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        """numpy and scipy load with the first name that is used, so that --help is quick."""
+        if name.startswith("_") and name != "__all__":
+            raise AttributeError(name)
+        public = import_module("ranklaw._public")
+        if name != "__all__" and name not in public.__all__:
+            raise AttributeError(f"module 'ranklaw' has no attribute {name!r}")
+        return getattr(public, name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *__getattr__("__all__")]

@@ -4,6 +4,9 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from os.path import commonprefix
+
+_SHARE_ALIKE, _GROUPS_TO_TRY = 0.7, 50
 
 
 class RanklawError(Exception):
@@ -65,3 +68,29 @@ def listing(names: Sequence[str], most: int = 12) -> str:
     """For a note, which should stay short however many there are."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest
+
+
+def merged(notes: Sequence[str]) -> list[str]:
+    """Notes that differ in one short stretch become one, which lists what stood there."""
+    groups: list[list[list[str]]] = []
+    for words in (message.split(" ") for message in notes):
+        for group in groups[-_GROUPS_TO_TRY:]:
+            if sum(_shared_ends([*group[:1], group[-1], words])) >= _SHARE_ALIKE * len(words):
+                group.append(words)
+                break
+        else:
+            groups.append([words])
+    return list(map(_as_one, groups))
+
+
+def _shared_ends(group: list[list[str]]) -> tuple[int, int]:
+    """How many words all begin with, and how many all end with."""
+    start = len(commonprefix(group))
+    return start, len(commonprefix([words[start:][::-1] for words in group]))
+
+
+def _as_one(group: list[list[str]]) -> str:
+    (start, end), first = _shared_ends(group), group[0]
+    middles = [" ".join(words[start : len(words) - end]) for words in group]
+    listed = "; ".join([*(middle.rstrip(":,") for middle in middles[:-1]), middles[-1]])
+    return " ".join([*first[:start], listed, *first[len(first) - end :]] if group[1:] else first)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
+from ranklaw.conditions import Condition
 from ranklaw.errors import RanklawError
 
 if TYPE_CHECKING:
@@ -42,6 +43,12 @@ class Results(Sequence[Row]):
         return Results(
             row for row in self._rows if all(getattr(row, key) == values[key] for key in values)
         )
+
+    def breaking(self, *conditions: str) -> "Results[Row]":
+        """The rows that fail any condition such as `"kl_high<0.02"`, or have None there."""
+        parsed = list(map(Condition.parse, conditions))
+        pairs = zip(self._rows, self.to_records(), strict=True)
+        return Results(row for row, record in pairs if False in [c.holds(record) for c in parsed])
 
     def to_records(self) -> list[dict[str, Any]]:
         """Flat dictionaries: what `--json` prints."""

@@ -1,11 +1,16 @@
 """The command. It parses, calls the library and prints."""
 
-from ranklaw.cli import scoring, analysing  # isort: skip  # noqa: F401  They add the commands.
+import io
+import sys
+
+from ranklaw.cli import scoring, measures, laws  # isort: skip  # noqa: F401  They add commands.
 from ranklaw.cli.app import app
 from ranklaw.host import prepare_process
 
 
 def main() -> None:
     prepare_process()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Some consoles have no α.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Globs are ours to expand, on Windows too.
     app(prog_name="ranklaw", windows_expand_args=False)

@@ -1,35 +1,41 @@
-"""What all commands share: --json, notes on stderr, and errors without tracebacks."""
+"""What all commands share: --json, --require, notes on stderr, and errors without tracebacks."""
 
 import inspect
-import io
 import json
+import os
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
-from importlib.metadata import version
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Annotated, Any
 
 import typer
 
-from ranklaw.analysis.results import Results
-from ranklaw.errors import RanklawError, collected_notes
+from ranklaw.conditions import Condition
+from ranklaw.errors import RanklawError, collected_notes, merged
 from ranklaw.printable import printable
-from ranklaw.reporting.terminal import show
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-# A command returns its results, then any more that only a person at a terminal is shown.
-Command = Callable[..., list[Results[Any]]]
+MEASURE, LAW, PLAN = "Measure", "Test the law", "Plan a training run"
+SERVE, TASK = "Choose what to serve", "Study a task"
+_JOBS = [MEASURE, LAW, PLAN, SERVE, TASK]
+_REQUIREMENT_BROKEN, _INTERRUPTED = 3, 130
+
+# A command returns its `Results`, then any more that only a person at a terminal is shown.
+Output = list[Any]
+Command = Callable[..., Output]
 Options = Callable[..., dict[str, Any]]
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"ranklaw {version('ranklaw')}")
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(epilog="Start with: ranklaw run")
 def _main(
     _: Annotated[
         bool,
@@ -38,26 +44,42 @@ def _main(
         ),
     ] = False,
 ) -> None:
-    """Exact token ranks, rank-based scaling laws and forecasts for language models."""
+    """Exact token ranks, scaling laws and forecasts for language models.
+
+    RBP (relative-based probability) is the share of true tokens that a model ranks in its top k.
+    """
 
 
-def command(*shared: Options) -> Callable[[Command], Command]:
-    """Add a command. It also takes the options of `shared`, and gets their results as keywords."""
+def command(
+    job: str, example: str, *shared: Options, is_slow: bool = False
+) -> Callable[[Command], Command]:
+    """Add a command. It also takes the options of `shared`, and gets their results as keywords.
+
+    A slow command gives its notes as they come, and the others after their answer.
+    """
 
     def register(function: Command) -> Command:
-        shared_parameters = [parameter for options in shared for parameter in _parameters(options)]
+        def call(as_json: bool, require: list[str] | None, **given: Any) -> None:
+            with _guarded(is_slow):
+                for text in require or ():
+                    Condition.parse(text)
+                with redirect_stdout(sys.stderr):  # Other libraries print too.
+                    keywords: dict[str, Any] = {}
+                    for options in shared:
+                        keywords |= options(
+                            **{p.name: given.pop(p.name) for p in _parameters(options)}
+                        )
+                    results = function(**given, **keywords)
+                _print(results, as_json)
+                _enforce(require or [], results)
 
-        def compute(given: dict[str, Any]) -> list[Results[Any]]:
-            keywords = {}
-            for options in shared:
-                keywords |= options(**{p.name: given.pop(p.name) for p in _parameters(options)})
-            return function(**given, **keywords)
-
-        def call(as_json: bool, **given: Any) -> None:
-            _print(_guarded(lambda: compute(given)), as_json)
-
-        _declare(call, [*_parameters(function), *shared_parameters, *_parameters(_output_options)])
-        app.command(function.__name__, help=function.__doc__)(call)
+        _declare(
+            call, [p for part in (function, *shared, _output_options) for p in _parameters(part)]
+        )
+        name = function.__name__
+        text = f"{function.__doc__}\n\nExample: ranklaw {name} {example}"
+        app.command(name, help=text, rich_help_panel=job)(call)
+        app.registered_commands.sort(key=lambda info: _JOBS.index(str(info.rich_help_panel)))
         return function
 
     return register
@@ -67,6 +89,12 @@ def _output_options(
     as_json: Annotated[
         bool, typer.Option("--json", help="Print one JSON array of records.")
     ] = False,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Exit with 3 unless every row meets this, as in 'kl_high<0.02'. Repeatable."
+        ),
+    ] = None,
 ) -> None:
     """Every command has these."""
 
@@ -87,36 +115,63 @@ def say(message: str) -> None:
     print(printable(message, keep="\n"), file=sys.stderr)
 
 
-def numbers(text: str | None, option: str) -> Any:
+def numbers(text: str | None, option: str, kind: type = int) -> Any:
     """A list such as 1,10,100, or None for an option that was not given."""
     try:
-        return None if text is None else [int(part) for part in text.split(",")]
+        return None if text is None else [kind(part) for part in text.split(",")]
     except ValueError:
+        kinds, example = ("whole numbers", "1,10,100") if kind is int else ("numbers", "0.9,0.95")
         raise RanklawError(
-            f"{option} {text} is not a list of whole numbers. Write it as 1,10,100."
+            f"{option} {text} is not a list of {kinds}. Write it as {example}."
         ) from None
 
 
-def _guarded(compute: Callable[[], list[Results[Any]]]) -> list[Results[Any]]:
+@contextmanager
+def _guarded(is_slow: bool) -> Iterator[None]:
+    def tell(message: str) -> None:
+        say(f"note: {message}")
+
     try:
-        # Other libraries print too, and stdout is for results alone.
-        with collected_notes(lambda message: say(f"note: {message}")), redirect_stdout(sys.stderr):
-            return compute()
+        with collected_notes(tell if is_slow else None) as notes:
+            try:
+                yield
+            finally:
+                for message in [] if is_slow else merged(notes):
+                    tell(message)
+        return
     except RanklawError as error:
         say(f"error: {error}")
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        pass
     except OSError as error:
         say(f"error: {error}. Check the path, its permissions and the free disk space.")
     except KeyboardInterrupt:
         say("Interrupted. Finished shards are safe; repeat the command to resume.")
-        raise typer.Exit(130) from None
+        raise typer.Exit(_INTERRUPTED) from None
     raise typer.Exit(1)
 
 
-def _print(results: list[Results[Any]], as_json: bool) -> None:
-    if as_json:
-        print(json.dumps(results[0].to_records() if results else [], indent=1, allow_nan=False))
-        return
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Some consoles have no α.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    for part in results:
-        show(part)
+def _print(results: Output, as_json: bool) -> None:
+    from ranklaw.reporting.terminal import show
+
+    try:
+        if as_json:
+            print(json.dumps(results[0].to_records() if results else [], indent=1, allow_nan=False))
+        else:
+            for part in results:
+                show(part)
+        sys.stdout.flush()
+    except OSError:
+        # Python would try to write the rest at exit, and fail again with a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
+def _enforce(conditions: list[str], results: Output) -> None:
+    if conditions and not (results and results[0]):
+        raise RanklawError("--require needs rows to check, and there are none. Drop it.")
+    broken = {text: len(results[0].breaking(text)) for text in conditions}
+    for text in filter(broken.get, broken):
+        say(f"failed: {broken[text]} of {len(results[0])} rows break {text}")
+    if any(broken.values()):
+        raise typer.Exit(_REQUIREMENT_BROKEN)

@@ -5,12 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from ranklaw import api
-from ranklaw.analysis.measures.metrics import metrics
-from ranklaw.analysis.results import Results
-from ranklaw.cli.app import command, numbers, say
-from ranklaw.corpus import Corpus
-from ranklaw.corpus.catalog import CORPORA
+import ranklaw
+from ranklaw.cli.app import MEASURE, SERVE, Output, command, numbers, say
 from ranklaw.options import (
     DEFAULT_CONTEXT,
     DEFAULT_CORPUS,
@@ -23,13 +19,21 @@ from ranklaw.options import (
 )
 
 _MODELS_HELP = (
-    "Hub names (NAME@REVISION), folders, LABEL=MODEL, or a family with a size cap: "
+    "Hub names (NAME@REVISION), folders, GGUF files, LABEL=MODEL, or a family with a size cap: "
     "pythia:410m, gpt-2, opt, qwen2.5, smollm2, paper."
 )
 
 
 def _text(*flags: str, help: str) -> Any:
     return Option(*flags, help=help, rich_help_panel="Corpus")
+
+
+def _task(*flags: str, help: str) -> Any:
+    return Option(*flags, help=help, rich_help_panel="Task")
+
+
+def _unescaped(text: str | None) -> str | None:
+    return text and text.replace(r"\n", "\n").replace(r"\t", "\t")
 
 
 def _model(*flags: str, help: str) -> Any:
@@ -41,14 +45,18 @@ def scoring_options(
         list[str] | None,
         _text(
             help="A file, folder or glob, - for stdin, hf:OWNER/NAME, or one of "
-            f"{', '.join([DEFAULT_CORPUS, *CORPORA, 'paper'])}. Repeatable."
+            "pydoc, wikipedia, humaneval, hotpotqa, auslegal, c4, github, paper. Repeatable."
         ),
     ] = None,
     corpus_name: Annotated[str | None, _text(help="What results call the corpus.")] = None,
     field: Annotated[list[str] | None, _text(help="A field with text. Repeatable.")] = None,
-    prompt_field: Annotated[str | None, _text(help="A task's prompt.")] = None,
-    answer_field: Annotated[str | None, _text(help="A task's answer. Only it counts.")] = None,
-    separator: Annotated[str | None, _text(help=r"Joins fields: \n, or nothing in a task.")] = None,
+    prompt_field: Annotated[str | None, _task(help="A task's prompt.")] = None,
+    template: Annotated[str | None, _task(help=r"The prompt from fields: 'Q: {q}\nA:'.")] = None,
+    answer_field: Annotated[str | None, _task(help="A task's answer. Only it counts.")] = None,
+    choices_field: Annotated[str | None, _task(help="A list of choices.")] = None,
+    shots: Annotated[int, _task(help="Solved examples before each prompt.")] = 0,
+    chat: Annotated[bool, _task("--chat", help="Use each model's chat template.")] = False,
+    separator: Annotated[str | None, _text(help=r"Joins fields, or prompt and answer.")] = None,
     group_field: Annotated[str | None, _text(help="A field to break results down by.")] = None,
     limit: Annotated[
         int | None, _text(help="Score a seeded sample of this many documents.")
@@ -77,15 +85,20 @@ def scoring_options(
     trust_remote_code: Annotated[
         bool, _model("--trust-remote-code", help="Run a model's own code.")
     ] = False,
+    refresh: Annotated[bool, _model("--refresh", help="Redo what lacks today's columns.")] = False,
 ) -> dict[str, Any]:
     corpora = [
-        Corpus(
+        ranklaw.Corpus(
             source,
             name=corpus_name,
             fields=field or (),
             prompt_field=prompt_field,
             answer_field=answer_field,
-            separator=separator and separator.replace(r"\n", "\n").replace(r"\t", "\t"),
+            separator=_unescaped(separator),
+            template=_unescaped(template),
+            choices_field=choices_field,
+            shots=shots,
+            chat=chat,
             group_field=group_field,
             limit=limit,
             seed=seed,
@@ -111,27 +124,36 @@ def scoring_options(
         "workers": workers,
         "ray": ray,
         "trust_remote_code": trust_remote_code,
+        "refresh": refresh,
     }
 
 
-@command(scoring_options)
+@command(MEASURE, "pythia:160m --corpus notes.jsonl", scoring_options, is_slow=True)
 def run(
     models: Annotated[
         list[str] | None, Argument(help=_MODELS_HELP, show_default=DEFAULT_MODELS)
     ] = None,
     k: Annotated[str, Option("-k", help="Values of k.")] = "1,10,100",
     **options: Any,
-) -> list[Results[Any]]:
+) -> Output:
     """Score, fit the law and write the report."""
     ks = numbers(k, "-k")
-    laws = api.run(models or DEFAULT_MODELS, k=ks, **options)
+    laws = ranklaw.run(models or DEFAULT_MODELS, k=ks, **options)
     say(f"Report: {options['out'] / 'report.html'}\n")
-    return [laws, metrics(options["out"], min(ks))]
+    return [laws, ranklaw.metrics(options["out"], min(ks))]
 
 
-@command(scoring_options)
-def score(
-    models: Annotated[list[str], Argument(help=_MODELS_HELP)], **options: Any
-) -> list[Results[Any]]:
+@command(MEASURE, "gpt2 ./my-run --corpus notes.jsonl", scoring_options, is_slow=True)
+def score(models: Annotated[list[str], Argument(help=_MODELS_HELP)], **options: Any) -> Output:
     """Store every token's rank. Finished work is reused."""
-    return [api.score(models, **options)]
+    return [ranklaw.score(models, **options)]
+
+
+@command(SERVE, "SmolLM2-135M q8.gguf q4.gguf --corpus notes.jsonl", scoring_options, is_slow=True)
+def divergence(
+    base: Annotated[str, Argument(help="The reference model. On its own: a store to read.")],
+    models: Annotated[list[str] | None, Argument(help=_MODELS_HELP)] = None,
+    **options: Any,
+) -> Output:
+    """Exact KL from a base to its quantisations or draft models."""
+    return [ranklaw.divergence(base, models or None, **options)]

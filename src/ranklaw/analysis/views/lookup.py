@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ranklaw.analysis.views.view import Store, View, open_views
-from ranklaw.errors import RanklawError
+from ranklaw.errors import RanklawError, listing
 from ranklaw.models.catalog import expand_models
 from ranklaw.store.listing import holds_measurements
 
@@ -31,13 +31,13 @@ def _named(views: list[View], target: str) -> list[View]:
     if variant not in {view.measurement.manifest.settings.variant for view in views}:
         name, variant = target, ""
     spellings = {name, str(Path(name))}
-    if not any(view.names["model"] in spellings for view in views):
-        spellings = set(expand_models(name))
-    if len(spellings & {view.names["model"] for view in views}) > 1:
-        raise RanklawError(
-            f"{target} names several models, a family up to a size. "
-            f"Name one, such as {expand_models(name)[-1]}."
-        )
+    known = list(dict.fromkeys(view.names["model"] for view in views))
+    if spellings.isdisjoint(known):
+        # Any model also goes by its name without the owner or the folder, in any letter case.
+        short = [model for model in known if Path(model).name.lower() == name.lower()]
+        spellings = set(short or expand_models(name))
+    if len(meant := [model for model in known if model in spellings]) > 1:
+        raise RanklawError(f"{target} names several models: {listing(meant)}. Name one of them.")
     found = [view for view in views if view.names["model"] in spellings]
     chosen = [v for v in found if v.measurement.manifest.settings.variant == (variant or "float32")]
     return chosen if chosen or variant else found

@@ -1,0 +1,87 @@
+"""Where each public name lives."""
+
+from ranklaw.analysis.laws.backtest import Backtest, backtest
+from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw, emergence, emergence_laws
+from ranklaw.analysis.laws.fit import Law, fit
+from ranklaw.analysis.laws.forecast import forecast
+from ranklaw.analysis.laws.joint import JointLaw
+from ranklaw.analysis.laws.outlook import Forecast
+from ranklaw.analysis.laws.simulation import Simulation, simulate
+from ranklaw.analysis.laws.surface import SurfacePoint, surface
+from ranklaw.analysis.laws.sweep import SweepPoint, sweep
+from ranklaw.analysis.laws.tradeoff import Tradeoff, tradeoff
+from ranklaw.analysis.measures.answers import AnswerRate, answers
+from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
+from ranklaw.analysis.measures.choices import ChoiceAccuracy, choices
+from ranklaw.analysis.measures.compare import (
+    Comparison,
+    Difference,
+    compare,
+)
+from ranklaw.analysis.measures.divergence import Divergence
+from ranklaw.analysis.measures.drafts import Draft, drafts
+from ranklaw.analysis.measures.inspection import Token
+from ranklaw.analysis.measures.inventory import StoreEntry, measurements
+from ranklaw.analysis.measures.lognormal import RankFit, lognormal
+from ranklaw.analysis.measures.metrics import Metrics, metrics
+from ranklaw.analysis.measures.sampling import Coverage, sampling
+from ranklaw.analysis.results import Results
+from ranklaw.api import divergence, evaluate, figures, inspect, report, run, score, token_ranks
+from ranklaw.corpus import Corpus
+from ranklaw.errors import RanklawError, RanklawWarning, ScoringError
+
+__all__ = [
+    "AnswerRate",
+    "Backtest",
+    "ChangedDocument",
+    "ChangedToken",
+    "ChoiceAccuracy",
+    "Comparison",
+    "Corpus",
+    "Coverage",
+    "Difference",
+    "Divergence",
+    "Draft",
+    "Emergence",
+    "EmergenceLaw",
+    "Forecast",
+    "JointLaw",
+    "Law",
+    "Metrics",
+    "RankFit",
+    "RanklawError",
+    "RanklawWarning",
+    "Results",
+    "ScoringError",
+    "Simulation",
+    "StoreEntry",
+    "SurfacePoint",
+    "SweepPoint",
+    "Token",
+    "Tradeoff",
+    "answers",
+    "backtest",
+    "choices",
+    "compare",
+    "divergence",
+    "drafts",
+    "emergence",
+    "emergence_laws",
+    "evaluate",
+    "figures",
+    "fit",
+    "forecast",
+    "inspect",
+    "lognormal",
+    "measurements",
+    "metrics",
+    "report",
+    "run",
+    "sampling",
+    "score",
+    "simulate",
+    "surface",
+    "sweep",
+    "token_ranks",
+    "tradeoff",
+]

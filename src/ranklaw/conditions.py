@@ -1,0 +1,51 @@
+"""Conditions on rows, such as `kl_high<0.02`. They are parsed, and never run as code."""
+
+import operator
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ranklaw.errors import RanklawError
+from ranklaw.quantities import parse_number
+
+_OPERATORS = {
+    "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
+    "<": operator.lt, ">": operator.gt, "=": operator.eq,
+}  # fmt: skip
+_COMPARISON = re.compile(rf"\s*(\w+)\s*({'|'.join(_OPERATORS)})\s*([^<>=\s].*?)\s*")
+
+
+@dataclass(frozen=True)
+class Condition:
+    key: str
+    sign: str
+    value: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Condition":
+        if not (match := _COMPARISON.fullmatch(text)):
+            raise RanklawError(f"--require {text!r} is no comparison. Write it as 'kl_high<0.02'.")
+        condition = cls(*match.groups())
+        if condition._is_ordering:
+            parse_number(condition.value)
+        return condition
+
+    def holds(self, record: Mapping[str, Any]) -> bool:
+        """Null never does, since an unknown value is no pass."""
+        if self.key not in record:
+            raise RanklawError(f"The rows have no key {self.key}. Use one of {', '.join(record)}.")
+        found, wanted = record[self.key], self.value.strip("'\"")
+        if found is None:
+            return False
+        if not isinstance(found, str | bool):
+            return bool(_OPERATORS[self.sign](found, parse_number(wanted)))
+        if self._is_ordering:
+            raise RanklawError(f"{self.key} is not a number. Compare it with == or !=.")
+        if isinstance(found, bool):
+            found, wanted = str(found).lower(), wanted.lower()
+        return bool(_OPERATORS[self.sign](found, wanted))
+
+    @property
+    def _is_ordering(self) -> bool:
+        return self.sign[0] in "<>"
