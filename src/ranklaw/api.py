@@ -4,10 +4,13 @@ import importlib.util
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from ranklaw.analysis.laws.fit import Law
+from ranklaw.analysis.laws.loading import is_store
+from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.measures.divergence import Divergence, stored_divergences
 from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
 from ranklaw.analysis.measures.inventory import StoreEntry, entry
@@ -18,6 +21,7 @@ from ranklaw.analysis.views.view import Store
 from ranklaw.corpus import Corpus, draw_samples
 from ranklaw.corpus.spec import Source, as_corpora
 from ranklaw.errors import RanklawError, ScoringError, note
+from ranklaw.files.tables import Columns, TableSource
 from ranklaw.models.names import Model, Models, model_sources
 from ranklaw.options import (
     DEFAULT_CONTEXT,
@@ -149,19 +153,45 @@ def run(
         if len(error.failures) < error.models:
             note(f"The report on the other models is {report(out, ks)}")
         raise
-    return _write_report(out, ks, Path(out))[0].laws
+    return _write_report(out, ks, Request(), Path(out))[0]["laws"]
 
 
-def report(store: Store, k: int | Iterable[int] = DEFAULT_KS, *, out: Store | None = None) -> Path:
-    """Write `report.html`, `figures/` and `tables/` into `out` or the store. Returns the page."""
-    return _write_report(store, k, Path(store if out is None else out))[1]
+def report(
+    store: TableSource,
+    k: int | Iterable[int] = DEFAULT_KS,
+    *,
+    out: Store | None = None,
+    axis: str = "params",
+    axis_table: "TableSource | None" = None,
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Path:
+    """Write `report.html`, `figures/` and `tables/`, and return the page.
+
+    `store` may be a table of results too. By default they go into the store, or beside the table.
+    """
+    if out is None:
+        if not isinstance(store, str | PathLike):
+            raise RanklawError("A table in memory has no folder. Say where to write, with out=.")
+        out = store if is_store(store) else Path(store).with_name(f"{Path(store).stem}-report")
+    request = Request(axis=axis, axis_table=axis_table, columns=columns, encoding=encoding)
+    return _write_report(store, k, request, Path(out))[1]
 
 
-def figures(store: Store, k: int | Iterable[int] = DEFAULT_KS) -> "dict[str, Figure]":
+def figures(
+    store: TableSource,
+    k: int | Iterable[int] = DEFAULT_KS,
+    *,
+    axis: str = "params",
+    axis_table: "TableSource | None" = None,
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> "dict[str, Figure]":
     """The report's figures by name, for a notebook or a paper."""
     from ranklaw.reporting.report import draw
 
-    return dict(draw(_study(store, k)))
+    request = Request(axis=axis, axis_table=axis_table, columns=columns, encoding=encoding)
+    return dict(draw(_study(store, k, request)))
 
 
 def inspect(
@@ -179,6 +209,8 @@ def inspect(
     """
     if text is None:
         return document_tokens(largest(select(target, store, corpus)), document)
+    if len(model_sources(target)) > 1:
+        raise RanklawError(f"{target} names several models. Name one of them.")
     with tempfile.TemporaryDirectory() as scratch:
         score(target, Corpus([text], name="text"), scratch, progress=False)
         return inspect(scratch)
@@ -223,17 +255,19 @@ def token_ranks(logits: "Tensor", labels: "Tensor", *, shift: bool = True) -> "T
     return token_ranks(logits, labels, shift)
 
 
-def _study(store: Store, k: int | Iterable[int]) -> Study:
-    result = study(store, k)
+def _study(store: TableSource, k: int | Iterable[int], request: Request) -> Study:
+    result = study(store, k, request)
     for message in result.notes:
         note(message)
     return result
 
 
-def _write_report(store: Store, k: int | Iterable[int], folder: Path) -> tuple[Study, Path]:
+def _write_report(
+    store: TableSource, k: int | Iterable[int], request: Request, folder: Path
+) -> tuple[Study, Path]:
     from ranklaw.reporting.report import write
 
-    result = _study(store, k)
+    result = _study(store, k, request)
     return result, write(result, folder)
 
 

@@ -79,6 +79,7 @@ def _unsized(repository: str) -> str:
 _FULL_NAMES = {
     spelling.lower(): model
     for models in FAMILIES.values()
-    for model in models
+    for base in models
+    for model in ([base, f"{base}-Instruct"] if "Qwen" in base or "Smol" in base else [base])
     for spelling in (model, model.partition("/")[2])
 }

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import re
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,31 +14,37 @@ from ranklaw.analysis.laws import published
 from ranklaw.analysis.results import Results
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
-from ranklaw.reporting.figures import scaling, tokens
-from ranklaw.reporting.figures.canvas import STYLE, Figures
-from ranklaw.reporting.findings import findings
-from ranklaw.reporting.layouts import Column, tabulate
+from ranklaw.reporting.figures import planning, scaling, serving, tokens
+from ranklaw.reporting.figures.canvas import Figures, style
+from ranklaw.reporting.findings import findings, longest_first
+from ranklaw.reporting.headlines import headline
+from ranklaw.reporting.layouts import Column
 from ranklaw.reporting.shades import SHADES, shade_of
 from ranklaw.reporting.study import Study
+from ranklaw.reporting.tabulation import tabulate
 
-_DRAWINGS = (
-    scaling.law_figures,
-    scaling.sweep_figures,
-    scaling.tradeoff_figures,
-    scaling.forecast_figures,
-    tokens.emergence_figures,
-    tokens.streak_figures,
-    tokens.lognormal_figures,
-    tokens.distribution_figures,
-    tokens.parameter_figures,
-    tokens.answer_figures,
-    tokens.position_figures,
-)
+# Each drawing, with the names of the figures that it may give.
+_DRAWINGS = {
+    serving.divergence_figures: "divergence",
+    planning.joint_figures: "joint_law|frontier|joint_backtests",
+    scaling.law_figures: "law_greedy|law_moderate_k|law_large_k|law_cross_entropy",
+    scaling.forecast_figures: "forecast|task_forecast",
+    scaling.sweep_figures: "sweep|surface",
+    scaling.tradeoff_figures: "law_over_k",
+    serving.sampling_figures: "sampling",
+    tokens.emergence_figures: r"emergence_\d+",
+    tokens.streak_figures: "streaks",
+    tokens.lognormal_figures: "lognormal_losses|lognormal_parameters",
+    tokens.distribution_figures: "rank_distributions",
+    tokens.answer_figures: "answers",
+    tokens.position_figures: "positions",
+}
+_OUR_FIGURES = re.compile(rf"({'|'.join(_DRAWINGS.values())})\.(svg|png)")
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def draw(study: Study) -> Figures:
-    with mpl.rc_context(STYLE):
+    with mpl.rc_context(style()):
         for drawing in _DRAWINGS:
             yield from drawing(study)
 
@@ -50,19 +57,19 @@ def write(study: Study, folder: Path) -> Path:
         svg = figure.render("svg")
         (folder / "figures" / f"{name}.svg").write_bytes(svg)
         (folder / "figures" / f"{name}.png").write_bytes(figure.render("png"))
-        images[name] = {"data": base64.b64encode(svg).decode(), "inches": figure.get_figwidth()}
-    for name, results in _all_results(study).items():
+        data = base64.b64encode(svg).decode()
+        images[name] = {"data": data, "size": figure.get_size_inches(), "cells": figure.cells}
+    for path in (folder / "figures").iterdir():
+        if _OUR_FIGURES.fullmatch(path.name) and path.stem not in images:
+            path.unlink()
+    for name, results in study.tables.items():
         if results:
             _write_csv(results, folder / "tables" / f"{name}.csv")
+        else:
+            (folder / "tables" / f"{name}.csv").unlink(missing_ok=True)
     page = folder / "report.html"
     page.write_text(_render(study, images), encoding="utf-8")
     return page
-
-
-def _all_results(study: Study) -> dict[str, Results[Any]]:
-    tables = {name: value for name, value in vars(study).items() if isinstance(value, Results)}
-    differences = (row for comparison in study.comparisons for row in comparison.differences)
-    return tables | {"comparisons": Results(differences)}
 
 
 def _write_csv(results: Results[Any], path: Path) -> None:
@@ -87,17 +94,23 @@ def _render(study: Study, images: dict[str, dict[str, Any]]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"printable": printable, "size": format_size, "shade": shade_of}
+    environment.filters |= {
+        "printable": printable,
+        "size": format_size,
+        "shade": shade_of,
+        "headline": lambda rows: printable(headline(longest_first(rows))),
+    }
     paper = Column("paper", "paper: α, R²", "{0[0]:.3f}, {0[1]:.3f}")
+    over_size = [published.law_over_size(row.corpus, row.family, row.k) for row in study["laws"]]
+    over_k = [published.law_over_k(row.corpus, row.model) for row in study["tradeoffs"]]
     return environment.get_template("report.html.jinja").render(
         study=study,
+        t=study.tables,
         images=images,
         findings=findings(study),
         shades=SHADES,
         tabulate=tabulate,
-        paper_over_size={
-            paper: [published.law_over_size(r.corpus, r.family, r.k) for r in study.laws]
-        },
-        paper_over_k={paper: [published.law_over_k(r.corpus, r.model) for r in study.tradeoffs]},
+        paper_over_size={paper: over_size},
+        paper_over_k={paper: over_k},
         version=version("ranklaw"),
     )

@@ -1,157 +1,131 @@
-"""Every analysis that applies to a store, gathered for the report."""
+"""Every analysis that applies to a store or a table, gathered for the report."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice, pairwise
-from typing import TypeVar
+from typing import Any
 
-import numpy as np
-
-from ranklaw.analysis.laws.backtest import Backtest, backtest_series
-from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw, over_ladders
-from ranklaw.analysis.laws.extrapolation import predictor
-from ranklaw.analysis.laws.fit import Law, fit_series, power_law
+from ranklaw.analysis.laws.backtest import backtest_series
+from ranklaw.analysis.laws.fit import fit_series
 from ranklaw.analysis.laws.forecast import Question, forecast_series
-from ranklaw.analysis.laws.loading import load_series
-from ranklaw.analysis.laws.outlook import Forecast
+from ranklaw.analysis.laws.from_table import table_series
+from ranklaw.analysis.laws.joint import FLOPS_PER_PARAMETER_AND_TOKEN, fit_joint, what_is_lacking
+from ranklaw.analysis.laws.loading import gather, is_store, note_pooled_tokens
 from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.laws.series import Series, by_ladder
-from ranklaw.analysis.laws.sweep import SweepPoint, sweep_series
-from ranklaw.analysis.laws.tradeoff import Tradeoff, tradeoff_series
-from ranklaw.analysis.measures.answers import AnswerRate, answers
-from ranklaw.analysis.measures.compare import Comparison, compare_views
-from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
-from ranklaw.analysis.measures.inventory import StoreEntry, entry
-from ranklaw.analysis.measures.lognormal import Histogram, RankFit, count_ranks, fit_ranks
-from ranklaw.analysis.measures.metrics import Metrics, metrics
+from ranklaw.analysis.laws.surface import surface_series
+from ranklaw.analysis.laws.sweep import sweep_series
+from ranklaw.analysis.laws.tradeoff import tradeoff_series
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
-from ranklaw.analysis.stats.resampling import Z95, Array
-from ranklaw.analysis.views.view import Store, View, open_views
-from ranklaw.errors import collected_notes, note
+from ranklaw.errors import collected_notes, merged, note
+from ranklaw.files.tables import TableSource
 from ranklaw.options import SWEEP_KS
-from ranklaw.store import Manifest
+from ranklaw.reporting.survey import Survey, survey
 
-Row = TypeVar("Row")
-
-FORECAST_FACTOR = 10  # Each ladder is forecast at this multiple of its largest model.
-_EMERGENCE_KS = [1, 10, 100, 1000, 10_000]
-_EMERGENCE_NS = [1, 2, 4, 8, 16, 32, 128, 1000]
-_INSPECTED_TOKENS = 250
-_MAX_COMPARISONS = 6
-
-
-@dataclass(frozen=True)
-class Curve:
-    """A series ready to draw: its points with 95% bounds, and its fitted line."""
-
-    series: Series
-    sizes: Array
-    losses: Array  # [3, points]: the value, then its lower and upper bounds.
-    line: Array | None  # At `sizes`.
-
-    @classmethod
-    def of(cls, series: Series) -> "Curve":
-        series = series.usable()
-        margin = Z95 * series.noise.std(axis=0) if series.points else np.zeros(0)
-        losses = np.exp(series.log_loss + np.outer([0, -1, 1], margin))
-        sizes = np.exp(series.log_size)
-        if series.distinct_sizes < 2:
-            return cls(series, sizes, losses, None)
-        return cls(series, sizes, losses, np.exp(power_law(series).curve(series.log_size)))
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """A forecast from the largest model onwards."""
-
-    curve: Curve
-    sizes: Array
-    losses: Array
+FORECAST_FACTOR = 10  # Each ladder is forecast at this multiple of its largest size or compute.
+TABLES = (
+    "entries", "metrics", "by_group", "by_position", "laws", "sweep", "tradeoffs", "emergence",
+    "emergence_laws", "rank_fits", "shifted_fits", "surface", "forecasts", "backtests",
+    "joint_laws", "joint_backtests", "budgets", "answers", "answer_laws", "answer_forecasts",
+    "choices", "choice_forecasts", "coverage", "divergences", "drafts", "comparisons",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Study:
-    """A result that the store does not allow is empty, and `notes` says why."""
-
     ks: list[int]
-    entries: Results[StoreEntry]
-    manifests: list[Manifest]
-    metrics: Results[Metrics]
-    by_group: Results[Metrics]
-    by_position: Results[Metrics]
-    curves: list[Curve]
-    laws: Results[Law]
-    sweep: Results[SweepPoint]
-    tradeoffs: Results[Tradeoff]
-    emergence: Results[Emergence]
-    emergence_laws: Results[EmergenceLaw]
-    rank_fits: Results[RankFit]
-    histograms: list[Histogram]
-    forecasts: Results[Forecast]
-    outlooks: list[Outlook]
-    backtests: Results[Backtest]
-    answers: Results[AnswerRate]
-    answer_laws: Results[Law]
-    answer_forecasts: Results[Forecast]
-    comparisons: list[Comparison]
-    samples: list[Results[Token]]
+    axis: str
+    tables: dict[str, Results[Any]]  # One that the data does not allow is empty.
+    series: list[Series]  # Over the axis alone.
+    grids: list[Series]  # Over size and training tokens.
+    survey: Survey
     notes: list[str]
 
+    def __getitem__(self, table: str) -> Results[Any]:
+        return self.tables[table]
 
-def study(store: Store, k: int | Iterable[int]) -> Study:
+
+def study(source: TableSource, k: int | Iterable[int], request: Request) -> Study:
     ks = whole_numbers(k, "k")
     with collected_notes() as notes:
-        views = open_views(store)
-        has_task = any(view.measurement.manifest.corpus.is_task for view in views)
-        every = load_series(store, Request(k=[*SWEEP_KS, *ks], answers=has_task))
-        tokens = [series for series in every if series.quantity.metric != "answer"]
-        chosen = [series for series in tokens if series.quantity.k in (None, *ks)]
-        tasks = [s for s in every if s.quantity.metric == "answer" and s.quantity.k in ks]
-        curves = [Curve.of(series) for series in tokens]
-        rank_fits, histograms = zip(
-            *(fit_ranks(count_ranks(v), "paper") for v in views), strict=True
+        if is_store(source):
+            request = replace(request, k=[*SWEEP_KS, *ks], answers=True)
+            found = survey(source, ks, request)
+        else:
+            found = Survey(series=list(table_series(source, request)))
+            in_table = {series.quantity.k for series in found.series} - {None}
+            ks = ks if in_table & {*ks} or not in_table else sorted(filter(None, in_table))
+        series, grids = _by_kind(gather(found.series, request), request)
+        note_pooled_tokens(series)
+        tables = dict.fromkeys(TABLES, Results[Any]())
+        tables |= {name: Results(rows) for name, rows in found.rows.items()}
+        tables["comparisons"] = Results(
+            row for pair in found.comparisons for row in pair.differences
         )
-        emergence, emergence_laws = over_ladders(store, _EMERGENCE_KS, _EMERGENCE_NS, target=0.5)
-        corpora = dict.fromkeys(view.names["corpus"] for view in views)
-        return Study(
-            ks=ks,
-            entries=Results(entry(view.measurement) for view in views),
-            manifests=[view.measurement.manifest for view in views],
-            metrics=metrics(store, ks),
-            by_group=_attempt(lambda: metrics(store, ks, by="group"), quietly=True),
-            by_position=metrics(store, ks, by="position"),
-            curves=curves,
-            laws=_attempt(lambda: fit_series(chosen)),
-            sweep=_attempt(lambda: sweep_series(tokens)),
-            tradeoffs=_attempt(
-                lambda: tradeoff_series([s for s in tokens if s.quantity.k in SWEEP_KS])
-            ),
-            emergence=emergence,
-            emergence_laws=emergence_laws,
-            rank_fits=Results(rank_fits),
-            histograms=list(histograms),
-            forecasts=Results(_forecasts(chosen)),
-            outlooks=[
-                _outlook(c) for c in curves if c.series.quantity.k == ks[0] and c.line is not None
-            ],
-            backtests=_attempt(lambda: backtest_series(chosen, "calibrated"), quietly=True),
-            answers=_attempt(lambda: answers(store, ks), quietly=True),
-            answer_laws=_attempt(lambda: fit_series(tasks), quietly=True),
-            answer_forecasts=Results(_forecasts(tasks)),
-            comparisons=list(_comparisons(views, ks)),
-            samples=[
-                document_tokens(
-                    largest([v for v in views if v.names["corpus"] == c]), None, _INSPECTED_TOKENS
-                )
-                for c in corpora
-            ],
-            notes=notes,
-        )
+        asked = [s for s in grids if s.quantity.k in (None, *ks) and s.quantity.metric != "answer"]
+        tables |= _over_size(series, ks) | _over_size_and_tokens(asked)
+    return Study(ks, request.axis, tables, series, asked, found, merged(notes))
 
 
-def _attempt(analyse: Callable[[], Results[Row]], quietly: bool = False) -> Results[Row]:
-    """`quietly` is for sections that nobody would miss, and drops their notes too."""
+def _by_kind(all_series: list[Series], request: Request) -> tuple[list[Series], list[Series]]:
+    """Runs that allow the joint law get it, since a law over size alone would pool them."""
+    series, grids = [], []
+    for ladder in by_ladder(all_series):
+        first = ladder[0]
+        has_tokens = all(point.training_tokens for s in ladder for point in s.points)
+        if has_tokens and request.axis.endswith("params") and what_is_lacking(first) is None:
+            grids += [replace(part, is_joint=True) for part in ladder]
+        else:
+            series += ladder
+    return series, grids
+
+
+def _over_size(all_series: list[Series], ks: list[int]) -> dict[str, Results[Any]]:
+    over_k = [series for series in all_series if series.quantity.k in SWEEP_KS]
+    all_series = [series for series in all_series if series.distinct_sizes > 1]
+
+    def of(*metrics: str) -> list[Series]:
+        return [series for series in all_series if series.quantity.metric in metrics]
+
+    def asked(series: list[Series]) -> list[Series]:
+        return [part for part in series if part.quantity.k in (None, *ks)]
+
+    tokens, tasks = of("rbp", "cross_entropy", "bits_per_byte"), asked(of("answer"))
+    return {
+        "laws": _attempt(lambda: fit_series(asked(tokens)), quietly=not tokens),
+        "tradeoffs": _attempt(lambda: tradeoff_series(over_k), quietly=True),
+        "sweep": _attempt(lambda: sweep_series(tokens), quietly=True),
+        "surface": _attempt(lambda: surface_series(tokens), quietly=True),
+        "forecasts": _forecasts(asked(tokens)),
+        "backtests": _attempt(lambda: backtest_series(asked(tokens), "calibrated"), quietly=True),
+        "answer_laws": _attempt(lambda: fit_series(tasks), quietly=True),
+        "answer_forecasts": _forecasts(tasks),
+        "choice_forecasts": _forecasts(of("accuracy")),
+    }
+
+
+def _over_size_and_tokens(grids: list[Series]) -> dict[str, Results[Any]]:
+    return {
+        "joint_laws": _attempt(lambda: fit_joint(grids), quietly=True),
+        "joint_backtests": _attempt(lambda: backtest_series(grids, "calibrated"), quietly=True),
+        "budgets": _forecasts(grids),
+    }
+
+
+def _forecasts(all_series: list[Series]) -> Results[Any]:
+    rows: list[Any] = []
+    for ladder in by_ladder(all_series):
+        points = ladder[0].points
+        question = Question(FORECAST_FACTOR * points[-1].size)
+        if ladder[0].is_joint:
+            most = max(point.size * (point.training_tokens or 0) for point in points)
+            question = Question(compute=FORECAST_FACTOR * FLOPS_PER_PARAMETER_AND_TOKEN * most)
+        rows += _attempt(partial(forecast_series, ladder, question, ladder), quietly=True)
+    return Results(rows)
+
+
+def _attempt(analyse: Callable[[], Results[Any]], quietly: bool = False) -> Results[Any]:
+    """`quietly` is for sections that nobody would miss, and drops the reason for their absence."""
     with collected_notes() as notes:
         try:
             results = analyse()
@@ -162,35 +136,3 @@ def _attempt(analyse: Callable[[], Results[Row]], quietly: bool = False) -> Resu
         for message in notes:
             note(message)
     return results
-
-
-def _forecasts(all_series: list[Series]) -> Iterator[Forecast]:
-    for ladder in by_ladder(all_series):
-        size = FORECAST_FACTOR * ladder[0].points[-1].size
-        yield from _attempt(partial(forecast_series, ladder, Question(size), ladder), quietly=True)
-
-
-def _outlook(curve: Curve) -> Outlook:
-    sizes = curve.sizes[-1] * np.geomspace(1, FORECAST_FACTOR**2, 30)
-    return Outlook(
-        curve, sizes, predictor(curve.series, "calibrated").predict(np.log(sizes), sizes).losses()
-    )
-
-
-def _comparisons(views: list[View], ks: list[int]) -> Iterator[Comparison]:
-    """Models of one size and tokenizer are a quantised, tuned or later copy of one another."""
-    twins: dict[tuple[str, int, str], list[View]] = {}
-    for view in sorted(views, key=lambda view: view.measurement.manifest.requested):
-        model = view.measurement.manifest.model
-        twins.setdefault((view.names["corpus"], model.params, model.tokenizer), []).append(view)
-    pairs = [pair for group in twins.values() for pair in pairwise(group)]
-    if len(pairs) > _MAX_COMPARISONS:
-        note(
-            f"The report compares {_MAX_COMPARISONS} of {len(pairs)} pairs. "
-            "`ranklaw compare` does any other."
-        )
-    for first, second in islice(pairs, _MAX_COMPARISONS):
-        try:
-            yield compare_views(first, second, ks, top=5)
-        except NotApplicableError as error:
-            note(str(error))

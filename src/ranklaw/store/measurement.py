@@ -1,6 +1,6 @@
 """Reads one measurement's folder."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from ranklaw.store import shards
 from ranklaw.store.manifest import MANIFEST_NAME, Manifest
 
 _CHUNK_ROWS = 1 << 17
+_MOST_ROWS_HELD = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -52,3 +53,20 @@ class Measurement:
             if rows >= _CHUNK_ROWS or index == len(self.manifest.shards) - 1:
                 yield pa.concat_tables(chunk)
                 chunk, rows = [], 0
+
+    def held(self, columns: Collection[str]) -> "Measurement":
+        """With those of `columns` that it has in memory, unless it is very large."""
+        if self.manifest.tokens > _MOST_ROWS_HELD:
+            return self
+        names = [name for name in self.manifest.columns if name in columns]
+        return _Held(self.folder, self.manifest, [t.combine_chunks() for t in self.read(names)])
+
+
+@dataclass(frozen=True)
+class _Held(Measurement):
+    tables: list[pa.Table]
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
+        if not set(columns) <= set(self.tables[0].column_names):
+            return super().read(columns)
+        return (table.select(columns) for table in self.tables)

@@ -67,7 +67,7 @@ class EmergenceLaw:
 
 
 @dataclass(frozen=True)
-class _Observation:
+class Observation:
     row: Emergence
     measured: Point
     correlated_loss: float  # Kept as a loss, since the rate of a long streak underflows.
@@ -78,7 +78,7 @@ def emergence(
 ) -> Results[Emergence]:
     """Measured success of n tokens in a row, beside what independent and correlated hits give."""
     ks, ns = whole_numbers(k, "k"), whole_numbers(n, "n")
-    return Results(seen.row for view in open_views(store) for seen in _observe(view, ks, ns))
+    return Results(seen.row for view in open_views(store) for seen in observe(view, ks, ns))
 
 
 def emergence_laws(
@@ -90,7 +90,12 @@ def emergence_laws(
 ) -> Results[EmergenceLaw]:
     """Fit success over size, and find the size at which each n reaches `target`."""
     check_rate(target)
-    _, laws = over_ladders(store, whole_numbers(k, "k"), whole_numbers(n, "n"), target)
+    ks, ns = whole_numbers(k, "k"), whole_numbers(n, "n")
+    observed = (
+        [seen for view in ladder for seen in observe(view, ks, ns)]
+        for ladder in open_ladders(store)
+    )
+    laws = Results(law for ladder in observed for law in ladder_laws(ladder, target))
     if not laws:
         raise NotApplicableError("No family has two sizes with some successes. Score more sizes.")
     return laws
@@ -102,21 +107,13 @@ def sigmoid(law: EmergenceLaw, params: Array) -> Array:
     return rates
 
 
-def over_ladders(
-    store: Store, ks: list[int], ns: list[int], target: float
-) -> tuple[Results[Emergence], Results[EmergenceLaw]]:
-    """The rates on each ladder's common documents, and the laws through them."""
-    rows: list[Emergence] = []
-    laws: list[EmergenceLaw] = []
-    for ladder in open_ladders(store):
-        observed = [seen for view in ladder for seen in _observe(view, ks, ns)]
-        rows += [seen.row for seen in observed]
-        for k in ks:
-            laws += _laws([seen for seen in observed if seen.row.k == k], ns, target)
-    return Results(rows), Results(laws)
+def ladder_laws(observed: list[Observation], target: float) -> Iterator[EmergenceLaw]:
+    ns = sorted({seen.row.n for seen in observed})
+    for k in sorted({seen.row.k for seen in observed}):
+        yield from _laws([seen for seen in observed if seen.row.k == k], ns, target)
 
 
-def _observe(view: View, ks: list[int], ns: list[int]) -> Iterator[_Observation]:
+def observe(view: View, ks: list[int], ns: list[int]) -> Iterator[Observation]:
     counted = sorted({*FITTED_NS, *ns})
     streaks = count_streaks(view, ks, counted)
     windows = streaks.windows.sum(axis=1)
@@ -141,10 +138,10 @@ def _observe(view: View, ks: list[int], ns: list[int]) -> Iterator[_Observation]
                 independent=float(rates[0]) ** n,
                 correlated=finite(np.exp(-loss)),
             )
-            yield _Observation(result, Point.of_rate(result.model, result.params, rate), loss)
+            yield Observation(result, Point.of_rate(result.model, result.params, rate), loss)
 
 
-def _laws(observed: list[_Observation], ns: list[int], target: float) -> Iterator[EmergenceLaw]:
+def _laws(observed: list[Observation], ns: list[int], target: float) -> Iterator[EmergenceLaw]:
     # An n at which only the larger models ever succeed would tilt the line, so it goes whole.
     lacking = {seen.row.n for seen in observed if not seen.measured.is_usable}
     if lacking:
@@ -157,7 +154,7 @@ def _laws(observed: list[_Observation], ns: list[int], target: float) -> Iterato
 
 
 def _independent_law(
-    fitted: list[_Observation], at_n: list[_Observation], target: float
+    fitted: list[Observation], at_n: list[Observation], target: float
 ) -> Iterator[EmergenceLaw]:
     """One line through the loss per token of every n."""
     points = [replace(seen.measured, loss=seen.measured.loss / seen.row.n) for seen in fitted]
@@ -173,19 +170,19 @@ def _independent_law(
     yield law
 
 
-def _correlated_law(at_n: list[_Observation], target: float) -> Iterator[EmergenceLaw]:
+def _correlated_law(at_n: list[Observation], target: float) -> Iterator[EmergenceLaw]:
     points = [replace(seen.measured, loss=seen.correlated_loss) for seen in at_n]
     series = _series(at_n, points).usable()
     if series.distinct_sizes > 1:
         yield _law(series, at_n, "correlated", target)
 
 
-def _series(at_n: list[_Observation], points: list[Point]) -> Series:
+def _series(at_n: list[Observation], points: list[Point]) -> Series:
     row = at_n[0].row
     return Series(row.corpus, row.family, "params", Quantity("streak", row.k), points)
 
 
-def _law(series: Series, at_n: list[_Observation], hits: Hits, target: float) -> EmergenceLaw:
+def _law(series: Series, at_n: list[Observation], hits: Hits, target: float) -> EmergenceLaw:
     k, n = at_n[0].row.k, at_n[0].row.n
     law = power_law(series)
     log_n = math.log(n) if hits == "independent" else 0

@@ -23,6 +23,8 @@ _GREATEST_LOSS = 1e6
 
 
 def table_series(source: TableSource, request: Request) -> Iterator[Series]:
+    if request.ns or request.answers or request.axis_table is not None:
+        raise RanklawError("-n, --answers and --axis-table need a store, not a table. Drop them.")
     measures = _COLUMNS_OF[request.metric] if request.metric else _LOSSES
     table = Table.read(source, [request.axis, *measures], request.columns, request.encoding)
     table.require(*measures)

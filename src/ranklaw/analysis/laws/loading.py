@@ -4,27 +4,29 @@ from collections.abc import Iterable
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
+from typing import TypeGuard
 
 from ranklaw.analysis.laws.from_store import store_series
 from ranklaw.analysis.laws.from_table import table_series
 from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.laws.series import Point, Series
 from ranklaw.analysis.views.ladders import as_ladders
-from ranklaw.analysis.views.view import open_views
+from ranklaw.analysis.views.view import Store, open_views
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.tables import TableSource
 
 
 def load_series(source: TableSource, request: Request) -> list[Series]:
     if is_store(source):
-        ladders = as_ladders(open_views(Path(source)), request.across_families)  # type: ignore[arg-type]
-        return gather(store_series(ladders, request), request)
-    if request.ns or request.answers or request.axis_table is not None:
-        raise RanklawError("-n, --answers and --axis-table need a store, not a table. Drop them.")
-    return gather(table_series(source, request), request)
+        parts = store_series(as_ladders(open_views(source), request.across_families), request)
+    else:
+        parts = table_series(source, request)
+    all_series = gather(parts, request)
+    note_pooled_tokens(all_series)
+    return all_series
 
 
-def is_store(source: TableSource) -> bool:
+def is_store(source: TableSource) -> TypeGuard[Store]:
     if not isinstance(source, str | PathLike):
         return False
     if not Path(source).exists():
@@ -42,13 +44,17 @@ def gather(parts: Iterable[Series], request: Request) -> list[Series]:
         whole[key].points.extend(part.points)
     for series in whole.values():
         series.points.sort(key=_order)
+    return list(whole.values())
+
+
+def note_pooled_tokens(all_series: list[Series]) -> None:
+    for series in all_series:
         budgets = {point.training_tokens for point in series.points} - {None}
-        if len(budgets) > 1 and not request.joint and request.axis in ("params", "total_params"):
+        if len(budgets) > 1 and not series.is_joint and series.axis in ("params", "total_params"):
             note(
                 f"{series}: the runs differ in training tokens, which a law over size alone "
                 "cannot see. For the joint law, use --joint, --training-tokens or --compute."
             )
-    return list(whole.values())
 
 
 def _order(point: Point) -> tuple[float, float, float, str]:

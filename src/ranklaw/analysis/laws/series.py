@@ -8,7 +8,7 @@ from typing import Literal, TypedDict
 
 import numpy as np
 
-from ranklaw.analysis.measures.answers import AnswerRanks
+from ranklaw.analysis.measures.answers import ALL_LENGTHS, AnswerRanks
 from ranklaw.analysis.stats.resampling import DRAWS, Array, Estimate
 from ranklaw.errors import listing, note
 
@@ -29,6 +29,8 @@ class Quantity:
         return self.metric not in ("cross_entropy", "bits_per_byte")
 
     def __str__(self) -> str:
+        is_any = self.answer_length == ALL_LENGTHS
+        answers = "whole answers" if is_any else f"answers of {self.answer_length} tokens"
         return {
             "rbp": f"RBP at k = {self.k}",
             "cross_entropy": "cross-entropy",
@@ -36,7 +38,7 @@ class Quantity:
             "accuracy": "accuracy",
             "accuracy_norm": "normalised accuracy",
             "streak": f"success at k = {self.k}, N = {self.n}",
-            "answer": f"success at k = {self.k} on answers of {self.answer_length} tokens",
+            "answer": f"success at k = {self.k} on {answers}",
         }[self.metric]
 
 

@@ -89,7 +89,7 @@ def metrics(
     ks = whole_numbers(k, "k")
     if by not in (None, "group", "position"):
         raise RanklawError(f"by cannot be {by!r}. Use group or position.")
-    rows = Results(row for view in open_views(store) for row in _rows(view, ks, by))
+    rows = Results(row for view in open_views(store) for row in metric_rows(view, ks, by))
     if not rows:
         raise NotApplicableError(f"No corpus in {store} has groups. Score with --group-field.")
     return rows
@@ -133,7 +133,7 @@ def _split(chunk: Chunk, by: By | None) -> Iterator[tuple[Any, Array | slice]]:
         yield from ((label, chunk["group"] == label) for label in set(chunk["group"]))
 
 
-def _rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
+def metric_rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
     manifest = view.measurement.manifest
     documents = manifest.corpus.documents - manifest.corpus.skipped
     for label, sums in _totals_by(view, ks, by).items():

@@ -6,128 +6,177 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ranklaw.analysis.laws import published
+from ranklaw.analysis.laws.extrapolation import can_predict, predictor
+from ranklaw.analysis.laws.fit import power_law
+from ranklaw.analysis.laws.series import Series
 from ranklaw.analysis.laws.sweep import MIN_R2
 from ranklaw.analysis.laws.tradeoff import LARGEST_K
+from ranklaw.analysis.measures.answers import ALL_LENGTHS
+from ranklaw.analysis.stats.resampling import Z95
 from ranklaw.reporting.figures.canvas import (
     GREY,
-    SIZE_LABEL,
-    Figure,
+    RATE,
+    RBP_LOSS,
     Figures,
     Grid,
+    axis_label,
     columns,
+    grouped,
+    key,
     label,
-    set_axes,
+    model_label,
+    name_points,
+    ramp,
     styles,
+    thinned,
 )
-from ranklaw.reporting.study import Curve, Study
+from ranklaw.reporting.study import FORECAST_FACTOR, Study
 
 
 def law_figures(study: Study) -> Figures:
-    """The paper's Figures 3, 4 and 5."""
-    ks = sorted({c.series.quantity.k for c in study.curves if len(c.sizes) and c.series.quantity.k})
+    """The paper's Figures 3, 4 and 5, and the same for cross-entropy."""
+    usable = [series.usable() for series in study.series if series.distinct_sizes > 1]
+    rates = [series for series in usable if series.quantity.metric == "rbp" and series.points]
+    ks = sorted({series.quantity.k or 0 for series in rates})
     large = [k for k in ks if LARGEST_K < k <= 30_000][-2:]
-    for name, wanted in (
-        ("law_greedy", [1]),
-        ("law_moderate_k", [10, 50, 100]),
-        ("law_large_k", large),
-    ):
-        if drawn := [k for k in wanted if k in ks]:
-            yield name, _over_size(study, drawn)
-
-
-def sweep_figures(study: Study) -> Figures:
-    """The paper's Figure 6."""
-    families = list(dict.fromkeys(point.family for point in study.sweep if point.r2 is not None))
-    if not families:
-        return
-    grid = Grid([family for family in families for _ in range(2)], columns=2)
-    style = styles(entry.corpus for entry in study.entries)
-    for family, quality, slope in zip(families, grid.panels[::2], grid.panels[1::2], strict=True):
-        for corpus in style:
-            if not (points := study.sweep.where(family=family, corpus=corpus)):
-                continue
-            k, r2, alpha, low, high = columns(points, "k", "r2", "alpha", "alpha_low", "alpha_high")
-            colour, holds = style[corpus]["color"], k <= (points[0].k_limit or 0)
-            for panel, values in (quality, r2), (slope, alpha):
-                panel.plot(k[holds], values[holds], **style[corpus], label=label(corpus))
-                panel.plot(k, values, **style[corpus], mfc="white", lw=0.6, zorder=1.9)
-            slope.fill_between(k[holds], low[holds], high[holds], color=colour, alpha=0.15, lw=0)
-            for law in study.laws.where(family=family, corpus=corpus, metric="cross_entropy"):
-                slope.axhline(law.alpha, color=colour, ls="--", lw=0.8)
-        quality.axhline(MIN_R2, color=GREY, ls=":", lw=0.8)
-        set_axes(quality, "k", "R²", log_y=False)
-        set_axes(slope, "k", "α", log_y=False)
-    grid.key("law no longer holds", marker="o", mfc="white", ls="")
-    grid.key("α of cross-entropy", ls="--")
-    yield "sweep", grid.finish()
-
-
-def tradeoff_figures(study: Study) -> Figures:
-    """The paper's Figure 9."""
-    if not study.tradeoffs:
-        return
-    models = list(dict.fromkeys((row.model, row.family) for row in study.tradeoffs))
-    grid, style = Grid([model for model, _ in models]), styles(e.corpus for e in study.entries)
-    for panel, (model, family) in zip(grid.panels, models, strict=True):
-        for row in study.tradeoffs.where(model=model, family=family):
-            k, loss = np.array(
-                [
-                    (curve.series.quantity.k, point.loss)
-                    for curve in study.curves
-                    if (curve.series.corpus, curve.series.family) == (row.corpus, family)
-                    and 0 < (curve.series.quantity.k or 0) <= LARGEST_K
-                    for point in curve.series.points
-                    if point.model == model
-                ]
-            ).T
-            panel.plot(k, loss, ls="", **style[row.corpus], label=label(row.corpus))
-            panel.plot(k, row.c * k**-row.alpha_k, color=style[row.corpus]["color"])
-        set_axes(panel, "k", "−log RBP")
-    yield "law_over_k", grid.finish()
+    moderate = [k for k in ks if k in (10, 50, 100)] or [k for k in ks if 1 < k <= LARGEST_K][:3]
+    looks = styles(series.family for series in study.series)
+    for name, chosen in {
+        "law_greedy": [series for series in rates if series.quantity.k == 1],
+        "law_moderate_k": [series for series in rates if series.quantity.k in moderate],
+        "law_large_k": [series for series in rates if series.quantity.k in large],
+        "law_cross_entropy": [s for s in usable if not s.quantity.is_rate and s.points],
+    }.items():
+        grid = Grid()
+        for series in sorted(chosen, key=lambda series: (series.corpus, series.quantity.k or 0)):
+            if panel := _loss_panel(grid, series, "loss = C · size^−α"):
+                _draw_law(panel, series, looks[series.family])
+        yield from grid.finish(name)
 
 
 def forecast_figures(study: Study) -> Figures:
-    if not study.outlooks:
-        return
-    corpora = list(dict.fromkeys(outlook.curve.series.corpus for outlook in study.outlooks))
-    grid = Grid([f"{corpus}, k = {study.ks[0]}" for corpus in corpora])
-    style = styles(row.family for row in study.metrics)
-    for outlook in study.outlooks:
-        series = outlook.curve.series
-        panel, colour = grid.panels[corpora.index(series.corpus)], style[series.family]["color"]
-        draw_curve(panel, outlook.curve, style[series.family], series.family)
-        _draw_published(panel, outlook.curve, style[series.family])
-        panel.plot(outlook.sizes, outlook.losses[0], color=colour, ls="--")
-        panel.fill_between(outlook.sizes, *outlook.losses[1:], color=colour, alpha=0.15, lw=0)
-        set_axes(panel, SIZE_LABEL, "−log RBP")
-    grid.key("forecast, 95% band", ls="--")
-    yield "forecast", grid.finish()
+    looks = styles(series.family for series in study.series)
+    grids = {"forecast": Grid(), "task_forecast": Grid()}
+    has_rates = {str(series) for series in study.series if series.quantity.is_rate}
+    for series in study.series:
+        quantity = series.quantity
+        is_task = quantity.answer_length == ALL_LENGTHS or quantity.metric == "accuracy"
+        is_leading = quantity.metric == "rbp" or is_task or str(series) not in has_rates
+        if not (
+            is_leading and quantity.k in (None, study.ks[0]) and can_predict(series, "calibrated")
+        ):
+            continue
+        log_size = series.log_size[-1] + np.linspace(0, 2 * np.log(FORECAST_FACTOR), 30)
+        losses = predictor(series, "calibrated").predict(log_size, log_size).losses()
+        law, look = "calibrated forecast, 95% band", looks[series.family]
+        if is_task:
+            panel = grids["task_forecast"].panel(
+                series.corpus,
+                f"{quantity}",
+                axis_label(series.axis),
+                f"rate, with a 95% band{RATE}",
+                log_y=False,
+            )
+            losses = series.value_of(losses)
+        else:
+            panel, series = _loss_panel(grids["forecast"], series, law), series.usable()
+        if panel:
+            sizes, measured = columns(series.points, "size", "loss")
+            measured = series.value_of(measured) if is_task else measured
+            panel.plot(sizes, measured, **look, label=label(series.family))
+            name_points(
+                panel, [point.model for point in series.points], sizes, measured, look["color"]
+            )
+            panel.plot(np.exp(log_size), losses[0], color=look["color"], ls="--")
+            panel.fill_between(np.exp(log_size), *losses[1:], color=look["color"], alpha=0.15, lw=0)
+            _draw_published(panel, series, look)
+    for name, grid in grids.items():
+        yield from grid.finish(name)
 
 
-def draw_curve(panel: Axes, curve: Curve, style: dict[str, Any], name: str) -> None:
-    loss, low, high = curve.losses
-    panel.plot(curve.sizes, loss, ls="", **style, label=label(name))
-    panel.vlines(curve.sizes, low, high, color=style["color"], lw=0.8)
-    if curve.line is not None:
-        panel.plot(curve.sizes, curve.line, color=style["color"])
+def sweep_figures(study: Study) -> Figures:
+    """The paper's Figure 6, with the exponents that one distribution implies."""
+    grids, looks = (
+        {"sweep": Grid(), "surface": Grid()},
+        styles(row.corpus for row in study["sweep"]),
+    )
+    for (family, corpus), points in grouped(study["sweep"], "family", "corpus").items():
+        k, r2, alpha, low, high = columns(points, "k", "r2", "alpha", "alpha_low", "alpha_high")
+        look, holds = looks[corpus], k <= (points[0].k_limit or 0)
+        name = f"{label(corpus, 18)}: to k = {points[0].k_limit or 0:,}"
+        quality = grids["sweep"].panel(family, "the fit at each k", "k", "R²", log_y=False)
+        slope = grids["sweep"].panel(family, "the exponent at each k", "k", "α", log_y=False)
+        if quality and slope:
+            for panel, values in (quality, r2), (slope, alpha):
+                panel.plot(k[holds], values[holds], **look, label=name)
+                panel.plot(k, values, **look, mfc="white", lw=0.6, zorder=1.9)
+                key(panel, "law no longer holds", marker="o", mfc="white", ls="")
+            quality.axhline(MIN_R2, color=GREY, ls=":", lw=0.8)
+            slope.fill_between(
+                k[holds], low[holds], high[holds], color=look["color"], alpha=0.15, lw=0
+            )
+            for law in study["laws"].where(family=family, corpus=corpus, metric="cross_entropy"):
+                slope.axhline(law.alpha, color=look["color"], ls="--", lw=0.8)
+                key(slope, "α of cross-entropy", ls="--")
+        rows = study["surface"].where(family=family, corpus=corpus, holds=True)
+        if rows and (
+            implied := grids["surface"].panel(
+                family, "α from one surface RBP(S, k)", "k", "α", log_y=False
+            )
+        ):
+            k, measured, predicted = columns(rows, "k", "alpha", "alpha_predicted")
+            implied.plot(k, measured, **look, ls="", label=label(corpus))
+            implied.plot(k, predicted, color=look["color"])
+            key(implied, "implied")
+    yield from grids["sweep"].finish("sweep", columns=2)
+    yield from grids["surface"].finish("surface")
 
 
-def _over_size(study: Study, ks: list[int]) -> Figure:
-    curves = [curve for curve in study.curves if curve.series.quantity.k in ks and len(curve.sizes)]
-    places = sorted({(curve.series.corpus, curve.series.quantity.k) for curve in curves})
-    grid = Grid([f"{corpus}, k = {k:,}" for corpus, k in places], len(ks) if len(ks) > 1 else 3)
-    style = styles(row.family for row in study.metrics)
-    for curve in curves:
-        series = curve.series
-        panel = grid.panels[places.index((series.corpus, series.quantity.k))]
-        draw_curve(panel, curve, style[series.family], series.family)
-        _draw_published(panel, curve, style[series.family])
-        set_axes(panel, SIZE_LABEL, "−log RBP")
-    return grid.finish()
+def tradeoff_figures(study: Study) -> Figures:
+    """The paper's Figure 9, with a ladder's models in one panel."""
+    grid, curves = Grid(), dict[tuple[str, str, str], list[tuple[int, float]]]()
+    for series in study.series:
+        if series.quantity.metric == "rbp" and (k := series.quantity.k or 0) <= LARGEST_K:
+            for point in series.usable().points:
+                curves.setdefault((series.corpus, series.family, point.model), []).append(
+                    (k, point.loss)
+                )
+    for (corpus, family), rows in grouped(study["tradeoffs"], "corpus", "family").items():
+        if panel := grid.panel(f"{family} on {corpus}", "−log RBP = C · k^−α_k", "k", RBP_LOSS):
+            for row, colour in ramp(thinned(rows)).items():
+                ks, loss = np.array(sorted(curves[corpus, family, row.model])).T
+                panel.plot(
+                    ks, loss, "o", color=colour, label=f"{model_label(row)}: {row.alpha_k:.2f}"
+                )
+                panel.plot(ks, row.c * ks**-row.alpha_k, color=colour)
+    yield from grid.finish("law_over_k")
 
 
-def _draw_published(panel: Axes, curve: Curve, style: dict[str, Any]) -> None:
-    if theirs := published.series_like(curve.series):
+def loss_label(series: Series) -> str:
+    return RBP_LOSS if series.quantity.is_rate else str(series.quantity)
+
+
+def _loss_panel(grid: Grid, series: Series, law: str) -> Axes | None:
+    title = series.corpus + (f", k = {series.quantity.k:,}" if series.quantity.k else "")
+    return grid.panel(title, law, axis_label(series.axis), loss_label(series))
+
+
+def _draw_law(panel: Axes, series: Series, look: dict[str, Any]) -> None:
+    (sizes, loss), name = columns(series.points, "size", "loss"), label(series.family, 22)
+    if series.distinct_sizes > 1:
+        law = power_law(series)
+        name += f": α = {law.alpha:.3f}" + (f", R² = {law.r2:.3f}" if np.isfinite(law.r2) else "")
+    panel.plot(sizes, loss, ls="", **look, label=name)
+    if series.distinct_sizes > 1:
+        panel.plot(sizes, np.exp(law.curve(series.log_size)), color=look["color"])
+    factor = np.exp(Z95 * series.noise.std(axis=0))
+    panel.vlines(sizes, loss / factor, loss * factor, color=look["color"], lw=0.8)
+    name_points(panel, [point.model for point in series.points], sizes, loss, look["color"])
+    _draw_published(panel, series, look)
+
+
+def _draw_published(panel: Axes, series: Series, look: dict[str, Any]) -> None:
+    if theirs := published.series_like(series):
         sizes, losses = columns(theirs.points, "size", "loss")
-        name = f"{curve.series.family}, published"
-        panel.plot(sizes, losses, ls="", **style, mfc="none", ms=6.5, mew=0.6, label=name)
+        name = f"{series.family}, published"
+        panel.plot(sizes, losses, ls="", **look, mfc="none", ms=6.5, mew=0.6, label=name)

@@ -1,0 +1,123 @@
+"""Figures of the law over size and training tokens."""
+
+import numpy as np
+
+from ranklaw.analysis.laws.extrapolation import can_predict
+from ranklaw.analysis.laws.joint import FLOPS_PER_PARAMETER_AND_TOKEN, joint_law
+from ranklaw.analysis.laws.outlook import Ladder, Outlook
+from ranklaw.analysis.laws.series import Series
+from ranklaw.analysis.stats.joint import JointCalibration
+from ranklaw.quantities import format_size
+from ranklaw.reporting.figures.canvas import (
+    GREY,
+    MOST_PANELS,
+    Figures,
+    Grid,
+    axis_label,
+    columns,
+    grouped,
+    key,
+    label,
+    ramp,
+    styles,
+    thinned,
+)
+from ranklaw.reporting.figures.scaling import loss_label
+from ranklaw.reporting.study import FORECAST_FACTOR, Study
+
+_LOG_FLOPS = np.log(FLOPS_PER_PARAMETER_AND_TOKEN)
+
+
+def joint_figures(study: Study) -> Figures:
+    laws, frontiers = Grid(), Grid()
+    leading = [s.usable() for s in study.grids if s.quantity.k in (None, study.ks[0])]
+    looks = styles(series.family for series in leading)
+    for series in [s for s in leading if can_predict(s, "line")][: MOST_PANELS + 1]:
+        _draw_runs(laws, series)
+        _draw_frontier(frontiers, series, looks[series.family])
+    yield from laws.finish("joint_law")
+    yield from frontiers.finish("frontier", columns=2)
+
+    grid = Grid()
+    for (corpus, metric, k), tests in grouped(
+        study["joint_backtests"], "corpus", "metric", "k"
+    ).items():
+        errors = f"the largest size: off by {np.mean([abs(test.error) for test in tests]):.1%}"
+        name = metric.replace("_", " ") if k is None else f"−log RBP at k = {k}"
+        if panel := grid.panel(corpus, errors, "training tokens", name):
+            for family, rows in grouped(tests, "family").items():
+                tokens, measured, predicted, low, high = columns(
+                    rows,
+                    "training_tokens",
+                    "measured",
+                    "predicted",
+                    "predicted_low",
+                    "predicted_high",
+                )
+                look = looks.get(family, {"color": GREY, "marker": "o"})
+                panel.plot(
+                    tokens,
+                    measured,
+                    **look,
+                    ls="",
+                    label=f"{label(family, 24)}, {format_size(rows[0].size)}",
+                )
+                panel.plot(tokens, predicted, "_", ms=9, color=look["color"])
+                panel.vlines(tokens, low, high, color=look["color"], lw=0.8)
+            key(panel, "predicted from smaller runs", marker="+", ls="", ms=9)
+    yield from grid.finish("joint_backtests")
+
+
+def _draw_runs(grid: Grid, series: Series) -> None:
+    law = joint_law(series, JointCalibration())
+    floor, log_a, alpha, log_b, beta = law.coefficients()[0]
+    formula = (
+        f"{floor:.3g} + {np.exp(log_a):.3g} / N^{alpha:.2f} + {np.exp(log_b):.3g} / D^{beta:.2f}"
+    )
+    if panel := grid.panel(str(series), formula, "training tokens D", loss_label(series)):
+        by_size = grouped(series.points, "size")
+        named = thinned(list(by_size), 9)
+        for size, colour in ramp(by_size).items():
+            tokens, loss = columns(by_size[size], "training_tokens", "loss")
+            name = f"N = {format_size(size)}" if size in named else None
+            panel.plot(tokens, loss, "o", ms=3, color=colour, label=name)
+            along = np.linspace(np.log(tokens.min() / 1.5), np.log(tokens.max() * 1.5), 20)
+            curve = law.predict(np.full(20, np.log(size)), along).log_loss
+            panel.plot(np.exp(along), np.exp(curve), color=colour, lw=0.9)
+
+
+def _draw_frontier(grid: Grid, series: Series, look: dict[str, str]) -> None:
+    losses = grid.panel(
+        series.corpus, "the least loss for a budget", "FLOPs = 6 · N · D", loss_label(series)
+    )
+    sizes = grid.panel(
+        series.corpus,
+        f"the best size, by {series.quantity}",
+        "FLOPs = 6 · N · D",
+        axis_label(series.axis),
+    )
+    if not (losses and sizes):
+        return
+    outlook, law = (
+        Outlook(series, Ladder([series], "calibrated")),
+        joint_law(series, JointCalibration()),
+    )
+    spent, colour = series.log_size + series.log_tokens + _LOG_FLOPS, look["color"]
+    budgets = np.linspace(np.median(spent), spent.max() + 2 * np.log(FORECAST_FACTOR), 40)
+    loss, low, high = outlook.losses(*outlook.frontier(budgets))
+    losses.plot(np.exp(spent), np.exp(series.log_loss), **look, ls="", ms=2, alpha=0.5)
+    losses.plot(np.exp(budgets), loss, color=colour, label=label(series.family))
+    losses.fill_between(np.exp(budgets), low, high, color=colour, alpha=0.15, lw=0)
+    best, margin = law.best_size(budgets - _LOG_FLOPS)
+    name = f"{label(series.family, 22)}: as FLOPs^{law.size_exponent()[0][0]:.2f}"
+    sizes.plot(np.exp(spent), np.exp(series.log_size), **look, ls="", ms=2, alpha=0.5)
+    sizes.plot(np.exp(budgets), np.exp(best), color=colour, label=name)
+    margin = margin.clip(max=np.log(100))
+    sizes.fill_between(
+        np.exp(budgets),
+        np.exp(best - margin),
+        np.exp(best + margin),
+        color=colour,
+        alpha=0.15,
+        lw=0,
+    )
