@@ -1,6 +1,6 @@
 """Time and peak memory as the input grows.
 
-    python benchmarks/scale.py [report] [corpus] [document] [vocabulary] [startup]
+    python benchmarks/scale.py [startup] [laws] [compare] [corpus] [document] [vocabulary] [report]
 
 Each case runs the command in a process of its own, on made-up input and a tiny random model.
 """
@@ -15,6 +15,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
+import pandas as pd
 
 from ranklaw.analysis.laws import published
 from synthetic import lognormal_ranks, write_measurement
@@ -42,18 +43,38 @@ def prose(characters):
 
 
 def report(folder):
-    """The paper's 24 models on 4 corpora, with documents of 500 tokens."""
+    """The paper's 24 models on 4 corpora."""
     models = {point.model: (s.family, point.size) for s in published.points() for point in s.points}
     rng = np.random.default_rng(0)
+    for model, (family, size) in models.items():
+        for corpus in range(4):
+            ranks = lognormal_ranks(rng, (1000, 500), 15 - corpus - np.log(size), 3.5, 50_304)
+            names = {"model": model, "family": family, "corpus": f"corpus-{corpus}"}
+            write_measurement(folder, ranks, params=int(size), vocab_size=50_304, **names)
+    measure("Report on 24 × 4 × 500,000 tokens", "report", folder)
+
+
+def laws(folder):
+    for rows in 10_000, 100_000:
+        rng, path = np.random.default_rng(0), folder / f"{rows}.csv"
+        size, tokens = np.exp(rng.uniform(16, 22, (2, rows)))
+        loss = (1.7 + 400 * size**-0.34 + 400 * tokens**-0.28) * rng.lognormal(0, 0.01, rows)
+        pd.DataFrame({"params": size, "training_tokens": tokens, "cross_entropy": loss}).to_csv(
+            path
+        )
+        measure(f"`fit` on {rows:,} sizes", "fit", path)
+        measure(f"`forecast` on {rows:,} sizes", "forecast", path, "--size", "70B")
+        measure(f"`fit --joint` on {rows:,} runs", "fit", path, "--joint")
+
+
+def compare(folder):
     for documents in 1000, 10_000:
-        store = folder / str(documents)
-        for model, (family, size) in models.items():
-            for corpus in range(4):
-                mu = 15 - corpus - np.log(size)
-                ranks = lognormal_ranks(rng, (documents, 500), mu, 3.5, 50_304)
-                names = {"model": model, "family": family, "corpus": f"corpus-{corpus}"}
-                write_measurement(store, ranks, params=int(size), vocab_size=50_304, **names)
-        measure(f"Report on 24 × 4 × {documents * 500:,} tokens", "report", store)
+        store, rng = folder / str(documents), np.random.default_rng(0)
+        for model in "ab":
+            write_measurement(
+                store, lognormal_ranks(rng, (documents, 500), 0, 3, 1000), model=model
+            )
+        measure(f"`compare` on {documents * 500:,} tokens", "compare", "a", "b", "--store", store)
 
 
 def corpus(folder):
@@ -68,7 +89,7 @@ def corpus(folder):
 
 def document(folder):
     model = save(folder / "model", tiny_model(num_hidden_layers=1))
-    for megabytes in 5, 50:
+    for megabytes in 1, 10:
         path = folder / f"{megabytes}.txt"
         path.write_text(prose(megabytes * 10**6), encoding="utf-8")
         arguments = "--corpus", path, "--out", folder
@@ -80,7 +101,16 @@ def vocabulary(folder):
         model = tiny_model(vocab_size=size, hidden_size=256, tie_word_embeddings=True)
         weights = model.num_parameters() * 4 / 2**20
         case = f"Scoring with a vocabulary of {size:,} and {weights:.0f} MiB of weights"
-        measure(case, "score", save(folder / str(size), model), "--limit", 20, "--out", folder)
+        saved, options = save(folder / str(size), model), ("--limit", 10, "--out")
+        measure(case, "score", saved, *options, folder / "scored")
+        measure(
+            "The same for divergence",
+            "divergence",
+            saved,
+            f"copy={saved}",
+            *options,
+            folder / "both",
+        )
 
 
 def startup(_):
@@ -89,7 +119,10 @@ def startup(_):
 
 
 if __name__ == "__main__":
-    cases = {case.__name__: case for case in (report, corpus, document, vocabulary, startup)}
+    cases = {
+        case.__name__: case
+        for case in (startup, laws, compare, corpus, document, vocabulary, report)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases))
     print("| Case | Seconds | Peak MiB |\n| --- | --- | --- |")

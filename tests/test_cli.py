@@ -1,33 +1,111 @@
+import json
+import os
+import re
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import pytest
 
 import ranklaw
-from support import TEXTS, cli, cli_json, write_jsonl
+from ranklaw.errors import merged
+from support import COMMAND, TEXTS, cli, cli_json, write_jsonl
 
-ANALYSES = [
-    "metrics", "metrics --by group", "metrics --by position", "fit", "fit --floor",
-    "fit -k 300 -n 2", "fit -k 300 --answers", "forecast --size 12B", "forecast --target 90%",
-    "forecast --size 1M --target 0.5", "forecast --size 1M -k 300 --answers", "backtest", "sweep",
-    "tradeoff", "emergence", "emergence -k 100 --target 0.5", "answers", "lognormal", "inspect",
-    "measurements",
-]  # fmt: skip
+# Each command line, and the call that it stands for.
+ANALYSES = {
+    "metrics -k 1,7": lambda store: ranklaw.metrics(store, [1, 7]),
+    "metrics --by group": partial(ranklaw.metrics, by="group"),
+    "metrics --by position": partial(ranklaw.metrics, by="position"),
+    "fit --floor": partial(ranklaw.fit, floor=True),
+    "fit -k 300 -n 2": partial(ranklaw.fit, k=300, n=2),
+    "fit -k 300 --answers": partial(ranklaw.fit, k=300, answers=True),
+    "forecast --size 12B": partial(ranklaw.forecast, size=12e9),
+    "forecast --target 90%": partial(ranklaw.forecast, target=0.9),
+    "forecast --size 1M --target 0.5": partial(ranklaw.forecast, size=1e6, target=0.5),
+    "forecast --size 1M -k 300 --answers": partial(ranklaw.forecast, k=300, size=1e6, answers=True),
+    "backtest --method line": partial(ranklaw.backtest, method="line"),
+    "sweep": ranklaw.sweep,
+    "tradeoff": ranklaw.tradeoff,
+    "emergence": ranklaw.emergence,
+    "emergence -k 100 --target 0.4": partial(ranklaw.emergence_laws, k=100, target=0.4),
+    "answers": ranklaw.answers,
+    "lognormal --form shifted": partial(ranklaw.lognormal, form="shifted"),
+    "sampling --top-p 0.5,0.9": partial(ranklaw.sampling, top_p=[0.5, 0.9]),
+    "sampling --target 80%": partial(ranklaw.sampling, target=0.8),
+    "measurements": ranklaw.measurements,
+}
 
 
 @pytest.mark.parametrize("line", ANALYSES)
-def test_every_analysis_prints_a_table_or_flat_records(scored_store, line):
+def test_a_command_gives_the_librarys_rows_and_leads_with_a_sentence(scored_store, line):
     command, *options = line.split()
-    records = cli_json(command, scored_store, *options)
-    assert records
-    assert not any(isinstance(v, list | dict) for record in records for v in record.values())
-    assert records[0]["corpus"] in cli(command, scored_store, *options).stdout
+    assert cli_json(command, scored_store, *options) == ANALYSES[line](scored_store).to_records()
+    printed = cli(command, scored_store, *options).stdout
+    assert re.fullmatch(r"(?s)\S.{20,300}\.", printed.partition("\n\n")[0])
+    assert max(map(len, printed.splitlines())) <= 80
+    assert not re.search(r"\b(None|nan)\b", printed)
 
 
-def test_the_command_and_the_library_agree(lawful_store):
-    assert (
-        cli_json("metrics", lawful_store, "-k", "1,7")
-        == ranklaw.metrics(lawful_store, [1, 7]).to_records()
+def test_the_answer_is_in_the_sentence_and_in_the_table(lawful_store):
+    (row,) = ranklaw.forecast(lawful_store, 1, size="12B")
+    sentence, table, *_ = cli("forecast", lawful_store, "-k", 1, "--size", "12B").stdout.split(
+        "\n\n"
+    )
+    assert f"{row.rbp:.1%}" in sentence
+    assert f"{row.rbp:.1%} [{row.rbp_low:.1%}, {row.rbp_high:.1%}]" in table.splitlines()[-1]
+    assert "46.9×" in table
+    assert "m4 is better than m0" in cli("compare", "M0", "m4", "--store", lawful_store).stdout
+
+
+@pytest.mark.parametrize(
+    ("condition", "status"),
+    [
+        ("rbp_low>1%", 0),
+        ("corpus == corpus", 0),
+        ("params<=4M", 3),
+        ("group!=a", 3),
+        ("absent<1", 1),
+        ("rbp<__import__('os')", 1),
+        ("rbp", 1),
+    ],
+)
+def test_require_gates_on_every_row(lawful_store, condition, status):
+    result = cli("metrics", lawful_store, "--require", "k>0", "--require", condition, "--json")
+    assert result.exit_code == status
+    assert status == 1 or len(json.loads(result.stdout)) == 15
+
+
+def test_similar_notes_become_one():
+    notes = [f"F on c: RBP at k = {k} is exactly 0 or 1 for m, so it is left out." for k in (1, 10)]
+    assert merged([notes[0], "Something else.", notes[1]]) == [
+        "F on c: RBP at k = 1; 10 is exactly 0 or 1 for m, so it is left out.",
+        "Something else.",
+    ]
+
+
+def test_help_is_light_and_survives_a_code_page():
+    program = (
+        "import atexit, sys; from ranklaw.cli import main\n"
+        "atexit.register(lambda: print({'numpy', 'scipy', 'pandas'} & set(sys.modules))); main()"
+    )
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(
+        [sys.executable, "-c", program, "--help"], capture_output=True, env=environment
+    )
+    assert (done.returncode, done.stderr, done.stdout.split()[-1]) == (0, b"", b"set()")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_full_disk_under_stdout_gets_a_message(lawful_store):
+    with Path("/dev/full").open("w") as full:
+        done = subprocess.run(
+            [*COMMAND, "measurements", lawful_store], stdout=full, stderr=subprocess.PIPE, text=True
+        )
+    assert (done.returncode, done.stderr.count("\n"), "No space left" in done.stderr) == (
+        1,
+        1,
+        True,
     )
 
 

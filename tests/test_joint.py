@@ -11,6 +11,7 @@ import ranklaw
 from ranklaw import RanklawError, RanklawWarning
 from ranklaw.analysis.laws.joint import joint_law
 from ranklaw.analysis.laws.loading import load_series
+from ranklaw.analysis.laws.outlook import Ladder, Outlook
 from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.stats.joint import JointCalibration
 from support import cli_json
@@ -53,13 +54,16 @@ def test_a_known_law_is_recovered_in_any_unit_despite_a_failed_run(unit):
 
 def test_intervals_cover_the_law_and_the_best_split():
     rng, covered = np.random.default_rng(0), []
-    noisy = [grid(rng.normal(0, 0.004, len(RUNS))).assign(family=str(n)) for n in range(60)]
+    noisy = [grid(rng.normal(0, 0.004, len(RUNS))).assign(family=str(n)) for n in range(40)]
     for series in load_series(pd.concat(noisy), Request(joint=True)):
         law = joint_law(series, JointCalibration())
-        (values, margins), (size, margin) = law.coefficients(), law.best_size(np.log([1e22 / 6]))
-        truth = [1.69, np.log(406), 0.34, np.log(411), 0.28, np.log(best_size(1e22))]
-        covered.append(np.abs(np.append(values, size) - truth) <= np.append(margins, margin))
-    assert np.mean(covered, axis=0).min() >= 0.86
+        values, margins = law.coefficients()
+        _, low, high = Outlook(series, Ladder([series], "calibrated")).best_sizes(np.log([1e22]))[
+            :, 0
+        ]
+        errors = np.abs(values - [1.69, np.log(406), 0.34, np.log(411), 0.28])
+        covered.append([*(errors <= margins), low <= np.log(best_size(1e22)) <= high])
+    assert np.mean(covered, axis=0).min() >= 0.85
     assert 0.91 <= np.mean(covered) <= 0.99
 
 

@@ -1,12 +1,19 @@
 import csv
 import json
+import re
 import shutil
+from itertools import product
+from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ranklaw
 from ranklaw import Corpus
+from ranklaw.analysis.laws.request import Request
+from ranklaw.reporting.study import study
+from ranklaw.store import shards
 from support import TEXTS, cli
 from synthetic import lognormal_ranks, write_measurement
 
@@ -57,7 +64,12 @@ def test_the_page_renders_on_its_own(browser, page, tmp_path, width):
     tab, events = open_offline(browser, shutil.copy(page, tmp_path / "alone.html"), width)
     assert not events
     assert set(tab.eval_on_selector_all("figure", "all => all.map(f => f.id)")) >= PAPERS_FIGURES
-    assert tab.evaluate("[...document.images].every(i => i.complete && i.naturalWidth > 100)")
+    panels = tab.eval_on_selector_all(
+        ".panels svg", "all => all.map(s => s.getBoundingClientRect())"
+    )
+    assert all(300 < box["width"] <= width - box["left"] and box["height"] < 600 for box in panels)
+    targets = tab.eval_on_selector_all("a", "all => all.map(a => a.hash)")
+    assert all(tab.locator(f"h2{target}").count() == 1 for target in targets)
     assert tab.evaluate("document.documentElement.scrollWidth") <= width
     headings = tab.locator("h2").all_inner_texts()
     assert (headings[0], headings[-1]) == ("Findings", "Provenance")
@@ -90,12 +102,59 @@ def test_published_values_stand_beside_the_papers_ladders(tmp_path):
     assert "Pythia, published" in (tmp_path / "figures" / "law_greedy.svg").read_text("utf-8")
 
 
-@pytest.mark.parametrize("ranks", [np.ones((1, 1)), np.ones((3, 40)), np.full((3, 40), 1000)])
-@pytest.mark.parametrize("models", [1, 4])
-def test_degenerate_stores_still_get_a_report(tmp_path, ranks, models):
+@pytest.mark.parametrize(
+    ("ranks", "models", "rbp", "laws"),
+    [
+        (np.ones((1, 1)), 1, "100.0%", 0),
+        (np.ones((3, 40)), 4, "100.0%", 1),
+        (np.full((3, 40), 1000), 4, "0.0%", 1),
+    ],
+)
+def test_a_degenerate_store_gets_only_what_it_supports(tmp_path, ranks, models, rbp, laws):
     for size in range(1, models + 1):
         write_measurement(tmp_path, ranks, model=str(size), params=size)
-    assert "Provenance" in ranklaw.report(tmp_path).read_text("utf-8")
+    page = ranklaw.report(tmp_path).read_text("utf-8")
+    assert f"ranks the true token first {rbp}" in page
+    assert "Where the law stops" not in page or "does not hold at any k" in page
+    assert ("The law over size" in page, (tmp_path / "figures/law_greedy.svg").exists()) == (
+        laws,
+        False,
+    )
+    assert not re.search(r"\b(nan|None|inf)\b", re.sub(r"base64,[^\"]*", "", page))
+
+
+def test_a_table_gets_a_report_and_no_stale_file_of_ours(tmp_path):
+    runs = pd.DataFrame(product([1e7, 3e7, 1e8, 1e9], [1e9, 4e9, 2e10]), columns=["N", "D"])
+    runs.assign(loss=2 + 400 / runs.N**0.3 + 400 / runs.D**0.3, family="模型").to_csv(
+        tmp_path / "runs.csv"
+    )
+    for name in "figures/emergence_7.png", "tables/sweep.csv", "figures/mine.svg":
+        (tmp_path / "runs-report" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "runs-report" / name).touch()
+    columns = {"params": "N", "training_tokens": "D", "cross_entropy": "loss"}
+    page = ranklaw.report(tmp_path / "runs.csv", columns=columns)
+    assert "falls towards 2 with α = 0.30 in size and β = 0.30" in page.read_text("utf-8")
+    assert {path.stem for path in page.parent.glob("*/*")} == {
+        "joint_law", "frontier", "joint_backtests", "joint_laws", "budgets", "mine",
+    }  # fmt: skip
+
+
+def test_each_shard_is_read_once_for_all_its_numbers(lawful_store, monkeypatch):
+    paths, real = [], shards.verified
+    monkeypatch.setattr(
+        shards, "verified", lambda path, *rest: paths.append(path) or real(path, *rest)
+    )
+    study(lawful_store, 1, Request())
+    assert len(paths) == len(list(lawful_store.glob("*/tokens/*"))) + 1  # And one for its text.
+
+
+def test_two_hundred_models_fit_on_a_page(tmp_path):
+    sizes = np.geomspace(1e6, 1e9, 200)
+    runs = pd.DataFrame(product(sizes, [1, 10, 100]), columns=["params", "k"])
+    runs = runs.assign(
+        neg_log_rbp=4 * runs.params**-0.1 * runs.k**-0.4, family=runs.index // 3 % 40
+    )
+    assert max(figure.get_figheight() for figure in ranklaw.figures(runs).values()) < 22
 
 
 def test_names_stay_text_on_the_page(browser, hostile_store):
@@ -103,9 +162,10 @@ def test_names_stay_text_on_the_page(browser, hostile_store):
     assert not events
     assert tab.locator("script").count() == 0
     assert '<script>alert("x")</script>' in tab.locator(".tokens").inner_text()
-    assert tab.evaluate("[...document.images].every(i => i.naturalWidth > 100)")
+    for figure in hostile_store.glob("figures/*.svg"):
+        assert not list(ElementTree.parse(figure).iter("{http://www.w3.org/2000/svg}script"))
     headings = set(tab.locator("h2").all_inner_texts())
-    assert headings >= {"Tasks", "Models of the same size", "By position and group"}
+    assert headings >= {"Tasks", "Models of the same size", "Metrics, by position and group"}
 
 
 def test_names_stay_text_in_files_and_the_terminal(hostile_store):
@@ -113,6 +173,6 @@ def test_names_stay_text_in_files_and_the_terminal(hostile_store):
         assert next(csv.DictReader(file))["corpus"] == f"'{HOSTILE}"
     for command in "metrics", "inspect":
         result = cli(command, hostile_store)
-        assert "[/red] \\x1b[2J" in result.stdout
+        assert "[/red] \\x1b[2J" in " ".join(result.stdout.split())
         assert "\x1b" not in result.output
     assert json.loads(cli("metrics", hostile_store, "--json").stdout)[0]["corpus"] == HOSTILE

@@ -8,12 +8,14 @@ import pytest
 import torch
 from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
+import gpu
 import ranklaw
 from ggufs import write_gguf
 from ranklaw import RanklawError, RanklawWarning
 from ranklaw.scoring.hf import hub
 from ranklaw.scoring.hf.loading import Recipe
 from ranklaw.scoring.kernels import divergence
+from ranklaw.scoring.kernels.ranks import Tally
 from support import (
     ROOT,
     TEXTS,
@@ -166,3 +168,10 @@ def test_a_gguf_file_scores_as_its_weights_do(tmp_path, monkeypatch):
     assert "Q4_0" in cli("metrics", tmp_path).stdout.replace("Q4_0.gguf", "")
     monkeypatch.setattr(hub, "snapshot_download", lambda *_, **__: tmp_path)
     assert_same_scores(score_tokens("owner/name/F32.gguf", TEXTS), expected_scores(model, folder))
+
+
+def test_the_gpu_script_passes_in_miniature_on_the_portable_path(monkeypatch, capsys):
+    monkeypatch.setattr(Tally, "fold", Tally.fold_portably)
+    monkeypatch.setattr(divergence, "fold", divergence.fold_portably)
+    gpu.main(["--device", "cpu", "--shapes", "miniature"])
+    assert capsys.readouterr().out.count("| 100.0% |") == 2

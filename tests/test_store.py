@@ -226,3 +226,16 @@ def test_a_renamed_folder_is_read_and_one_without_a_manifest_is_named(ladder, tm
     Path(second.folder, "manifest.json").unlink()
     with pytest.warns(RanklawWarning, match=f"{Path(second.folder).name} lacks its manifest"):
         assert [row.model for row in ranklaw.metrics(tmp_path, 1)] == [first.model]
+
+
+def test_stores_from_two_machines_are_combined_by_copying(ladder, tmp_path):
+    for machine, models in ("here", ladder[:2]), ("there", ladder[1:]):
+        (tmp_path / machine).mkdir()
+        corpus = write_jsonl(tmp_path / machine / "text.jsonl", TEXTS)
+        named = {Path(model).name: model for model in models}
+        ranklaw.score(named, corpus, tmp_path / machine / "store")
+    manifests = "".join(path.read_text() for path in tmp_path.glob("*/store/*/manifest.json"))
+    assert str(tmp_path.parent) not in manifests
+    shutil.copytree(tmp_path / "there/store", tmp_path / "here/store", dirs_exist_ok=True)
+    ranklaw.score({Path(model).name: model for model in ladder}, corpus, tmp_path / "whole")
+    assert ranklaw.fit(tmp_path / "here/store", 100) == ranklaw.fit(tmp_path / "whole", 100)

@@ -283,7 +283,7 @@ def _ladder(
 ) -> "Iterator[Ladder]":
     for name in options.keys() - ScoreOptions.__annotations__.keys():
         raise TypeError(f"{name} is not an option of score.")
-    given = score.__kwdefaults__ | dict(options)  # type: ignore[operator]
+    given: dict[str, Any] = {**(score.__kwdefaults__ or {}), **options}
     settings = _settings(
         *(given[name] for name in ("context", "stride", "truncate", "dtype", "plain"))
     )

@@ -63,6 +63,8 @@ def format_size(size: float) -> str:
 
 def format_rate(rate: float) -> str:
     """A percentage, with enough digits to tell it from 0% and from 100%."""
+    if 0 < rate < 1e-6:
+        return f"{rate:.1e}"
     if 0 < rate < 0.001:
         return f"{100 * rate:.2g}%"
     return f"{rate:.3%}" if 0.9995 <= rate < 1 else f"{rate:.1%}"

@@ -73,9 +73,8 @@ def command(
                 _print(results, as_json)
                 _enforce(require or [], results)
 
-        _declare(
-            call, [p for part in (function, *shared, _output_options) for p in _parameters(part)]
-        )
+        parts: list[Callable[..., Any]] = [function, *shared, _output_options]
+        _declare(call, [parameter for part in parts for parameter in _parameters(part)])
         name = function.__name__
         text = f"{function.__doc__}\n\nExample: ranklaw {name} {example}"
         app.command(name, help=text, rich_help_panel=job)(call)

@@ -41,8 +41,7 @@ class Spool(Generic[Item]):
 
     def __getitem__(self, index: int) -> Item:
         self._file.seek(self._offsets[index])
-        item: Item = pickle.load(self._file)
-        return item
+        return pickle.load(self._file)
 
     def __iter__(self) -> Iterator[Item]:
         return (self[index] for index in range(len(self)))

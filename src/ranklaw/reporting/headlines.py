@@ -44,10 +44,7 @@ def _sentence(first: object, rows: Rows) -> str:
 @_sentence.register
 def _metrics(first: Metrics, rows: Rows) -> str:
     alike = rows.where(corpus=first.corpus, k=first.k)
-    best, place = (
-        max(alike, key=lambda row: row.rbp),
-        "first" if first.k == 1 else f"in its top {first.k}",
-    )
+    best, place = max(alike, key=lambda row: row.rbp), _place(first.k)
     part = f" in group {best.group}" if best.group else ""
     part += f" with {best.position} tokens of context" if best.position else ""
     rank = (
@@ -167,8 +164,7 @@ def _emergence(first: Emergence, rows: Rows) -> str:
     own = own.where(model=own[-1].model)
     row = [own[0], *(row for row in own if row.successes >= _FEWEST_SUCCESSES)][-1]
     return (
-        f"On {row.corpus}, {_name(row.model)} has {row.n} true token(s) in a row in its top "
-        f"{row.k} "
+        f"On {row.corpus}, {_name(row.model)} ranks {row.n} true token(s) in a row {_place(row.k)} "
         f"{_with_interval(row, 'measured', format_rate)} of the time, where independent hits "
         f"would give {format_rate(row.independent)}."
     )
@@ -220,8 +216,8 @@ def _answers(first: AnswerRate, rows: Rows) -> str:
         key=lambda row: row.rate,
     )
     return (
-        f"On {best.corpus}, {_name(best.model)} does best, with the whole answer in its top "
-        f"{best.k} "
+        f"On {best.corpus}, {_name(best.model)} does best, ranking the whole answer "
+        f"{_place(best.k)} "
         f"for {_with_interval(best, 'rate', format_rate)} of {best.examples:,} examples."
     )
 
@@ -341,3 +337,7 @@ def _axis(row: Any) -> str:
 
 def _name(model: str) -> str:
     return model.rpartition("/")[2] or model
+
+
+def _place(k: int) -> str:
+    return "first" if k == 1 else f"in its top {k}"

@@ -161,7 +161,8 @@ LAYOUTS: dict[type, tuple[str, list[Column]]] = {
     AnswerRate: ("Whole answers in the top k", [
         *_NAME, _label("k"), _key("answer_length", "answer tokens"),
         Column("examples", "examples", "{:,}"), Column("rate", "rate", format_rate),
-        Column("answer_perplexity", "perplexity", "{:.4g}", "per answer, as in lm-eval"),
+        Column("answer_perplexity", "perplexity", "{:.4g}",
+               "per answer, as in lm-eval", is_bare=True),
     ]),
     ChoiceAccuracy: ("Multiple choice", [
         *_NAME, _label("examples"), _label("chance", format=format_rate), _S,

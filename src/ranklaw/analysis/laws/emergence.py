@@ -103,8 +103,7 @@ def emergence_laws(
 
 def sigmoid(law: EmergenceLaw, params: Array) -> Array:
     """The success that `law` gives at each size."""
-    rates: Array = np.exp(-np.exp(np.log(law.c or np.nan) - law.alpha * np.log(params)))
-    return rates
+    return np.exp(-np.exp(np.log(law.c or np.nan) - law.alpha * np.log(params)))
 
 
 def ladder_laws(observed: list[Observation], target: float) -> Iterator[EmergenceLaw]:

@@ -14,6 +14,7 @@ from ranklaw.quantities import format_size
 
 FLOPS_PER_PARAMETER_AND_TOKEN = 6
 _FEWEST_LEVELS = 3  # Of sizes, and of token counts. Each term has two parameters, beside the floor.
+_STEEPEST_USUAL = 0.6  # Published studies of total parameters find about 0.5.
 _NOTICEABLE = np.log(1.2)
 
 
@@ -115,6 +116,11 @@ def _row(series: Series) -> JointLaw:
         with np.errstate(over="ignore"):
             bounds = np.exp(bounds) if name in ("a", "b") else bounds.clip(0)
         keys |= bounded(name, bounds[0], bounds[1:])
+    if series.axis == "params" and (keys["size_exponent_low"] or 0) > _STEEPEST_USUAL:
+        note(
+            f"{series}: the best size grows unusually fast with compute, as it seems to where "
+            "small models are mostly embeddings. Try --axis total_params, or leave those out."
+        )
     spread = len(series.points) * series.log_loss.var()
     is_testable = len(series.points) > PARAMETERS and spread > 0
     if not is_testable:

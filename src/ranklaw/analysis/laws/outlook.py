@@ -10,6 +10,7 @@ import numpy as np
 
 from ranklaw.analysis.laws.backtest import trials
 from ranklaw.analysis.laws.extrapolation import (
+    CALIBRATED,
     MAX_EXTRAPOLATION,
     Run,
     Verdict,
@@ -155,21 +156,27 @@ class Outlook:
 
     def for_budget(self, compute: float) -> Forecast:
         """At the split between size and tokens that has the least loss."""
-        log_product = math.log(compute) - _LOG_FLOPS
-        (log_size,), (margin,) = self._plain_law.best_size(np.array([log_product]))
+        log_sizes = self.best_sizes(np.log([compute]))[:, 0]
         with np.errstate(over="ignore"):
             sizes, tokens = np.exp(
-                np.add.outer([log_size, log_product - log_size], [0, -margin, margin])
+                [log_sizes, math.log(compute) - _LOG_FLOPS - log_sizes[[0, 2, 1]]]
             )
-        if not margin < math.log(10):
+        if not np.ptp(log_sizes) < math.log(100):
             note(f"{self.series}: the runs say little about the best split. Add longer ones.")
         keys = bounded("size", sizes[0], sizes[1:]) | bounded(
             "training_tokens", tokens[0], tokens[1:]
         )
         return replace(self.at(Run(float(sizes[0]), float(tokens[0]))), **keys, compute=compute)
 
+    def best_sizes(self, log_compute: Array) -> Array:
+        """[3, budgets]: log(size), within bounds that hold under the plain joint law too."""
+        size, margin = np.array(
+            [law.best_size(log_compute - _LOG_FLOPS) for law in self._joint_laws]
+        ).swapaxes(0, 1)
+        return np.array([size[-1], (size - margin).min(axis=0), (size + margin).max(axis=0)])
+
     def frontier(self, log_compute: Array) -> tuple[Array, Array]:
-        log_size, _ = self._plain_law.best_size(log_compute - _LOG_FLOPS)
+        log_size = self.best_sizes(log_compute)[0]
         return log_size, log_compute - _LOG_FLOPS - log_size
 
     def reaching(self, target: float, size: float | None, tokens: float | None) -> Forecast:
@@ -183,7 +190,8 @@ class Outlook:
                 f"{self.series}: {self.series.quantity} is not forecast to reach {target:g} within "
                 f"{MAX_EXTRAPOLATION} times the largest run, the furthest that backtests support."
             )
-            given = {"size": size, "training_tokens": tokens} | bounded(key, None, (low, None))
+            given: dict[str, Any] = {"size": size, "training_tokens": tokens}
+            given |= bounded(key, None, (low, None))
             return replace(self.blank("unsupported"), target=target, **given)
         if key == "compute":
             row = self.for_budget(found)
@@ -202,14 +210,18 @@ class Outlook:
         return "compute", series.log_size + series.log_tokens + _LOG_FLOPS, self.frontier
 
     @cached_property
-    def _plain_law(self) -> JointPowerLaw:
-        """The split follows from the law that `fit --joint` prints, whatever the method."""
+    def _joint_laws(self) -> list[JointPowerLaw]:
+        """The plain one, and last the method's own."""
         is_task = self.series.quantity.metric == "answer"
-        series = token_series(self.series) if is_task else self.series
-        return joint_law(series.usable(), JointCalibration())
+        series = (token_series(self.series) if is_task else self.series).usable()
+        calibrations = [
+            JointCalibration(),
+            *[CALIBRATED.joint] * (self.ladder.method == "calibrated"),
+        ]
+        return [joint_law(series, calibration) for calibration in calibrations]
 
     def _values(self, run: Run) -> dict[str, Any]:
-        own, values = self.series.quantity, {}
+        own, values = self.series.quantity, dict[str, Any]()
         place = np.log([[run.size], [run.training_tokens or np.nan]])
         for quantity in {
             own,

@@ -99,7 +99,7 @@ class Changes:
         with np.errstate(divide="ignore", invalid="ignore"):
             before, after = self._nats / self._bytes / math.log(2)
             change = after - before
-        leading, names = self._leading(change), {}
+        leading, names = self._leading(change), dict[int, str]()
         for chunk in self._views[0].read("document_id") if leading else ():
             rows = np.isin(chunk["document"], leading)
             names |= dict(zip(chunk["document"][rows], chunk["document_id"][rows], strict=True))

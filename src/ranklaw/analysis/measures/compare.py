@@ -176,7 +176,7 @@ def _with_the_same_text(views: list[View], title: str) -> Array:
             for row in np.flatnonzero(chunk["lead_text"] != ""):
                 lengths[chunk["document"][row]] += len(chunk["lead_text"][row].encode())
     manifests = [view.measurement.manifest for view in views]
-    is_shared: Array = covered.all(axis=0)
+    is_shared = np.asarray(covered.all(axis=0))
     if any(m.settings.truncate for m in manifests) and not manifests[0].corpus.is_task:
         is_shared &= covered[0] == covered[1]
     if not is_shared.any():

@@ -155,7 +155,7 @@ def _shifted_form(ranks: RankCounts) -> _Found | None:
     rbp, vocabulary = np.array([rate.value for rate in rates.values()]), len(ranks.counts)
     shape, response = shifted.fit_shape(np.array(list(rates)), -np.log(rbp), vocabulary)
     influences = response / (rbp * np.log(rbp)) @ [rate.influence for rate in rates.values()]
-    keys, documents = {}, ranks.log_moments[0].documents
+    keys, documents = dict[str, Any](), ranks.log_moments[0].documents
     for name, value, influence in zip(["mu", "sigma", "shift"], shape, influences, strict=True):
         bounds = value + Estimate(value, influence, documents).margin * np.array([0, -1, 1])
         with np.errstate(over="ignore"):
@@ -167,16 +167,14 @@ def _shifted_form(ranks: RankCounts) -> _Found | None:
 def _losses(frequencies: Array) -> Array:
     """−log RBP at every k."""
     with np.errstate(divide="ignore"):
-        losses: Array = -np.log(frequencies.cumsum().clip(max=1).round(14)) + 0.0
-    return losses
+        return -np.log(frequencies.cumsum().clip(max=1).round(14)) + 0.0
 
 
 def _bin(measured: Array, fitted: Array | None) -> Histogram:
     edges = np.unique(np.geomspace(1, len(measured) + 1, _HISTOGRAM_BINS).round().astype(int))
 
     def average(frequencies: Array) -> Array:
-        averages: Array = np.add.reduceat(frequencies, edges[:-1] - 1) / np.diff(edges)
-        return averages
+        return np.add.reduceat(frequencies, edges[:-1] - 1) / np.diff(edges)
 
     ranks = np.sqrt(edges[:-1] * (edges[1:] - 1))
     return Histogram(ranks, average(measured), None if fitted is None else average(fitted))

@@ -63,8 +63,10 @@ def sampling(
             raise RanklawError("--target finds the settings. Drop --top-k, --top-p and --min-p.")
     if not 0 < temperature < math.inf:
         raise RanklawError(f"--temperature {temperature:g} samples nothing. Give one above 0.")
-    settings = {name: values for name, values in asked.items() if values} or dict(USUAL)
-    if temperature != 1 and settings.pop("top_p", None):
+    settings: dict[Sampler, list[float]] = {
+        name: values for name, values in asked.items() if values
+    } or dict(USUAL)
+    if temperature != 1 and settings.pop("top_p", []):
         note("Top-p is left out: it is known only at temperature 1, or if applied before it.")
     views = open_views(store)
     rows = Results(
@@ -121,7 +123,7 @@ def _need(chunk: Chunk, sampler: Sampler) -> Array:
 def _survives(need: Array, sampler: Sampler, value: float, temperature: float) -> Array:
     need = need.astype(float)
     if sampler == "top_p":  # The first choice always stays, and 1 switches the filter off.
-        return np.asarray((need < value) | (need == 0) | (value == 1))
+        return (need < value) | (need == 0) | (value == 1)
     if sampler == "min_p":
         return need <= (-temperature * math.log(value) if value else math.inf)
     return need <= value

@@ -118,5 +118,4 @@ def _as_a_root(centred: Array, heights: Array, bends: Array) -> _Curves:
 def _at(values: Array, places: Array) -> Array:
     """Along the last axis, at places that need not be whole."""
     lower, upper = np.floor(places).astype(int), np.ceil(places).astype(int)
-    mixed: Array = values[..., lower] + (places - lower) * (values[..., upper] - values[..., lower])
-    return mixed
+    return values[..., lower] + (places - lower) * (values[..., upper] - values[..., lower])

@@ -17,8 +17,7 @@ def rank_features(vocabulary: int) -> Array:
 
 def log_probabilities(shape: Array, features: Array) -> Array:
     scores = -shape @ features
-    log_pmf: Array = scores - logsumexp(scores)
-    return log_pmf
+    return scores - logsumexp(scores)
 
 
 def implied_losses(log_pmf: Array) -> tuple[float, float]:
@@ -41,4 +40,4 @@ def maximise(features: Array, observed: Array, start: Array) -> Array:
     best = minimize(
         cost_and_gradient, start, jac=True, hess=hessian, method="trust-exact", tol=1e-9
     )
-    return np.asarray(best.x)
+    return best.x

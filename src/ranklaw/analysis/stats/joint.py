@@ -16,7 +16,7 @@ from ranklaw.analysis.stats.resampling import Z95, Array
 PARAMETERS = 5
 _HUBER = 1.0  # Residuals beyond this many times the scatter count by their size, not its square.
 _FIRST_SCATTER, _LEAST_SCATTER = 0.003, 1e-7
-_POINTS_TO_SEARCH = 500
+_POINTS_TO_SEARCH, _ROUNDS = 500, 3
 # The floor as a share of the lowest loss, log A, α, log B, β and log γ.
 _BOUNDS = [0, -30, 1e-3, -30, 1e-3, -3], [1, 30, 3, 30, 3, 2]
 
@@ -43,7 +43,10 @@ class JointPowerLaw:
         self._root_weights = np.sqrt(np.where(is_poor, calibration.poorest, 1))
         self._freedom = len(log_loss) - PARAMETERS
         self._best = self._search()
-        self._best = self._refine(self._best, slice(None), self._scatter(), self._inflation())[1]
+        for _ in range(_ROUNDS):  # The fit sets the scatter, and the scatter weighs the prior.
+            self._best = self._refine(self._best, slice(None), self._scatter(), self._inflation())[
+                1
+            ]
 
         scatter, inflation = self._scatter(), self._inflation()
         jacobian = self._gradient(lambda guess: self._curve(guess, runs) * self._root_weights)
@@ -55,8 +58,7 @@ class JointPowerLaw:
 
     @property
     def residuals(self) -> Array:
-        residuals: Array = self._log_loss - self._curve(self._best, self._runs)
-        return residuals
+        return self._log_loss - self._curve(self._best, self._runs)
 
     def coefficients(self) -> tuple[Array, Array]:
         """E, log A, α, log B and β in the units given, and their half-widths."""
@@ -80,7 +82,7 @@ class JointPowerLaw:
             _, log_a, alpha, log_b, beta, log_gamma = guess
             lead = log_a - log_b + np.exp(log_gamma) * np.log(alpha / beta)
             centred = (lead + beta * (log_product - self._centre.sum())) / (alpha + beta)
-            return np.asarray(centred + self._centre[0])
+            return centred + self._centre[0]
 
         return self._estimate(balance)
 
@@ -176,7 +178,7 @@ class JointPowerLaw:
         )
 
     def _variance(self, gradient: Array) -> Array:
-        return np.asarray(np.sum(gradient @ self._covariance * gradient, axis=1).clip(0))
+        return np.sum(gradient @ self._covariance * gradient, axis=1).clip(0)
 
     def _estimate(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
         gradient = self._gradient(function)

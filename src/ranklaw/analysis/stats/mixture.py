@@ -36,8 +36,7 @@ class Mixture:
         weights = np.sqrt(np.minimum(successes[usable], 100)) / losses
 
         def residuals(guess: Array) -> Array:
-            errors: Array = (cls(*guess).loss(ns) - losses) * weights
-            return errors
+            return (cls(*guess).loss(ns) - losses) * weights
 
         return cls(*least_squares(residuals, [logit(rates[usable][0]), 1.0]).x)
 
@@ -45,5 +44,4 @@ class Mixture:
         """−log of the probability of each number of hits in a row."""
         terms = np.outer(ns, log_expit(self.mean + self.spread * _NODES)) + _LOG_WEIGHTS
         peak = terms.max(axis=1)
-        losses: Array = -peak - np.log(np.exp(terms - peak[:, None]).sum(axis=1))
-        return losses
+        return -peak - np.log(np.exp(terms - peak[:, None]).sum(axis=1))

@@ -19,8 +19,7 @@ class Prediction:
 
     @property
     def margin(self) -> Array:
-        margin: Array = np.sqrt(self.form**2 + self.scatter**2 + Z95**2 * self.draws.var(axis=0))
-        return margin
+        return np.sqrt(self.form**2 + self.scatter**2 + Z95**2 * self.draws.var(axis=0))
 
     def losses(self) -> Array:
         """[3, places]: the loss, with its lower and upper bounds."""

@@ -57,8 +57,7 @@ class PowerLaw:
 
     @property
     def residuals(self) -> Array:
-        residuals: Array = self.log_loss - self.curve(self.log_size)
-        return residuals
+        return self.log_loss - self.curve(self.log_size)
 
     @property
     def is_testable(self) -> bool:
@@ -75,8 +74,7 @@ class PowerLaw:
     def parameter_margins(self) -> Array:
         """Half-widths of the 95% intervals of log C, α and any floor."""
         scatter, draws = self._errors(np.eye(self._parameters), new_models=0)
-        margins: Array = np.hypot(scatter, Z95 * draws.std(axis=0))
-        return margins
+        return np.hypot(scatter, Z95 * draws.std(axis=0))
 
     def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
         """For a new model, if the curve's form is right."""

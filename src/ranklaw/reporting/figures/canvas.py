@@ -251,12 +251,12 @@ def _format_axes(panel: Axes) -> None:
 
 
 def _as_rate(loss: float) -> str:
-    digits = max(0, math.ceil(-math.log10(loss)) - (loss > 0.1))
-    return f"{math.exp(-loss):.{min(digits, 3)}%}"
+    digits = max(0, math.ceil(-math.log10(loss) - 1e-9) - 1)
+    return f"{math.exp(-loss):.{min(digits, 5)}%}"
 
 
 def _plain_ticks(axis: Axis) -> None:
-    """Three to six ticks that read 0.5 and 10M, however narrow the range."""
+    """Three to five ticks that read 0.5 and 10M, however narrow the range."""
     low, high = sorted(axis.get_view_interval())
     if low <= 0:  # Nothing was drawn.
         return
@@ -268,6 +268,7 @@ def _plain_ticks(axis: Axis) -> None:
     else:
         even = MaxNLocator(6, steps=[1, 2, 5], min_n_ticks=3).tick_values(low, high)
         ticks = [tick for tick in even if low <= tick <= high]
-    axis.set_major_locator(FixedLocator(ticks[:: math.ceil(len(ticks) / 6) or 1]))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: format_size(value)))
+    axis.set_major_locator(FixedLocator(ticks[:: math.ceil(len(ticks) / 5) or 1]))
+    spell = format_size if high < 1e15 else "{:.2g}".format
+    axis.set_major_formatter(FuncFormatter(lambda value, _: spell(value)))
     axis.set_minor_locator(NullLocator())

@@ -1,5 +1,7 @@
 """Figures of the law over size and training tokens."""
 
+from typing import Any
+
 import numpy as np
 
 from ranklaw.analysis.laws.extrapolation import can_predict
@@ -38,33 +40,34 @@ def joint_figures(study: Study) -> Figures:
     yield from laws.finish("joint_law")
     yield from frontiers.finish("frontier", columns=2)
 
+    yield from _backtest_figure(study, looks)
+
+
+def _backtest_figure(study: Study, looks: dict[str, dict[str, Any]]) -> Figures:
+    """Side by side, since several families may have run the very same size and tokens."""
     grid = Grid()
     for (corpus, metric, k), tests in grouped(
         study["joint_backtests"], "corpus", "metric", "k"
     ).items():
-        errors = f"the largest size: off by {np.mean([abs(test.error) for test in tests]):.1%}"
+        error = f"the largest size: off by {np.mean([abs(test.error) for test in tests]):.1%}"
         name = metric.replace("_", " ") if k is None else f"−log RBP at k = {k}"
-        if panel := grid.panel(corpus, errors, "training tokens", name):
-            for family, rows in grouped(tests, "family").items():
-                tokens, measured, predicted, low, high = columns(
-                    rows,
-                    "training_tokens",
-                    "measured",
-                    "predicted",
-                    "predicted_low",
-                    "predicted_high",
-                )
-                look = looks.get(family, {"color": GREY, "marker": "o"})
-                panel.plot(
-                    tokens,
-                    measured,
-                    **look,
-                    ls="",
-                    label=f"{label(family, 24)}, {format_size(rows[0].size)}",
-                )
-                panel.plot(tokens, predicted, "_", ms=9, color=look["color"])
-                panel.vlines(tokens, low, high, color=look["color"], lw=0.8)
-            key(panel, "predicted from smaller runs", marker="+", ls="", ms=9)
+        if not (panel := grid.panel(corpus, error, "runs, by training tokens", name, log_y=False)):
+            continue
+        for place, test in enumerate(tests):
+            look = looks.get(test.family, {"color": GREY, "marker": "o"})
+            title = f"{label(test.family, 24)}, {format_size(test.size)}"
+            panel.plot(place, test.measured, **look, ls="", label=title)
+            panel.plot(place, test.predicted, "_", ms=9, color=look["color"])
+            panel.vlines(
+                place,
+                *columns([test], "predicted_low", "predicted_high"),
+                color=look["color"],
+                lw=0.8,
+            )
+        places = thinned(range(len(tests)), 5)
+        panel.set(xscale="linear", xlim=(-0.5, len(tests) - 0.5))
+        panel.set_xticks(places, [format_size(tests[place].training_tokens) for place in places])
+        key(panel, "predicted from smaller runs", marker="+", ls="", ms=9)
     yield from grid.finish("joint_backtests")
 
 
@@ -86,7 +89,7 @@ def _draw_runs(grid: Grid, series: Series) -> None:
             panel.plot(np.exp(along), np.exp(curve), color=colour, lw=0.9)
 
 
-def _draw_frontier(grid: Grid, series: Series, look: dict[str, str]) -> None:
+def _draw_frontier(grid: Grid, series: Series, look: dict[str, Any]) -> None:
     losses = grid.panel(
         series.corpus, "the least loss for a budget", "FLOPs = 6 · N · D", loss_label(series)
     )
@@ -98,26 +101,17 @@ def _draw_frontier(grid: Grid, series: Series, look: dict[str, str]) -> None:
     )
     if not (losses and sizes):
         return
-    outlook, law = (
-        Outlook(series, Ladder([series], "calibrated")),
-        joint_law(series, JointCalibration()),
-    )
+    outlook = Outlook(series, Ladder([series], "calibrated"))
     spent, colour = series.log_size + series.log_tokens + _LOG_FLOPS, look["color"]
     budgets = np.linspace(np.median(spent), spent.max() + 2 * np.log(FORECAST_FACTOR), 40)
     loss, low, high = outlook.losses(*outlook.frontier(budgets))
     losses.plot(np.exp(spent), np.exp(series.log_loss), **look, ls="", ms=2, alpha=0.5)
     losses.plot(np.exp(budgets), loss, color=colour, label=label(series.family))
     losses.fill_between(np.exp(budgets), low, high, color=colour, alpha=0.15, lw=0)
-    best, margin = law.best_size(budgets - _LOG_FLOPS)
-    name = f"{label(series.family, 22)}: as FLOPs^{law.size_exponent()[0][0]:.2f}"
+    best, least, most = outlook.best_sizes(budgets)
+    growth = (best[-1] - best[0]) / (budgets[-1] - budgets[0])
+    name = f"{label(series.family, 22)}: as FLOPs^{growth:.2f}"
     sizes.plot(np.exp(spent), np.exp(series.log_size), **look, ls="", ms=2, alpha=0.5)
     sizes.plot(np.exp(budgets), np.exp(best), color=colour, label=name)
-    margin = margin.clip(max=np.log(100))
-    sizes.fill_between(
-        np.exp(budgets),
-        np.exp(best - margin),
-        np.exp(best + margin),
-        color=colour,
-        alpha=0.15,
-        lw=0,
-    )
+    band = np.exp(np.clip([least, most], best - np.log(100), best + np.log(100)))
+    sizes.fill_between(np.exp(budgets), *band, color=colour, alpha=0.15, lw=0)

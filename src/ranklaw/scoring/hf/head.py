@@ -44,8 +44,7 @@ def own_logits(model: Any, ids: Tensor, **inputs: Any) -> Tensor:
     if model.device.type != "meta":  # An offloaded model moves its input itself.
         ids = ids.to(model.device)
     output = model(input_ids=ids, return_dict=True, **{"use_cache": False} | inputs)
-    logits: Tensor = output.logits[:, -ids.shape[1] :]  # Prompt tuning puts tokens in front.
-    return logits
+    return output.logits[:, -ids.shape[1] :]  # Prompt tuning puts tokens in front.
 
 
 def probe_ids(model: Any, context: int) -> Tensor:

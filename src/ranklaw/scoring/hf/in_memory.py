@@ -92,5 +92,4 @@ def _fingerprint(model: Any) -> str:
 def _offloaded(model: Any, name: str) -> Tensor:
     owner, _, attribute = name.rpartition(".")
     with align_module_device(model.get_submodule(owner), "cpu"):
-        tensor: Tensor = getattr(model.get_submodule(owner), attribute).detach()
-    return tensor
+        return getattr(model.get_submodule(owner), attribute).detach()

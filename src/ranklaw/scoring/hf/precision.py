@@ -21,7 +21,8 @@ def full_float32() -> Iterator[None]:
         try:
             before = torch.get_float32_matmul_precision()
         except RuntimeError:  # It was set by torch's newer switches, and the two must not be mixed.
-            for backend in torch.backends.cuda.matmul, torch.backends.mkldnn.matmul:
+            backends: Any = torch.backends
+            for backend in backends.cuda.matmul, backends.mkldnn.matmul:
                 stack.callback(setattr, backend, "fp32_precision", backend.fp32_precision)
                 backend.fp32_precision = "ieee"
         else:

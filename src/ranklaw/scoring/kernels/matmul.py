@@ -17,12 +17,10 @@ _TYPICAL_ROWS = 1024
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The same as `torch.nn.functional.linear`."""
     if USE_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32:
-        product: Tensor = torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
-        return product
+        return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return torch.nn.functional.linear(inputs, weight, bias)
 
 
 def packed(weight: Tensor) -> Tensor:
     """`weight` in the layout that oneDNN would otherwise convert it to on every call."""
-    result: Tensor = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-    return result
+    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)

@@ -111,9 +111,9 @@ class Tally:
         highest, column = tile.max(1)
         self.top = torch.where(highest > self.peak, column + first_id, self.top)
         peak = torch.maximum(self.peak, highest)
-        rise = (self.peak - peak).clamp_(min=LEAST_EXPONENT)
+        rise = (self.peak - peak).clamp_(min=float(LEAST_EXPONENT))
         self.sums[2] += rise * self.sums[0]
-        exponents = tile.sub_(peak[:, None]).clamp_(min=LEAST_EXPONENT)
+        exponents = tile.sub_(peak[:, None]).clamp_(min=float(LEAST_EXPONENT))
         weights = exponents.exp()
         parts = weights, weights * is_above, exponents.mul_(weights)
         self.sums = self.sums * rise.exp() + torch.stack([part.sum(1) for part in parts])

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from ranklaw.scoring.kernels.compiled import clamped, compiled, exp
 
-Floats, Integers = NDArray[np.float32], NDArray[np.int64]
+Floats = NDArray[np.float32]
+Integers = NDArray[np.int64]
 
 
 @compiled

@@ -94,7 +94,7 @@ class Tokenizer:
     def _alias_encoder(self) -> tuple[Any, dict[int, int]]:
         encoder = tokenizers.Tokenizer.from_str(self._encoder.to_str())
         encoder.encode_special_tokens = True
-        real_ids = {}
+        real_ids: dict[Any, int] = {}
         for real_id, token in self._decoder.get_added_tokens_decoder().items():
             if alias := self.aliases.get(token.content):
                 options = {
