@@ -1,11 +1,10 @@
-"""The tiled head and the compiled attention, against the naive code that they equal."""
+"""The tiled head, against the naive code that it equals."""
 
 import numpy as np
 import pytest
 import torch
 
 from ranklaw.scoring.kernels import ranks as kernel
-from ranklaw.scoring.kernels.attention import causal_attention
 from ranklaw.scoring.kernels.ranks import Head, Tally, score_hidden, score_logits
 
 
@@ -77,15 +76,3 @@ def test_a_bfloat16_head_compares_in_float32():
     truth = ranks_of(hidden.double() @ weight.double().T, targets)
     with torch.autocast("cpu", torch.bfloat16):
         assert torch.equal(score_hidden(Head(weight, None), hidden, targets)["rank"], truth)
-
-
-@pytest.mark.parametrize("tokens", [1, 3, 64, 65, 203])
-@pytest.mark.parametrize("key_heads", [6, 2])
-def test_attention_equals_the_float64_formula(tokens, key_heads):
-    query = 3 * torch.randn(2, tokens, 6, 12).transpose(1, 2)
-    key, value = torch.randn(2, 2, key_heads, tokens, 12)
-    expected = torch.nn.functional.scaled_dot_product_attention(
-        query.double(), key.double(), value.double(), is_causal=True, scale=0.4, enable_gqa=True
-    )
-    ours = causal_attention(query.numpy(), key.numpy(), value.numpy(), 0.4)
-    np.testing.assert_allclose(ours, expected.transpose(1, 2), atol=1e-5)

@@ -20,6 +20,7 @@ from ranklaw.scoring.hf import anatomy, head
 from ranklaw.scoring.hf.checkpoint import Checkpoint
 from ranklaw.scoring.hf.loading import Recipe
 from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.scoring.kernels import matmul
 from ranklaw.store import Settings
 from support import (
     TEXTS,
@@ -63,10 +64,12 @@ def test_scores_equal_the_models_own_through_the_tiled_head(tmp_path, architectu
 
 
 @pytest.mark.parametrize("architecture", ["gpt_neox", "gpt2", "llama"])
-def test_common_architectures_are_tuned(tmp_path, architecture):
+def test_common_architectures_are_tuned(tmp_path, architecture, either_library):
     checkpoint = Checkpoint.locate(save(tmp_path, tiny_model(architecture)))
     scorer = Recipe("m", checkpoint, Settings(64, 64, False, "float32"), False).scorer("cpu")
-    assert scorer._model.config._attn_implementation == "ranklaw_sdpa"
+    replaced = sum("forward" in vars(module) for module in scorer._model.modules())
+    products, activations = 14 if architecture == "llama" else 8, 2 * (architecture == "gpt2")
+    assert replaced == products * matmul.USE_ONEDNN + activations
 
 
 def test_a_soft_cap_is_found_even_if_the_probe_text_stays_far_below_it():

@@ -1,7 +1,9 @@
 """Gets a model's files from the Hugging Face Hub."""
 
 import threading
+import time
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import (
     errors,
@@ -16,6 +18,7 @@ from ranklaw.errors import RanklawError, first_line
 
 # Configuration, tokenizer and code. Folders within a repository hold exports, not the model.
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.py", "*.jinja"]
+_SECONDS_OF_PATIENCE = 2
 _REFUSALS = errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError
 
 
@@ -23,9 +26,17 @@ class _PatientBar(tqdm):
     """Shows a download that takes a while, and nothing for files that are already here."""
 
     def __init__(self, *arguments: object, **options: object) -> None:
-        # Only the bar of bytes says anything, and one in the background would cross ours.
+        self._shown_from = time.monotonic() + _SECONDS_OF_PATIENCE
+        # Only a bar of bytes says anything, and one in the background would cross ours.
         is_quiet = options.get("unit") != "B" or threading.current_thread().daemon
-        super().__init__(*arguments, **options | {"delay": 2, "leave": False, "disable": is_quiet})
+        ours = {"delay": _SECONDS_OF_PATIENCE, "leave": False, "disable": is_quiet}
+        super().__init__(*arguments, **options | ours)
+
+    def display(self, *arguments: Any, **options: Any) -> Any:
+        """The Hub's client renames its bars, which would show them whatever their delay."""
+        if time.monotonic() > self._shown_from and self.n:
+            return super().display(*arguments, **options)
+        return None
 
 
 def download(name: str, weights: list[str] | None = None, commit: str | None = None) -> Path:

@@ -139,7 +139,7 @@ class Recipe:
 
 
 def _read_unmapped(files: list[Path]) -> dict[str, torch.Tensor]:
-    """transformers maps whole files, which would stay in memory beside the tuned weights."""
+    """transformers maps whole files, which would stay in memory beside the converted weights."""
     weights = {}
     for file in files:
         with safe_open(file, "pt") as listing:

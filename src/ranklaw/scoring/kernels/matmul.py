@@ -11,7 +11,6 @@ USE_ONEDNN = (
     and torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
-_TYPICAL_ROWS = 1024
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -19,8 +18,3 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if USE_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32:
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return torch.nn.functional.linear(inputs, weight, bias)
-
-
-def packed(weight: Tensor) -> Tensor:
-    """`weight` in the layout that oneDNN would otherwise convert it to on every call."""
-    return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
