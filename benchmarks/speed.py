@@ -63,7 +63,7 @@ class InProcess:
 
 
 class LlamaPerplexity:
-    """By its own clock for the model alone. It applies the head to only half of each chunk."""
+    """By its own log, without loading. It applies the head to only half of each chunk."""
 
     def __init__(self, model, folder):
         tokenizer = transformers.AutoTokenizer.from_pretrained(model)
@@ -75,16 +75,22 @@ class LlamaPerplexity:
         text = Path(self._file).with_name("text.txt")
         text.write_text("\n".join(texts), "utf-8")
         chunk = min(CONTEXT, 32 * round(tokens / len(texts) / 32))
-        options = f"-c {chunk} -b {chunk * batch_size} -t {torch.get_num_threads()} --perf"
+        options = f"-c {chunk} -b {chunk * batch_size} -t {torch.get_num_threads()}"
         command = ["llama-perplexity", "-m", self._file, "-f", text, *options.split()]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
             log = process.stdout.read().decode()
             self._memory = max(self._memory, os.wait4(process.pid, 0)[2].ru_maxrss / 1024)
-        milliseconds, count = re.search(r"prompt eval time = +([\d.]+) ms / +(\d+)", log).groups()
-        return float(milliseconds) / 1000 * tokens / int(count)
+        chunks = int(re.search(r"over (\d+) chunks", log)[1])
+        seconds = _logged_at("Final estimate", log) - _logged_at("tokenizing the input", log)
+        return seconds * tokens / (chunks * chunk)
 
     def close(self):
         return self._memory
+
+
+def _logged_at(event, log):
+    minutes, seconds = re.search(rf"(\d+)\.(\d+\.\d+)\.\d+ I .*{event}", log).groups()
+    return 60 * int(minutes) + float(seconds)
 
 
 def best_matmul_rate():

@@ -11,6 +11,9 @@ from support import TEXTS, stored_tokens, write_jsonl
 from synthetic import lognormal_ranks, write_measurement
 from tiny import save, tiny_model
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores already.
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -1,35 +1,44 @@
 """The manual's examples run as written, and its reference is complete."""
 
 import dataclasses
-import os
 import re
+import shlex
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
 import ranklaw
-from support import ROOT
+from support import ROOT, cli
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
+def run_shell(code, variables):
+    """Runs ranklaw in this process, which spares each line the import of torch."""
+    for statement in re.findall(r"(?ms)^cat .*?^END$|^[^\n]+", code):
+        words = [] if statement.startswith("cat") else shlex.split(statement, comments=True)
+        if words[:1] == ["ranklaw"]:
+            result = cli(*(part for word in words[1:] for part in variables.get(word, [word])))
+            assert result.exit_code == 0, statement + result.stderr
+        elif len(words) == 1 and "=" in words[0]:
+            name, _, value = words[0].partition("=")
+            variables[f"${name}"] = value.split()
+        else:
+            subprocess.run(["bash", "-ec", statement], check=True)
+
+
 @pytest.mark.hub
-def test_the_examples_run(tmp_path):
-    """Blocks marked sh or python run. Those marked shell need a cluster, a corpus or an install."""
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    }
+def test_the_examples_run(tmp_path, monkeypatch):
+    """Blocks marked sh or python run. Those marked shell need a cluster, a file or an install."""
+    monkeypatch.chdir(tmp_path)
     text = "".join((ROOT / page).read_text("utf-8") for page in ("docs/recipes.md", "README.md"))
-    blocks = re.findall(r"^```(sh|python)\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    blocks, variables = re.findall(r"(?ms)^```(sh|python)\n(.*?)^```", text), {}
     assert len(blocks) > 10
     for language, code in blocks:
-        command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
-        done = subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True
-        )
-        assert done.returncode == 0, code + done.stderr
+        if language == "sh":
+            run_shell(code, variables)
+        else:
+            exec(code, {})
     law = ranklaw.fit(tmp_path / "ranklaw-out", 1)[0]
     assert (law.models, law.r2 > 0.95) == (4, True)
 

@@ -20,6 +20,7 @@ from ranklaw.analysis.laws.loading import load_series
 from ranklaw.analysis.laws.request import Request
 from ranklaw.analysis.laws.series import Metric, Series
 from ranklaw.analysis.results import NotApplicableError, Results, finite
+from ranklaw.errors import note
 from ranklaw.files.tables import Columns, TableSource
 from ranklaw.options import Measure, Method
 
@@ -85,9 +86,13 @@ def backtest(
 
 
 def backtest_series(all_series: list[Series], method: Method) -> Results[Backtest]:
-    kept = predictable(all_series, method)
-    if rows := Results(row for series in kept for row in trials(series, method)):
-        return rows
+    rows: list[Backtest] = []
+    for series in predictable(all_series, method):
+        if not (own := list(trials(series, method))):
+            note(f"{series} has too few usable sizes for a backtest of {series.quantity}.")
+        rows += own
+    if rows:
+        return Results(rows)
     if any(series.is_joint for series in all_series):
         raise NotApplicableError(
             "A backtest needs runs below the largest size that can fit the joint law. Add a size."

@@ -55,7 +55,8 @@ def check_method(method: str) -> None:
 def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) -> Predictor:
     if _goes_by_tokens(series, method):
         tokens = token_series(series).usable()
-        return CarriedAnswers(series, tokens, predictor(tokens, method, known))
+        bent, straight = predictor(tokens, method, known), predictor(tokens, "line")
+        return CarriedAnswers(series, tokens, bent, straight)
     series = series.usable()
     if series.is_joint:
         return joint_law(series, known.joint if method == "calibrated" else JointCalibration())

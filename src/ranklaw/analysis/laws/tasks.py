@@ -42,8 +42,11 @@ class _Bounded(Prediction):
 
 
 class CarriedAnswers:
-    def __init__(self, series: Series, tokens: Series, token_law: Predictor) -> None:
-        self._series, self._token_law = series, token_law
+    def __init__(
+        self, series: Series, tokens: Series, token_law: Predictor, straight: Predictor
+    ) -> None:
+        """Small models often improve on a task with no bend, so `straight` sets the upper bound."""
+        self._series, self._token_law, self._straight = series, token_law, straight
         self._k, self._token_k = series.quantity.k or 1, tokens.quantity.k or 1
         self._measured = np.exp([-point.loss for point in series.points])
         best = series.points[-1].answers
@@ -56,6 +59,8 @@ class CarriedAnswers:
 
     def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
         token_losses = self._token_law.predict(log_size, log_tokens).losses()
+        least = self._straight.predict(log_size, log_tokens).losses()[1]
+        token_losses[1] = np.minimum(token_losses[1], least)
         rate, high, low = np.array([self._success(np.exp(-losses)) for losses in token_losses])
         sizes = self._series.log_size
         if not self._series.is_joint:  # Within the ladder, the measured rates say more.

@@ -4,7 +4,7 @@ import os
 from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import islice, product
 from typing import Any
@@ -110,8 +110,9 @@ class RayRunner:
 
         @cache
         def pool() -> _Pool:
+            # A fresh copy holds no parsed configuration, whose class only the driver may have.
             parts = recipe.checkpoint, recipe.checkpoint.base
-            arguments = ray.put(recipe), [Parcel.of(part) for part in parts if part]
+            arguments = ray.put(replace(recipe)), [Parcel.of(part) for part in parts if part]
             actor = ray.remote(num_cpus=cores, num_gpus=gpus)(Worker)
             device = "auto" if self.on_gpu else "cpu"  # Only the worker knows what its GPU is.
             return _Pool(

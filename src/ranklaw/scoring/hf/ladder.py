@@ -1,5 +1,6 @@
 """Scores several models on several corpora. One model's failure does not stop the others."""
 
+import copy
 import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -86,7 +87,7 @@ class Ladder:
         with self._runner.serving(replace(base.recipe, role="base")) as served:
             groups = zip(base_jobs, *jobs.values(), strict=True)
             passes = [self._base_pass(group, served.score, progress) for group in groups]
-            head = served.head() if any(passes) else None
+            head = copy.copy(served.head()) if any(passes) else None
         for entry in entries:
             recipe = replace(entry.recipe, role=head)
             with self._surviving(entry.model.name), self._runner.serving(recipe) as served:

@@ -27,7 +27,7 @@ from ranklaw.scoring.kernels.reduction import fold_tile
 # Tokens by vocabulary entries. A CPU tile stays in cache; a GPU tile fills the device.
 CPU_TILE = (512, 1024)
 GPU_TILE = (2048, 8192)
-_MOST_BYTES_KEPT = 1 << 28  # A head up to this size is centred once, and a larger one per batch.
+_MOST_BYTES_KEPT = 1 << 27  # A head up to this size is centred once, and a larger one per batch.
 _TOKEN_MULTIPLE = 16  # Each new shape of product is compiled first, so few shapes are faster.
 
 
@@ -51,6 +51,7 @@ class Head:
         self._kept: dict[tuple[int, int], Rows] = {}
 
     def __getstate__(self) -> dict[str, Any]:
+        """A copy goes without the centred tiles."""
         return vars(self) | {"_kept": {}}
 
     def to(self, device: torch.device) -> "Head":
