@@ -5,6 +5,7 @@ import shutil
 import warnings
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import MagicMock, Mock
 
 import peft
 import pytest
@@ -17,6 +18,8 @@ import ranklaw
 from ranklaw import RanklawError, RanklawWarning
 from ranklaw.scoring.hf import anatomy, devices, head, hub
 from ranklaw.scoring.hf.checkpoint import Checkpoint
+from ranklaw.scoring.hf.scorer import GPU_BATCH_TOKENS
+from ranklaw.scoring.run.plan import plan_shards
 from support import (
     TEXTS,
     assert_same_scores,
@@ -246,3 +249,10 @@ def test_scoring_threads_start_on_the_models_gpu(monkeypatch):
     for name in "cpu", "cuda:1":
         devices.enter_device(torch.device(name))
     assert chosen == [torch.device("cuda:1")]
+
+
+def test_a_gpu_gets_shards_that_fill_its_batches():
+    windows = MagicMock(inputs=[512] * 1000, targets=[512] * 1000, __len__=lambda _: 1000)
+    job = Mock(windows=windows, model=Mock(total_params=14e9))
+    assert plan_shards(job, on_gpu=True, reused=[])[0].tokens >= 4 * GPU_BATCH_TOKENS
+    assert plan_shards(job, on_gpu=False, reused=[])[0].tokens == 512

@@ -124,7 +124,7 @@ def test_a_degenerate_store_gets_only_what_it_supports(tmp_path, ranks, models, 
 
 
 def test_a_table_gets_a_report_and_no_stale_file_of_ours(tmp_path):
-    runs = pd.DataFrame(product([1e7, 3e7, 1e8, 1e9], [1e9, 4e9, 2e10]), columns=["N", "D"])
+    runs = pd.DataFrame(product([1e7, 3e7, 1e8, 1e9], [1e9, 4e9, 2e10]), columns=["N", "D"])[:-1]
     runs.assign(loss=2 + 400 / runs.N**0.3 + 400 / runs.D**0.3, family="模型").to_csv(
         tmp_path / "runs.csv"
     )

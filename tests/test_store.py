@@ -22,6 +22,7 @@ from tiny import save, tiny_model
 pytestmark = pytest.mark.usefixtures("small_shards")
 
 STORE_V1 = ROOT / "tests" / "data" / "store-v1"
+GROWN = STORE_V1.with_name("store-v1-grown")
 
 
 @pytest.fixture
@@ -194,7 +195,7 @@ def test_a_new_setting_and_a_new_column_leave_old_stores_whole(
     store = shutil.copytree(STORE_V1, tmp_path / "store")
     identities = sorted(found.manifest.identity for found in all_measurements(store))
     before = ranklaw.metrics(store).where(model="EleutherAI/pythia-14m")
-    monkeypatch.setattr("ranklaw.api.Settings", WiderSettings)
+    monkeypatch.setattr("ranklaw.api.options.Settings", WiderSettings)
     monkeypatch.setitem(columns.COLUMNS, "margin", columns.Column(pa.float32()))
     corpus = Corpus(STORE_V1.with_name("mixed.jsonl"), group_field="kind")
     (entry,) = ranklaw.score("pythia-14m", corpus, store)
@@ -239,3 +240,32 @@ def test_stores_from_two_machines_are_combined_by_copying(ladder, tmp_path):
     shutil.copytree(tmp_path / "there/store", tmp_path / "here/store", dirs_exist_ok=True)
     ranklaw.score({Path(model).name: model for model in ladder}, corpus, tmp_path / "whole")
     assert ranklaw.fit(tmp_path / "here/store", 100) == ranklaw.fit(tmp_path / "whole", 100)
+
+
+def grow(store):
+    """The commands that made store-v1-grown. Never rewrite that store either."""
+    rows = [
+        {"q": "The capital of France is", "options": ["Paris", "soup"], "a": 0},
+        {"q": "one, two,", "options": ["green", "three", "but"], "a": 1},
+        {"q": "import numpy as", "options": ["the", "np"], "a": 1},
+    ]
+    task = Corpus(
+        rows, name="task", template="{q}", choices_field="options", answer_field="a", shots=1
+    )
+    ranklaw.score("pythia-14m", task, store)
+    return ranklaw.divergence("pythia-31m", "pythia-14m", STORE_V1.with_name("mixed.jsonl"), store)
+
+
+def test_a_store_with_the_later_columns_opens():
+    (row,), (choice,) = ranklaw.divergence(GROWN), ranklaw.choices(GROWN)
+    tokens = stored_tokens(*ranklaw.measurements(GROWN).where(base=row.base))
+    assert (row.kl, row.kl_max) == pytest.approx((tokens.kl.mean(), tokens.kl.max()))
+    (kept,) = ranklaw.sampling(GROWN, top_p=0.9).where(model=row.model, corpus="mixed")
+    assert kept.coverage == (tokens.mass_above < 0.9).mean()
+    assert (choice.examples, choice.chance) == (3, pytest.approx(4 / 9))
+
+
+@pytest.mark.hub
+def test_scoring_still_recognises_a_store_with_the_later_columns(tmp_path, scored_documents):
+    assert grow(shutil.copytree(GROWN, tmp_path / "store")) == ranklaw.divergence(GROWN)
+    assert not scored_documents

@@ -26,7 +26,9 @@ from ranklaw.analysis.measures.lognormal import RankFit, lognormal
 from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.measures.sampling import Coverage, sampling
 from ranklaw.analysis.results import Results
-from ranklaw.api import divergence, evaluate, figures, inspect, report, run, score, token_ranks
+from ranklaw.api.reports import figures, report, run
+from ranklaw.api.scoring import divergence, inspect, score
+from ranklaw.api.training import evaluate, token_ranks
 from ranklaw.corpus import Corpus
 from ranklaw.errors import RanklawError, RanklawWarning, ScoringError
 

@@ -75,9 +75,17 @@ def _by_kind(all_series: list[Series], request: Request) -> tuple[list[Series], 
         has_tokens = all(point.training_tokens for s in ladder for point in s.points)
         if has_tokens and request.axis.endswith("params") and what_is_lacking(first) is None:
             grids += [replace(part, is_joint=True) for part in ladder]
+            series += filter(None, map(_final_checkpoints, ladder))
         else:
             series += ladder
     return series, grids
+
+
+def _final_checkpoints(series: Series) -> Series | None:
+    """Where every size was trained equally long in the end, those ends are a ladder too."""
+    most = max(point.training_tokens or 0 for point in series.points)
+    ends = replace(series, points=[p for p in series.points if p.training_tokens == most])
+    return ends if ends.distinct_sizes == series.distinct_sizes else None
 
 
 def _over_size(all_series: list[Series], ks: list[int]) -> dict[str, Results[Any]]:

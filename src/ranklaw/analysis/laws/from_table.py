@@ -27,51 +27,61 @@ def table_series(source: TableSource, request: Request) -> Iterator[Series]:
         raise RanklawError("-n, --answers and --axis-table need a store, not a table. Drop them.")
     measures = _COLUMNS_OF[request.metric] if request.metric else _LOSSES
     table = Table.read(source, [request.axis, *measures], request.columns, request.encoding)
+    axes = [request.axis, "training_tokens"] if request.joint else [request.axis]
+    numbers = _numbers(table, axes, measures, request)
+    names = zip(*map(table.texts, ["corpus", "family", "model"]), strict=True)
+    skipped, repeats = [], _Repeats()
+    for index, (record, (corpus, family, model)) in enumerate(
+        zip(table.records, names, strict=True)
+    ):
+        row = {name: column[index] for name, column in numbers.items()}
+        losses, size = _losses(record.place, row), row[request.axis]
+        if not (losses and size and all(row[axis] for axis in axes)):
+            skipped.append(record.place.removeprefix(f"{table.name}, "))
+            continue
+        ladder, chance = (
+            (corpus or Path(table.name).stem, family or "models"),
+            row.get("chance") or 0,
+        )
+        for quantity, loss in losses.items():
+            point = Point(model or f"{size:g}", size, loss, training_tokens=row["training_tokens"])
+            is_wanted = not request.ks or request.further_ks or quantity.k in (None, *request.ks)
+            if is_wanted and repeats.is_new((ladder, quantity, point), row["k"]):
+                yield Series(*ladder, request.axis, quantity, [point], chance=chance)
+    if skipped:
+        lack = " or ".join(["a result", *axes])
+        note(f"{table.name}: skipped {listing(skipped)}, for want of {lack}.")
+    _check_ks(table, request.ks or [], sorted({int(k) for k in numbers["k"] if k}))
+
+
+class _Repeats:
+    """Equal rows are seeds, but a table from `metrics` repeats each cross-entropy for every k."""
+
+    def __init__(self) -> None:
+        self._at_k: Counter[object] = Counter()
+        self._counted: Counter[object] = Counter()
+
+    def is_new(self, result: object, k: float | None) -> bool:
+        self._at_k[result, k] += 1
+        is_new = self._at_k[result, k] > self._counted[result]
+        self._counted[result] += is_new
+        return is_new
+
+
+def _numbers(
+    table: Table, axes: list[str], measures: list[str], request: Request
+) -> dict[str, list[float | None]]:
     table.require(*measures)
-    axes = [request.axis, *["training_tokens"] * request.joint]
     for axis in axes:
         table.require(axis)
     if request.metric is None and any(map(table.has, _LOSSES[:3])):
         measures = _used_by_default(table, request)
-    numbers = {
-        name: table.numbers(name) for name in {*axes, *measures, "training_tokens", "k", "chance"}
-    }
-    if (
-        not table.has("k")
-        and request.ks
-        and len(request.ks) == 1
-        and table.has("rbp") + table.has("neg_log_rbp")
-    ):
+    others = ["training_tokens", "k", *["chance"] * measures[0].startswith("accuracy")]
+    numbers = {name: table.numbers(name) for name in [*axes, *measures, *others]}
+    has_rbp = any(map(table.has, _COLUMNS_OF["rbp"]))
+    if has_rbp and not table.has("k") and request.ks and len(request.ks) == 1:
         numbers["k"] = [request.ks[0]] * len(table.records)
-    labels = {name: table.texts(name) for name in ("corpus", "family", "model")}
-
-    skipped, repeats, seen = [], Counter[object](), set()
-    for index, record in enumerate(table.records):
-        row = {name: column[index] for name, column in numbers.items()}
-        losses = _losses(record.place, row)
-        if not losses or not all(row[axis] for axis in axes):
-            skipped.append(record.place.removeprefix(f"{table.name}, "))
-            continue
-        size, tokens = row[request.axis] or 0, row["training_tokens"]
-        corpus = labels["corpus"][index] or Path(table.name).stem
-        family, model = labels["family"][index] or "models", labels["model"][index] or f"{size:g}"
-        for quantity, loss in losses.items():
-            # A table from `metrics` repeats each cross-entropy on the row of every k.
-            run = corpus, family, model, size, tokens, quantity, loss
-            repeats[run, row["k"]] += 1
-            is_wanted = not request.ks or request.further_ks or quantity.k in (None, *request.ks)
-            if is_wanted and (run, repeats[run, row["k"]]) not in seen:
-                seen.add((run, repeats[run, row["k"]]))
-                points = [Point(model, size, loss, training_tokens=tokens)]
-                yield Series(
-                    corpus, family, request.axis, quantity, points, chance=row["chance"] or 0
-                )
-    if skipped:
-        note(
-            f"{table.name}: skipped {listing(skipped)}, "
-            f"for want of a result or {' or '.join(axes)}."
-        )
-    _check_ks(table, request.ks or [], sorted({int(k) for k in numbers["k"] if k}))
+    return numbers
 
 
 def _used_by_default(table: Table, request: Request) -> list[str]:
@@ -103,7 +113,9 @@ def _losses(place: str, row: dict[str, Any]) -> dict[Quantity, float]:
     for metric in "cross_entropy", "bits_per_byte", "accuracy", "accuracy_norm":
         if (value := row.get(metric)) is not None:
             quantity = Quantity(metric)
-            losses[quantity] = _loss_of(value, row["chance"] or 0) if quantity.is_rate else value
+            losses[quantity] = (
+                _loss_of(value, row.get("chance") or 0) if quantity.is_rate else value
+            )
     if losses and loss is None and row["k"] is not None and "rbp" in row:
         note(f"{place} has no RBP, so only its other results count.")
     return losses

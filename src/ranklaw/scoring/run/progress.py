@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from ranklaw.printable import printable
 
 _SECONDS_BETWEEN_LOG_LINES = 30
-_SECONDS_OF_SILENCE = 1
+_SECONDS_OF_SILENCE = 0.5
 
 
 class LadderProgress:
@@ -75,7 +75,7 @@ class LadderProgress:
 
 @contextmanager
 def waiting(activity: str, visible: bool) -> Iterator[Callable[[int], None]]:
-    """Says what is going on once it has taken a second, and counts the documents that are done."""
+    """Says what is going on once it has taken a moment, and counts the documents that are done."""
     console = Console(stderr=True, quiet=not visible, markup=False, highlight=False)
     finished, documents = threading.Event(), 0
 
@@ -89,7 +89,7 @@ def waiting(activity: str, visible: bool) -> Iterator[Callable[[int], None]]:
             console.print(
                 f"{activity}: {documents:,} documents" if documents else f"{activity} ..."
             )
-            pause = min(8 * pause, _SECONDS_BETWEEN_LOG_LINES)
+            pause = min(16 * pause, _SECONDS_BETWEEN_LOG_LINES)
 
     threading.Thread(target=report, daemon=True).start()
     try:
