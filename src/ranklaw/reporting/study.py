@@ -69,7 +69,8 @@ def study(source: TableSource, k: int | Iterable[int], request: Request) -> Stud
 
 def _by_kind(all_series: list[Series], request: Request) -> tuple[list[Series], list[Series]]:
     """Runs that allow the joint law get it, since a law over size alone would pool them."""
-    series, grids = [], []
+    series: list[Series] = []
+    grids: list[Series] = []
     for ladder in by_ladder(all_series):
         first = ladder[0]
         has_tokens = all(point.training_tokens for s in ladder for point in s.points)

@@ -58,12 +58,8 @@ def _backtest_figure(study: Study, looks: dict[str, dict[str, Any]]) -> Figures:
             title = f"{label(test.family, 24)}, {format_size(test.size)}"
             panel.plot(place, test.measured, **look, ls="", label=title)
             panel.plot(place, test.predicted, "_", ms=9, color=look["color"])
-            panel.vlines(
-                place,
-                *columns([test], "predicted_low", "predicted_high"),
-                color=look["color"],
-                lw=0.8,
-            )
+            low, high = columns([test], "predicted_low", "predicted_high")
+            panel.vlines(place, low, high, color=look["color"], lw=0.8)
         places = thinned(range(len(tests)), 5)
         panel.set(xscale="linear", xlim=(-0.5, len(tests) - 0.5))
         panel.set_xticks(places, [format_size(tests[place].training_tokens) for place in places])
