@@ -61,8 +61,9 @@ def check_model(model: Any, ids: Tensor, name: str) -> None:
         logits = own_logits(model, torch.cat([ids, changed])).float()
     check_unrounded(logits, model, name)
     before, after = logits - logits.mean(-1, keepdim=True)
-    moved = (before - after).abs().amax(1)
-    rounding = 4 * torch.finfo(model.dtype).eps * before[0].abs().max()
+    # Means, because the logits of unused tokens can lie hundreds below the rest.
+    moved = (before - after).abs().mean(1)
+    rounding = 4 * torch.finfo(model.dtype).eps * before[0].abs().mean()
     rounding += 8 * torch.finfo(logits.dtype).eps * logits[0, 0].abs().max()
     if moved[0] > rounding + 1e-4 * moved.max():
         raise RanklawError(
