@@ -9,6 +9,7 @@ import ranklaw
 from ranklaw import Corpus, RanklawError
 from ranklaw.corpus import draw_sample
 from ranklaw.scoring.hf import head
+from ranklaw.scoring.hf.sharing import Sharing
 from support import TEXTS, naive_scores, score_tokens, texts_of
 from tiny import ARCHITECTURES, save, tiny_model, tiny_tokenizer
 
@@ -64,6 +65,19 @@ def test_shared_text_goes_through_the_model_once(model, monkeypatch):
     tokens = score_tokens(model, Corpus(rows, shots=5, **OPTIONS))
     one_by_one = (tokens.groupby(["document", "choice"]).position.max()).sum()
     assert sum(read) < one_by_one / 8
+
+
+def test_a_failed_check_of_sharing_outlasts_one_that_passes_beside_it(model, monkeypatch):
+    checked = []
+
+    def passes_while_another_thread_fails(sharing, *_):
+        sharing.works = False
+        checked.append(sharing)
+        return True
+
+    monkeypatch.setattr(Sharing, "_agrees", passes_while_another_thread_fails)
+    score_tokens(model, Corpus(ROWS, limit=2, **OPTIONS))
+    assert not checked[0].works
 
 
 def test_shots_are_seeded_and_never_the_example_itself():

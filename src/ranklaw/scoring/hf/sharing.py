@@ -63,16 +63,14 @@ class Sharing:
             self.works = False
             return None
         longest = max(range(len(windows)), key=lambda index: len(windows[index].ids))
-        if len(windows[longest].ids) > self._checked_length or self._checked_windows < min(
-            len(windows), 2
-        ):
+        length, count = len(windows[longest].ids), min(len(windows), 2)
+        if length > self._checked_length or count > self._checked_windows:
             # The last window has the most tokens before it that it must not see.
-            self.works &= all(
-                self._agrees(windows[i], hidden[tree.targets[i]])
-                for i in {longest, len(windows) - 1}
-            )
-            self._checked_length = max(self._checked_length, len(windows[longest].ids))
-            self._checked_windows = max(self._checked_windows, len(windows))
+            for index in {longest, len(windows) - 1}:
+                if not self._agrees(windows[index], hidden[tree.targets[index]]):
+                    self.works = False  # Never set back, since other threads check too.
+            self._checked_length = max(self._checked_length, length)
+            self._checked_windows = max(self._checked_windows, count)
         return hidden[np.concatenate(tree.targets)] if self.works else None
 
     def _run(self, tree: "_Tree", shots: bytes) -> Tensor:
@@ -108,9 +106,7 @@ class _Tree:
         self.start = windows[0].shared
         self.ids: list[int] = []
         self.positions: list[int] = []
-        self.targets: list[
-            np.ndarray[Any, Any]
-        ] = []  # For each window, the nodes that predict them.
+        self.targets: list[np.ndarray[Any, Any]] = []  # By window: the nodes before its targets.
         self._parents: list[int] = []
         nodes: dict[tuple[int, int], int] = {}
         for window in windows:
