@@ -70,6 +70,10 @@ def format_rate(rate: float) -> str:
     return f"{rate:.3%}" if 0.9995 <= rate < 1 else f"{rate:.1%}"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def _match(text: str) -> re.Match[str] | None:
     return _QUANTITY.fullmatch(_SPACERS.sub("", text).lower().replace("−", "-"))
 

@@ -15,7 +15,7 @@ from ranklaw.analysis.laws.simulation import Simulation
 from ranklaw.analysis.laws.surface import SurfacePoint
 from ranklaw.analysis.laws.sweep import MIN_R2, SweepPoint
 from ranklaw.analysis.laws.tradeoff import Tradeoff
-from ranklaw.quantities import format_rate, format_size
+from ranklaw.quantities import counted, format_rate, format_size
 from ranklaw.reporting.headlines.phrases import (
     Rows,
     axis_name,
@@ -140,7 +140,7 @@ def _emergence(first: Emergence, rows: Rows) -> str:
     own = own.where(model=own[-1].model)
     row = [own[0], *(row for row in own if row.successes >= _FEWEST_SUCCESSES)][-1]
     return (
-        f"On {row.corpus}, {short_name(row.model)} ranks {row.n} true token(s) in a row "
+        f"On {row.corpus}, {short_name(row.model)} ranks {counted(row.n, 'true token')} in a row "
         f"{place_name(row.k)} "
         f"{with_interval(row, 'measured', format_rate)} of the time, where independent hits "
         f"would give {format_rate(row.independent)}."
@@ -156,8 +156,8 @@ def _emergence_law(first: EmergenceLaw, rows: Rows) -> str:
         )
     row = reached[-1]
     return (
-        f"For {ladder_name(row)}, {row.n} token(s) in a row reach {row.target:.0%} by about "
-        f"{format_size(row.params)} non-embedding parameters, on a plain power law."
+        f"For {ladder_name(row)}, a run of {counted(row.n, 'token')} reaches {row.target:.0%} by "
+        f"about {format_size(row.params)} non-embedding parameters, on a plain power law."
     )
 
 

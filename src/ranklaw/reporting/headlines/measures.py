@@ -13,7 +13,7 @@ from ranklaw.analysis.measures.inventory import StoreEntry
 from ranklaw.analysis.measures.lognormal import RankFit
 from ranklaw.analysis.measures.metrics import Metrics
 from ranklaw.analysis.measures.sampling import Coverage
-from ranklaw.quantities import format_rate
+from ranklaw.quantities import counted, format_rate
 from ranklaw.reporting.headlines.phrases import (
     Rows,
     place_name,
@@ -104,7 +104,7 @@ def _draft(first: Draft, rows: Rows) -> str:
     return (
         f"By an estimate on {first.corpus}, {short_name(first.base)} is fastest with "
         f"{short_name(first.model)} "
-        f"drafting {first.length} token(s), at {first.speedup:.2f} times its own speed."
+        f"drafting {counted(first.length, 'token')}, at {first.speedup:.2f} times its own speed."
     )
 
 
@@ -137,8 +137,8 @@ def _entries(first: StoreEntry, rows: Rows) -> str:
     models, corpora = ({getattr(row, key) for row in rows} for key in ("model", "corpus"))
     text = first.corpus if len(corpora) == 1 else f"{len(corpora)} corpora"
     return (
-        f"The store has {sum(row.tokens for row in rows):,} scored tokens, of {len(models)} "
-        f"model(s) on {text}."
+        f"The store has {sum(row.tokens for row in rows):,} scored tokens, of "
+        f"{counted(len(models), 'model')} on {text}."
     )
 
 
