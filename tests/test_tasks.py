@@ -67,6 +67,22 @@ def test_shared_text_goes_through_the_model_once(model, monkeypatch):
     assert sum(read) < one_by_one / 8
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_attention_that_is_local_to_places_in_the_row(tmp_path, monkeypatch, order):
+    """The longest prompt fits GPT-Neo's local window. Many short choices in one row do not."""
+    monkeypatch.setattr("ranklaw.scoring.hf.scorer.CPU_BATCH_TOKENS", 2)
+    monkeypatch.setattr("torch.get_num_threads", lambda: 1)  # So that one row follows the other.
+    shape = {"hidden_size": 16, "num_heads": 2, "num_layers": 1, "window_size": 48}
+    model = tiny_model("gpt_neo", attention_types=[[["local"], 1]], **shape)
+    rows = [
+        {"q": "?" * 30, "options": ["a!", "b!"], "a": 0},
+        {"q": "?", "options": [f"{n}!!!!!!!!" for n in "abcdefghij"], "a": 0},
+    ]
+    folder, corpus = save(tmp_path, model), Corpus(rows[::order], **OPTIONS)
+    shared, plain = (score_tokens(folder, corpus, plain=plain) for plain in (False, True))
+    np.testing.assert_allclose(shared.logprob, plain.logprob, atol=1e-4)
+
+
 def test_a_failed_check_of_sharing_outlasts_one_that_passes_beside_it(model, monkeypatch):
     checked = []
 

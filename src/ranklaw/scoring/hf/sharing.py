@@ -2,7 +2,7 @@
 
 The shots' keys and values are kept. The rest of several windows goes in one row, as a tree in which
 each token sees only its ancestors. Not every architecture can be steered so, and some only up to a
-length. So the result is checked against a plain pass whenever a window is the longest yet.
+length. So the result is checked against a plain pass whenever a window goes the furthest yet.
 """
 
 import copy
@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -47,7 +47,7 @@ class Sharing:
     def __init__(self, model: Any, device: torch.device) -> None:
         self.works = True
         self._model, self._device = model, device
-        self._checked_length = self._checked_windows = 0
+        self._checked = np.zeros(len(_Extent._fields), int)
         self._lock, self._past = threading.Lock(), lru_cache(maxsize=2)(self._read)
 
     def hidden(self, windows: list[Window]) -> Tensor | None:
@@ -62,16 +62,17 @@ class Sharing:
                 raise
             self.works = False
             return None
-        longest = max(range(len(windows)), key=lambda index: len(windows[index].ids))
-        length, count = len(windows[longest].ids), min(len(windows), 2)
-        if length > self._checked_length or count > self._checked_windows:
-            # The last window has the most tokens before it that it must not see.
-            for index in {longest, len(windows) - 1}:
-                if not self._agrees(windows[index], hidden[tree.targets[index]]):
-                    self.works = False  # Never set back, since other threads check too.
-            self._checked_length = max(self._checked_length, length)
-            self._checked_windows = max(self._checked_windows, count)
+        self._check(windows, tree, hidden)
         return hidden[np.concatenate(tree.targets)] if self.works else None
+
+    def _check(self, windows: list[Window], tree: "_Tree", hidden: Tensor) -> None:
+        """Against a plain pass, for each window that goes further in some way than any before."""
+        extents = np.array(tree.extents)
+        is_further = extents.max(axis=0) > self._checked
+        for index in set(extents.argmax(axis=0)[is_further]):
+            if not self._agrees(windows[index], hidden[tree.targets[index]]):
+                self.works = False  # Never set back, since other threads check too.
+        self._checked = np.maximum(self._checked, extents.max(axis=0))
 
     def _run(self, tree: "_Tree", shots: bytes) -> Tensor:
         inputs: dict[str, Any] = {}
@@ -99,6 +100,14 @@ class Sharing:
         return bool(((shared - plain).norm(dim=1) <= tolerance * plain.norm(dim=1)).all())
 
 
+class _Extent(NamedTuple):
+    """How far one window of a row goes, in each way in which an architecture can fail."""
+
+    length: int
+    span: int  # In the row, from its first token to its last. Local attention may count that.
+    has_strangers: bool  # Whether tokens that it must not see come before its last.
+
+
 class _Tree:
     """The distinct tokens of windows that begin with the same shots."""
 
@@ -107,6 +116,7 @@ class _Tree:
         self.ids: list[int] = []
         self.positions: list[int] = []
         self.targets: list[np.ndarray[Any, Any]] = []  # By window: the nodes before its targets.
+        self.extents: list[_Extent] = []
         self._parents: list[int] = []
         nodes: dict[tuple[int, int], int] = {}
         for window in windows:
@@ -119,6 +129,8 @@ class _Tree:
                     self._parents.append(node)
                 path.append(node := nodes[node, token])
             self.targets.append(np.array(path)[window.places - 1 - self.start])
+            span = node + self.start if self.start else node - path[0]
+            self.extents.append(_Extent(len(window.ids), span, node >= len(path)))
 
     def sees(self) -> np.ndarray[Any, Any]:
         sees = np.eye(len(self.ids), dtype=bool)
