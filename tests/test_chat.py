@@ -84,7 +84,7 @@ def test_text_inside_a_message_stays_text(chat_model):
 
 def test_every_way_of_giving_a_conversation(chat_model, tmp_path):
     turns = [{"role": "user", "content": "Why?"}, {"role": "assistant", "content": "Because."}]
-    shared = [{"from": "human", "value": "Why?"}, {"from": "gpt", "value": "Because."}]
+    shared = [{"from": " Human ", "value": "Why?"}, {"from": "gpt", "value": "Because."}]
     parts = [{**turn, "content": [{"type": "text", "text": turn["content"]}]} for turn in turns]
     frame = pd.DataFrame({"topic": ["x"], "messages": [turns]})
     frame.to_parquet(tmp_path / "a.parquet")

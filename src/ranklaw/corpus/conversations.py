@@ -37,7 +37,7 @@ def _message(given: Any, place: str) -> dict[str, Any]:
     if not isinstance(given, dict):
         raise RanklawError(f"{place} is not an object. Give it a role and a content.")
     role = given.get("role", given.get("from"))
-    if str(role).lower() not in _ROLES:
+    if not (known_role := _ROLES.get(str(role).strip().lower())):
         raise RanklawError(f"{place} has the role {role!r}. Use system, user, assistant or tool.")
     content = given.get("content", given.get("value", "" if given.get("tool_calls") else None))
     if isinstance(content, list) and all(_is_text_part(part) for part in content):
@@ -45,7 +45,7 @@ def _message(given: Any, place: str) -> dict[str, Any]:
     if not isinstance(content, str):
         raise RanklawError(f"{place} has no text, or more than text. Give its content as a string.")
     others = {key: value for key, value in given.items() if key not in ("from", "value")}
-    return others | {"role": _ROLES[str(role).lower()], "content": content}
+    return others | {"role": known_role, "content": content}
 
 
 def _is_text_part(part: Any) -> bool:
