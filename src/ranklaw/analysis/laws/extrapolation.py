@@ -55,8 +55,9 @@ def check_method(method: str) -> None:
 def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) -> Predictor:
     if _goes_by_tokens(series, method):
         tokens = token_series(series).usable()
-        bent, straight = predictor(tokens, method, known), predictor(tokens, "line")
-        return CarriedAnswers(series, tokens, bent, straight)
+        token_law, token_line = predictor(tokens, method, known), predictor(tokens, "line")
+        answer_line = predictor(series, "line") if can_predict(series, "line") else None
+        return CarriedAnswers(series, tokens, token_law, token_line, answer_line)
     series = series.usable()
     if series.is_joint:
         return joint_law(series, known.joint if method == "calibrated" else JointCalibration())

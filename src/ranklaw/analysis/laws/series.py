@@ -30,7 +30,7 @@ class Quantity:
 
     def __str__(self) -> str:
         is_any = self.answer_length == ALL_LENGTHS
-        answers = "whole answers" if is_any else f"answers of {self.answer_length} tokens"
+        answers = "whole answers" if is_any else f"{self.answer_length}-token answers"
         return {
             "rbp": f"RBP at k = {self.k}",
             "cross_entropy": "cross-entropy",

@@ -43,10 +43,16 @@ class _Bounded(Prediction):
 
 class CarriedAnswers:
     def __init__(
-        self, series: Series, tokens: Series, token_law: Predictor, straight: Predictor
+        self,
+        series: Series,
+        tokens: Series,
+        token_law: Predictor,
+        token_line: Predictor,
+        answer_line: Predictor | None,
     ) -> None:
-        """Small models often improve on a task with no bend, so `straight` sets the upper bound."""
-        self._series, self._token_law, self._straight = series, token_law, straight
+        """Small models often improve on a task with no bend, so the lines set the upper bound."""
+        self._series, self._token_law = series, token_law
+        self._token_line, self._answer_line = token_line, answer_line
         self._k, self._token_k = series.quantity.k or 1, tokens.quantity.k or 1
         self._measured = np.exp([-point.loss for point in series.points])
         best = series.points[-1].answers
@@ -59,13 +65,16 @@ class CarriedAnswers:
 
     def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
         token_losses = self._token_law.predict(log_size, log_tokens).losses()
-        least = self._straight.predict(log_size, log_tokens).losses()[1]
+        least = self._token_line.predict(log_size, log_tokens).losses()[1]
         token_losses[1] = np.minimum(token_losses[1], least)
         rate, high, low = np.array([self._success(np.exp(-losses)) for losses in token_losses])
         sizes = self._series.log_size
         if not self._series.is_joint:  # Within the ladder, the measured rates say more.
             shift = (np.interp(log_size, sizes, self._measured) - rate) * (log_size <= sizes[-1])
             rate, high, low = (np.clip(values + shift, 0, 1) for values in (rate, high, low))
+        if self._answer_line:
+            most = np.exp(-self._answer_line.predict(log_size, log_tokens).losses()[1])
+            high = np.where((most > high) & (log_size > sizes[-1]), most, high)
         low, high = self._with_sampling_error(rate, low, high)
         with np.errstate(divide="ignore", invalid="ignore"):
             log_loss, best, worst = np.log(-np.log([rate, high, low]) + 0.0)
