@@ -5,6 +5,8 @@ import pytest
 from scipy.special import ndtri
 
 import ranklaw
+from ranklaw.quantities import format_size
+from ranklaw.reporting.headlines import headline
 from synthetic import write_measurement
 
 
@@ -46,3 +48,22 @@ def test_a_task_far_out_of_reach_gets_a_bound(tmp_path):
         write_measurement(tmp_path, ranks_at(size, 3, loss=12), **options)
     (row,) = ranklaw.forecast(tmp_path, 1, size=1e8, answers=True).where(answer_length="all")
     assert row.success == row.success_low == 0 < row.success_high < 0.005
+
+
+def test_the_upper_bound_allows_for_answers_that_go_on_in_a_straight_line(tmp_path):
+    for size, share in {1e6: 0.05, 3e6: 0.2, 1e7: 0.25, 3e7: 0.45}.items():
+        ranks = np.full((1000, 4), 2)
+        ranks[:, 0] = ranks[: int(1000 * share)] = 1
+        write_measurement(tmp_path, ranks, model=str(size), params=int(size), is_task=True)
+    calibrated, line = (
+        ranklaw.forecast(tmp_path, 1, size=1e9, answers=True, method=method)[0]
+        for method in ("calibrated", "line")
+    )
+    assert calibrated.success < line.success < line.success_high <= calibrated.success_high
+
+
+def test_a_target_beyond_the_forecast_names_the_least_size_that_its_interval_allows(hard_task):
+    with pytest.warns(ranklaw.RanklawWarning, match="not forecast to reach"):
+        rows = ranklaw.forecast(hard_task, 1, target=0.1, answers=True)
+    assert rows[0].size is None
+    assert f"allows that from {format_size(rows[0].size_low)} " in headline(rows)

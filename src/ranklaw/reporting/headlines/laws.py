@@ -62,7 +62,10 @@ def _forecast(first: Forecast, rows: Rows) -> str:
     format = format_rate if quantity.is_rate else "{:.3f}".format
     subject, target = ladder_name(first), format(first.target or 0)
     if first.target and getattr(first, key) is None:
-        return f"{subject} is not forecast to reach {target} within what the runs support."
+        return (
+            f"{subject} is not forecast to reach {target} within what the runs support"
+            f"{_at_best(first)}."
+        )
     run, reach = _run(first), _reach(first)
     if first.versus:
         return _versus(first)
@@ -78,6 +81,15 @@ def _forecast(first: Forecast, rows: Rows) -> str:
     if first.compute and first.size_low:
         return f"{first.compute:.2g} FLOPs are best spent on {run}, where {outcome}."
     return f"At {run}, {outcome}."
+
+
+def _at_best(row: Forecast) -> str:
+    """The interval may reach a target that the forecast itself does not."""
+    units = {"size": axis_name(row), "training_tokens": "training tokens", "compute": "FLOPs"}
+    for key, unit in units.items():
+        if least := getattr(row, f"{key}_low"):
+            return f", though its interval allows that from {format_size(least)} {unit}"
+    return ""
 
 
 def _versus(row: Forecast) -> str:
