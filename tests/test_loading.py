@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import MagicMock, Mock
@@ -171,6 +172,20 @@ def test_a_model_of_8_bits_is_scored_with_a_note(tmp_path):
         tokens = score_tokens(save(tmp_path / "small", model), TEXTS)
     own = expected_scores(model, plain).logprob.mean()
     assert tokens.logprob.mean() == pytest.approx(own, abs=5e-3)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("architecture", ["gpt_neox", "llama"])
+@pytest.mark.filterwarnings("ignore")
+def test_a_quantised_model_saved_in_16_bits_runs_in_float32(tmp_path, architecture, bits):
+    pytest.importorskip("bitsandbytes")
+    model = tiny_model(architecture, hidden_size=64, intermediate_size=128)
+    plain = save(tmp_path / "plain", model.bfloat16())
+    config = transformers.BitsAndBytesConfig(**{f"load_in_{bits}bit": True})
+    load = partial(transformers.AutoModelForCausalLM.from_pretrained, quantization_config=config)
+    tokens = score_tokens(save(tmp_path / "small", load(plain)), TEXTS)
+    own = expected_scores(load(plain, dtype=torch.float32), plain)
+    assert (tokens.logprob - own.logprob.to_numpy()).abs().mean() < (1e-4 if bits == 4 else 0.1)
 
 
 @pytest.mark.hub

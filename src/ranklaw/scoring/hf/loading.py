@@ -131,11 +131,20 @@ class Recipe:
                     folder, **self._options, **options
                 )
         accounting.check_report(report, self.name)
+        if is_quantised:
+            _convert_plain_weights(model, self._config().dtype, dtype)
         if self.checkpoint.gguf:
             gguf_files.apply_frequencies(model, files[0])
         if self.checkpoint.base:
             model = adapters.apply(model, self.checkpoint.folder, self.name)
         return model.eval().requires_grad_(False)
+
+
+def _convert_plain_weights(model: Any, saved: torch.dtype, wanted: torch.dtype) -> None:
+    """Beside quantised layers, transformers converts the biases but leaves the other weights."""
+    for name, weight in model.named_parameters():
+        if name.endswith("weight") and type(weight) is torch.nn.Parameter and weight.dtype == saved:
+            weight.data = weight.data.to(wanted)
 
 
 def _read_unmapped(files: list[Path]) -> dict[str, torch.Tensor]:
