@@ -1,6 +1,7 @@
 """Settings for a process that is ours: the command, or a Ray worker. The library sets none."""
 
 import ctypes
+import logging
 import os
 import platform
 
@@ -12,6 +13,7 @@ def prepare_process() -> None:
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "32")
     os.environ.setdefault("LRU_CACHE_CAPACITY", "16")
     os.environ.setdefault("TQDM_DISABLE", "1")  # Other libraries' bars would cross ours.
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # It remarks on its own casts.
     if platform.libc_ver()[0] == "glibc":
         # It would return each layer's activations to the system, and fault them in again.
         mallopt = ctypes.CDLL(None).mallopt
