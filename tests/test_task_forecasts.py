@@ -28,6 +28,7 @@ def hard_task(tmp_path_factory):
 
 def test_success_is_forecast_before_there_is_any(hard_task):
     assert {row.rate for row in ranklaw.answers(hard_task, 1)} == {0}
+    assert "no model ranks any of 1,500" in headline(ranklaw.answers(hard_task, 1))
     for size in 1e8, 1e9, 1e10:
         (row,) = ranklaw.forecast(hard_task, 1, size=size, answers=True).where(answer_length="all")
         assert row.success_low <= (ranks_at(size, 8, loss=2).max(1) == 1).mean() <= row.success_high

@@ -51,6 +51,11 @@ def _answers(first: AnswerRate, rows: Rows) -> str:
         rows.where(corpus=first.corpus, k=first.k, answer_length=ALL_LENGTHS),
         key=lambda row: row.rate,
     )
+    if not best.rate:
+        return (
+            f"On {best.corpus}, no model ranks any of {best.examples:,} whole answers "
+            f"{place_name(best.k)}, so ask `forecast --answers` when one will."
+        )
     return (
         f"On {best.corpus}, {short_name(best.model)} does best, ranking the whole answer "
         f"{place_name(best.k)} "
