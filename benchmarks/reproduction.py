@@ -115,7 +115,7 @@ def backtests(store):
 
 if __name__ == "__main__":
     store = sys.argv[1]
-    warnings.simplefilter("ignore", ranklaw.RanklawWarning)  # Two families are too short to fit.
+    warnings.simplefilter("ignore", ranklaw.RanklawWarning)  # SmolLM2 is too short to fit.
     show(
         ["Model", "k = 1", "k = 10", "k = 50", "k = 100", "Largest gap to the paper"], points(store)
     )
