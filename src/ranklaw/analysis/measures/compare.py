@@ -77,6 +77,8 @@ def compare(
         pairs = [(view, sides[1][name]) for name, view in sides[0].items() if name in sides[1]]
     if not pairs:
         raise RanklawError(f"{a} and {b} share no corpus. Score both on the same one.")
+    if any(first.measurement.folder == second.measurement.folder for first, second in pairs):
+        note(f"{a} and {b} name the same measurement, so nothing differs. Score the other one.")
     parts = [compare_views(first, second, ks, top) for first, second in pairs]
     return Comparison(
         Results(row for part in parts for row in part.differences),
