@@ -105,7 +105,7 @@ def _column(table: Table, index: int, stacked: bool) -> _Column:
     else:
         split = [chop_cells(cell, _WIDEST_TEXT) or [""] for cell in cells]
     room = max(cell_len(line) for lines in split for line in lines)
-    header = textwrap.wrap(table.headers[index], max(room, 6), break_long_words=False)
+    header = textwrap.wrap(table.headers[index], max(room, 7), break_long_words=False)
     return _Column([header, *split], table.is_numeric[index])
 
 

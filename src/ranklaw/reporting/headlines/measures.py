@@ -123,7 +123,7 @@ def _difference(first: Difference, rows: Rows) -> str:
     )
     change = (
         f"{Quantity(row.metric, row.k)} differs by "
-        f"{with_interval(row, 'difference', '{:+.4f}'.format)}"
+        f"{with_interval(row, 'difference', '{:+.3g}'.format)}"
     )
     change += (
         f", and they agree on {row.top1_agreement:.1%} of first choices"
