@@ -5,7 +5,6 @@ b = 1 / 2σ² and a = 1 − 2bμ, and b = 0 is a pure power law, which it only a
 """
 
 import numpy as np
-from scipy.special import logsumexp
 
 from ranklaw.analysis.stats.resampling import Array
 
@@ -17,7 +16,8 @@ def rank_features(vocabulary: int) -> Array:
 
 def log_probabilities(shape: Array, features: Array) -> Array:
     scores = -shape @ features
-    return scores - logsumexp(scores)
+    scores -= scores.max()
+    return scores - np.log(np.exp(scores).sum())
 
 
 def implied_losses(log_pmf: Array) -> tuple[float, float]:
