@@ -244,7 +244,7 @@ def _format_axes(panel: Axes) -> None:
             _plain_ticks(axis)
     name = panel.get_ylabel()
     if name == RBP_LOSS:
-        panel.yaxis.set_major_formatter(lambda loss, _: f"{loss:.2g}\n{_as_rate(loss)}")
+        panel.yaxis.set_major_formatter(lambda loss, _: f"{loss:g}\n{_as_rate(loss)}")
     elif name.endswith(RATE):
         panel.set_ylabel(name.removesuffix(RATE))
         panel.yaxis.set_major_formatter(PercentFormatter(1))
