@@ -82,6 +82,8 @@ def test_similar_notes_become_one():
         "F on c: RBP at k = 1; 10 is exactly 0 or 1 for m, so it is left out.",
         "Something else.",
     ]
+    notes = [f"There are too few sizes for a backtest at k = {k}." for k in (1, 10)]
+    assert merged(notes) == ["There are too few sizes for a backtest at k = 1; 10."]
 
 
 def test_help_is_light_and_survives_a_code_page():

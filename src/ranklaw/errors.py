@@ -92,5 +92,5 @@ def _shared_ends(group: list[list[str]]) -> tuple[int, int]:
 def _as_one(group: list[list[str]]) -> str:
     (start, end), first = _shared_ends(group), group[0]
     middles = [" ".join(words[start : len(words) - end]) for words in group]
-    listed = "; ".join([*(middle.rstrip(":,") for middle in middles[:-1]), middles[-1]])
+    listed = "; ".join([*(middle.rstrip(":,.") for middle in middles[:-1]), middles[-1]])
     return " ".join([*first[:start], listed, *first[len(first) - end :]] if group[1:] else first)
