@@ -115,7 +115,7 @@ def test_a_degenerate_store_gets_only_what_it_supports(tmp_path, ranks, models, 
         write_measurement(tmp_path, ranks, model=str(size), params=size)
     page = ranklaw.report(tmp_path).read_text("utf-8")
     assert f"ranks the true token first {rbp}" in page
-    assert "Where the law stops" not in page or "does not hold at any k" in page
+    assert "Where the law stops" not in page or "fails already at k = 1" in page
     assert ("The law over size" in page, (tmp_path / "figures/law_greedy.svg").exists()) == (
         laws,
         False,

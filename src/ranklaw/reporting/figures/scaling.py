@@ -102,8 +102,9 @@ def sweep_figures(study: Study) -> Figures:
     )
     for (family, corpus), points in grouped(study["sweep"], "family", "corpus").items():
         k, r2, alpha, low, high = columns(points, "k", "r2", "alpha", "alpha_low", "alpha_high")
-        look, holds = looks[corpus], k <= (points[0].k_limit or 0)
-        name = f"{label(corpus, 18)}: to k = {points[0].k_limit or 0:,}"
+        limit = points[0].k_limit or 0
+        look, holds = looks[corpus], k <= limit
+        name = label(corpus, 18) + (f": to k = {limit:,}" if limit else ": fails at k = 1")
         quality = grids["sweep"].panel(family, "the fit at each k", "k", "R²", log_y=False)
         slope = grids["sweep"].panel(family, "the exponent at each k", "k", "α", log_y=False)
         if quality and slope:

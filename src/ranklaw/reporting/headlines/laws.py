@@ -125,7 +125,7 @@ def _backtest(first: Backtest, rows: Rows) -> str:
 
 
 def _sweep(first: SweepPoint, rows: Rows) -> str:
-    extent = f"holds up to k = {first.k_limit:,}" if first.k_limit else "does not hold at any k"
+    extent = f"holds up to k = {first.k_limit:,}" if first.k_limit else "fails already at k = 1"
     return f"For {ladder_name(first)}, the law {extent}."
 
 
