@@ -157,6 +157,14 @@ def test_two_hundred_models_fit_on_a_page(tmp_path):
     assert max(figure.get_figheight() for figure in ranklaw.figures(runs).values()) < 22
 
 
+def test_model_names_do_not_overlap(tmp_path):
+    sizes = {"tiny": 1e6, "twin-one": 1e7, "twin-two": 1.05e7, "large": 1e9}
+    runs = pd.DataFrame({"model": list(sizes), "params": list(sizes.values())})
+    runs.assign(cross_entropy=20 * runs.params**-0.1).to_csv(tmp_path / "runs.csv", index=False)
+    (panel,) = ranklaw.figures(tmp_path / "runs.csv")["law_cross_entropy"].axes
+    assert [name.get_text() for name in panel.texts] == ["tiny", "twin-one", "large"]
+
+
 def test_names_stay_text_on_the_page(browser, hostile_store):
     tab, events = open_offline(browser, hostile_store / "report.html", 1280)
     assert not events

@@ -16,6 +16,7 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.text import Annotation
 from matplotlib.ticker import (
     FixedLocator,
     FuncFormatter,
@@ -23,6 +24,7 @@ from matplotlib.ticker import (
     NullLocator,
     PercentFormatter,
 )
+from matplotlib.transforms import Bbox
 from rich.cells import cell_len, set_cell_size
 
 from ranklaw.errors import note
@@ -41,7 +43,7 @@ _MARKERS = "osD^vP"
 # In inches. A fixed layout is several times faster than one that matplotlib solves for.
 _PANEL_WIDTH, _PANEL_HEIGHT = 2.6, 2.1
 _LEFT, _RIGHT, _ABOVE, _BELOW, _LEGEND_ROW = 0.9, 0.15, 0.42, 0.5, 0.165
-_LONGEST_LABEL, _MOST_ENTRIES = 40, 10
+_LONGEST_LABEL, _MOST_ENTRIES, _NAME_POINTS = 40, 10, 6.5
 _EAST_ASIAN_FONTS = (
     "Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans", "PingFang SC", "Microsoft YaHei",
     "Yu Gothic", "WenQuanYi Zen Hei", "Arial Unicode MS",
@@ -139,6 +141,7 @@ class Grid:
                 ((left + _LEFT) / width, bottom, _PANEL_WIDTH / width, _PANEL_HEIGHT / height)
             )
             _format_axes(panel)
+            _drop_colliding_names(panel)
         yield name, self._figure
 
 
@@ -150,7 +153,8 @@ def key(panel: Axes, name: str, **look: Any) -> None:
 def name_points(panel: Axes, names: Sequence[str], x: Any, y: Any, colour: Any) -> None:
     """By what tells the names apart. A crowded panel names only the ends of each ladder."""
     short = [name.rpartition("/")[2] for name in names]
-    stem = len(re.sub(r"[^-_@ ]*$", "", commonprefix(short))) if len(short) > 1 else 0
+    shared = commonprefix([f"{name}-" for name in short])  # gpt2 shares a stem with gpt2-large.
+    stem = len(re.sub(r"[^-_@ ]*$", "", shared))
     crowded = len(names) > 8 or len(panel.texts) > 7
     for index in sorted({0, len(names) - 1}) if crowded else range(len(names)):
         if len(panel.texts) < 16 and np.isfinite(y[index]):
@@ -161,7 +165,7 @@ def name_points(panel: Axes, names: Sequence[str], x: Any, y: Any, colour: Any) 
                 text,
                 (x[index], y[index]),
                 textcoords="offset points",
-                fontsize=6.5,
+                fontsize=_NAME_POINTS,
                 color=colour,
                 **place,
             )
@@ -238,6 +242,20 @@ def _legend(panel: Axes) -> int:
     return math.ceil(len(names) / columns)
 
 
+def _drop_colliding_names(panel: Axes) -> None:
+    """Widths are estimated, since measuring them takes a renderer and the viewer's font."""
+    taken: list[Bbox] = []
+    for name in [text for text in panel.texts if isinstance(text, Annotation)]:
+        x, y = panel.transData.transform(name.xy) * 72 / panel.figure.dpi + name.xyann
+        width = 0.62 * _NAME_POINTS * cell_len(name.get_text())
+        left = x - width if name.get_horizontalalignment() == "right" else x
+        box = Bbox.from_bounds(left, y, width, _NAME_POINTS)
+        if box.count_overlaps(taken):
+            name.remove()
+        else:
+            taken.append(box)
+
+
 def _format_axes(panel: Axes) -> None:
     for axis in panel.xaxis, panel.yaxis:
         if axis.get_scale() == "log":
@@ -252,7 +270,7 @@ def _format_axes(panel: Axes) -> None:
 
 def _as_rate(loss: float) -> str:
     digits = max(0, math.ceil(-math.log10(loss) - 1e-9) - 1)
-    return f"{math.exp(-loss):.{min(digits, 5)}%}"
+    return f"{round(100 * math.exp(-loss), min(digits, 5)):.7g}%"
 
 
 def _plain_ticks(axis: Axis) -> None:
