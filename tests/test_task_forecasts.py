@@ -1,6 +1,7 @@
 """Tasks on which no model of the ladder succeeds yet."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import ndtri
 
@@ -68,3 +69,23 @@ def test_a_target_beyond_the_forecast_names_the_least_size_that_its_interval_all
         rows = ranklaw.forecast(hard_task, 1, target=0.1, answers=True)
     assert rows[0].size is None
     assert f"allows that from {format_size(rows[0].size_low)} " in headline(rows)
+
+
+def accuracy_at(size):
+    return 0.25 + 0.75 * np.exp(-50 * size**-0.2)
+
+
+@pytest.fixture
+def quiz():
+    sizes = np.array([1e6, 1e7, 1e8, 1e9])
+    return pd.DataFrame({"params": sizes, "accuracy": accuracy_at(sizes), "chance": 0.25})
+
+
+def test_accuracy_is_forecast_from_chance_upwards(quiz):
+    quiz.loc[0, "accuracy"] = 0.24
+    options = {"metric": "accuracy", "method": "line"}
+    with pytest.warns(ranklaw.RanklawWarning, match="no better than chance"):
+        (row,) = ranklaw.forecast(quiz, size=1e10, **options)
+    assert row.success == pytest.approx(accuracy_at(1e10))
+    (row,) = ranklaw.forecast(quiz, target=accuracy_at(3e10), **options)
+    assert row.size == pytest.approx(3e10, rel=0.01)
