@@ -6,6 +6,7 @@ import pytest
 from scipy.special import ndtri
 
 import ranklaw
+from ranklaw.errors import collected_notes
 from ranklaw.quantities import format_size
 from ranklaw.reporting.headlines import headline
 from synthetic import write_measurement
@@ -89,3 +90,10 @@ def test_accuracy_is_forecast_from_chance_upwards(quiz):
     assert row.success == pytest.approx(accuracy_at(1e10))
     (row,) = ranklaw.forecast(quiz, target=accuracy_at(3e10), **options)
     assert row.size == pytest.approx(3e10, rel=0.01)
+
+
+@pytest.mark.parametrize(("size", "is_beyond"), [(3e7, False), (1e10, True)])
+def test_a_task_forecast_beyond_the_ladder_says_that_it_may_fall_short(quiz, size, is_beyond):
+    with collected_notes() as notes:
+        ranklaw.forecast(quiz, metric="accuracy", size=size)
+    assert any("fell short" in message for message in notes) == is_beyond

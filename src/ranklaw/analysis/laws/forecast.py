@@ -120,7 +120,7 @@ def forecast_series(
     leading = _predictable([s for s in asked if s.quantity.metric == metric], question.method)
     outlooks = [Outlook(series, ladders[str(series)]) for series in leading]
     if question.versus is None:
-        return Results(_answer(outlook, question) for outlook in outlooks)
+        return _with_task_caveat(Results(_answer(outlook, question) for outlook in outlooks))
     rivals = {
         (outlook.series.corpus, outlook.series.quantity): outlook
         for outlook in outlooks
@@ -138,6 +138,16 @@ def forecast_series(
             f"No other family shares a corpus with {question.versus}. Add one."
         )
     return Results(rows)
+
+
+def _with_task_caveat(rows: Results[Forecast]) -> Results[Forecast]:
+    tasks = "answer", "accuracy", "accuracy_norm"
+    if any(row.metric in tasks and row.verdict == "extrapolation" for row in rows):
+        note(
+            "A task's interval may be too low. From Pythia up to 160M, forecasts fell short on "
+            "LAMBADA, and beyond their intervals on PIQA. Score a larger model to check."
+        )
+    return rows
 
 
 def _question(
