@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from accelerate.state import AcceleratorState
 from hypothesis import settings
 
 import ranklaw
@@ -16,6 +17,13 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores already.
     torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def forget_trainers():
+    """accelerate holds a process to the precision of its first trainer."""
+    yield
+    AcceleratorState._reset_state(reset_partial_state=True)
 
 
 @pytest.fixture(params=["torch", "oneDNN"])

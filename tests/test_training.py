@@ -12,7 +12,6 @@ import pytest
 import torch
 import transformers
 from accelerate import Accelerator
-from accelerate.state import AcceleratorState
 
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
@@ -106,7 +105,6 @@ def test_mixed_precision_training_changes_no_later_measurement():
     model, tokenizer = offset_model(), tiny_tokenizer()
     before = ranklaw.evaluate(model, tokenizer, TEXTS)
     Accelerator(mixed_precision="bf16", cpu=True).prepare(model)
-    AcceleratorState._reset_state(reset_partial_state=True)
     wrapper = model.forward
     with torch.autocast("cpu"):
         assert ranklaw.evaluate(torch.nn.DataParallel(model), tokenizer, TEXTS) == before
