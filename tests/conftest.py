@@ -20,6 +20,12 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
+def seed_torch():
+    """Otherwise a test's random weights depend on the tests that ran before it."""
+    torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
 def forget_trainers():
     """accelerate holds a process to the precision of its first trainer."""
     yield

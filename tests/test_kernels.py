@@ -11,7 +11,6 @@ from ranklaw.scoring.kernels.ranks import Head, Tally, score_hidden, score_logit
 @pytest.fixture(autouse=True, params=["compiled", "portable"])
 def path(request, monkeypatch, either_library):
     """The portable path is the one that GPUs take."""
-    torch.manual_seed(0)
     monkeypatch.setattr(kernel, "CPU_TILE", (48, 128))
     if request.param == "portable":
         monkeypatch.setattr(Tally, "fold", Tally.fold_portably)

@@ -89,14 +89,16 @@ def test_an_adapter_without_its_weights_is_refused(tmp_path, model, prefix):
         score_tokens(tmp_path, TEXTS)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-def test_an_adapter_sits_on_the_weights_beside_it(tmp_path, model, dtype):
+@pytest.mark.parametrize(("dtype", "rounding"), [("float32", 1e-4), ("float16", 0.2)])
+def test_an_adapter_sits_on_the_weights_beside_it(tmp_path, model, dtype, rounding):
     trained_adapter(model, peft.LoraConfig(**ON_Q), tmp_path)
     own = tiny_model(seed=1)
     save(tmp_path, own)
     expected = expected_scores(peft.PeftModel.from_pretrained(own, tmp_path), model)
     tokens = score_tokens(tmp_path, TEXTS, dtype=dtype)
-    assert abs(tokens.logprob.to_numpy() - expected.logprob).max() < 0.05
+    assert abs(tokens.logprob.to_numpy() - expected.logprob).max() < rounding
+    on_named_base = peft.PeftModel.from_pretrained(tiny_model(), tmp_path)
+    assert (expected_scores(on_named_base, model).logprob - expected.logprob).abs().max() > 1
 
 
 def test_an_adapter_sits_on_the_revision_that_it_names(tmp_path, model, monkeypatch):
