@@ -5,6 +5,7 @@ b = 1 / 2σ² and a = 1 − 2bμ, and b = 0 is a pure power law, which it only a
 """
 
 import numpy as np
+from scipy.special import log_softmax
 
 from ranklaw.analysis.stats.resampling import Array
 
@@ -15,9 +16,7 @@ def rank_features(vocabulary: int) -> Array:
 
 
 def log_probabilities(shape: Array, features: Array) -> Array:
-    scores = -shape @ features
-    scores -= scores.max()
-    return scores - np.log(np.exp(scores).sum())
+    return log_softmax(-shape @ features)
 
 
 def implied_losses(log_pmf: Array) -> tuple[float, float]:
