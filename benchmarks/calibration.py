@@ -16,11 +16,11 @@ import numpy as np
 import pandas as pd
 
 import ranklaw
-from ranklaw.analysis.laws import published
-from ranklaw.analysis.laws.backtest import trials
-from ranklaw.analysis.laws.extrapolation import CALIBRATED
-from ranklaw.analysis.laws.loading import load_series
-from ranklaw.analysis.laws.request import Request
+from ranklaw.analysis.laws.forecasting.backtest import trials
+from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
+from ranklaw.analysis.laws.series import published
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.request import Request
 
 COVERAGE = {"losses": 0.95, "joint": 0.95, "rates": 0.99}  # Rates have only five sources.
 # Measured with ranklaw. They do not flatten yet, so they widen the interval, and set no bend.

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import ranklaw
-from ranklaw.analysis.laws import published
+from ranklaw.analysis.laws.series import published
 from ranklaw.quantities import format_size
 
 FEWEST_SUCCESSES = 30

@@ -17,7 +17,7 @@ from pydoc_data.topics import topics
 import numpy as np
 import pandas as pd
 
-from ranklaw.analysis.laws import published
+from ranklaw.analysis.laws.series import published
 from synthetic import lognormal_ranks, write_measurement
 from tiny import save, tiny_model
 

@@ -4,7 +4,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit
 
 import ranklaw
-from ranklaw.analysis.laws.emergence import sigmoid
+from ranklaw.analysis.laws.forecasting.emergence import sigmoid
 from ranklaw.store import measurement
 from synthetic import write_measurement
 

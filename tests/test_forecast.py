@@ -5,8 +5,8 @@ import pytest
 import calibration
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.analysis.laws.extrapolation import CALIBRATED
-from ranklaw.analysis.laws.published import FOLDER as PAPER
+from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
+from ranklaw.analysis.laws.series.published import FOLDER as PAPER
 from ranklaw.options import SWEEP_KS
 
 SIZES = 1e6 * 4.0 ** np.arange(5)

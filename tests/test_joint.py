@@ -9,10 +9,10 @@ from scipy.optimize import minimize_scalar
 
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.analysis.laws.joint import joint_law
-from ranklaw.analysis.laws.loading import load_series
-from ranklaw.analysis.laws.outlook import Ladder, Outlook
-from ranklaw.analysis.laws.request import Request
+from ranklaw.analysis.laws.fitting.joint import joint_law
+from ranklaw.analysis.laws.forecasting.forecaster import Forecaster, LadderLaws
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.stats.joint import JointCalibration
 from support import cli_json
 from synthetic import lognormal_ranks, write_measurement
@@ -58,9 +58,9 @@ def test_intervals_cover_the_law_and_the_best_split():
     for series in load_series(pd.concat(noisy), Request(joint=True)):
         law = joint_law(series, JointCalibration())
         values, margins = law.coefficients()
-        _, low, high = Outlook(series, Ladder([series], "calibrated")).best_sizes(np.log([1e22]))[
-            :, 0
-        ]
+        _, low, high = Forecaster(series, LadderLaws([series], "calibrated")).best_sizes(
+            np.log([1e22])
+        )[:, 0]
         errors = np.abs(values - [1.69, np.log(406), 0.34, np.log(411), 0.28])
         covered.append([*(errors <= margins), low <= np.log(best_size(1e22)) <= high])
     assert np.mean(covered, axis=0).min() >= 0.85

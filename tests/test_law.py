@@ -7,9 +7,9 @@ from scipy import stats
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from ranklaw.analysis.laws.fit import fit_series
-from ranklaw.analysis.laws.published import FOLDER as PAPER
-from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.laws.fitting.over_size import fit_series
+from ranklaw.analysis.laws.series.points import Point, Quantity, Series
+from ranklaw.analysis.laws.series.published import FOLDER as PAPER
 from ranklaw.analysis.stats.resampling import ratio
 from support import TEXTS, cli_json
 from synthetic import write_measurement

@@ -14,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning, ScoringError
-from ranklaw.analysis.laws import published
+from ranklaw.analysis.laws.series import published
 from ranklaw.models import catalog
 from ranklaw.scoring.hf import anatomy, head
 from ranklaw.scoring.hf.checkpoint import Checkpoint

@@ -11,7 +11,7 @@ import pytest
 
 import ranklaw
 from ranklaw import Corpus
-from ranklaw.analysis.laws.request import Request
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.reporting.study import study
 from ranklaw.store import shards
 from support import TEXTS, cli

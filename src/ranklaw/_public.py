@@ -1,15 +1,20 @@
 """Where each public name lives."""
 
-from ranklaw.analysis.laws.backtest import Backtest, backtest
-from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw, emergence, emergence_laws
-from ranklaw.analysis.laws.fit import Law, fit
-from ranklaw.analysis.laws.forecast import forecast
-from ranklaw.analysis.laws.joint import JointLaw
-from ranklaw.analysis.laws.outlook import Forecast
-from ranklaw.analysis.laws.simulation import Simulation, simulate
-from ranklaw.analysis.laws.surface import SurfacePoint, surface
-from ranklaw.analysis.laws.sweep import SweepPoint, sweep
-from ranklaw.analysis.laws.tradeoff import Tradeoff, tradeoff
+from ranklaw.analysis.laws.fitting.joint import JointLaw
+from ranklaw.analysis.laws.fitting.over_size import Law, fit
+from ranklaw.analysis.laws.fitting.simulation import Simulation, simulate
+from ranklaw.analysis.laws.fitting.sweep import SweepPoint, sweep
+from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff, tradeoff
+from ranklaw.analysis.laws.forecasting.backtest import Backtest, backtest
+from ranklaw.analysis.laws.forecasting.emergence import (
+    Emergence,
+    EmergenceLaw,
+    emergence,
+    emergence_laws,
+)
+from ranklaw.analysis.laws.forecasting.forecast import forecast
+from ranklaw.analysis.laws.forecasting.forecaster import Forecast
+from ranklaw.analysis.laws.forecasting.surface import SurfacePoint, surface
 from ranklaw.analysis.measures.answers import AnswerRate, answers
 from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
 from ranklaw.analysis.measures.choices import ChoiceAccuracy, choices

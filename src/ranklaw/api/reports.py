@@ -5,9 +5,9 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from ranklaw.analysis.laws.fit import Law
-from ranklaw.analysis.laws.loading import is_store
-from ranklaw.analysis.laws.request import Request
+from ranklaw.analysis.laws.fitting.over_size import Law
+from ranklaw.analysis.laws.series.loading import is_store
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.results import Results, whole_numbers
 from ranklaw.analysis.views.view import Store
 from ranklaw.api.options import Corpora, ScoreOptions

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ranklaw.analysis.laws.backtest import Backtest
-from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw
-from ranklaw.analysis.laws.fit import Law
-from ranklaw.analysis.laws.joint import JointLaw
-from ranklaw.analysis.laws.outlook import Forecast
-from ranklaw.analysis.laws.simulation import Simulation
-from ranklaw.analysis.laws.surface import SurfacePoint
-from ranklaw.analysis.laws.sweep import SweepPoint
-from ranklaw.analysis.laws.tradeoff import Tradeoff
+from ranklaw.analysis.laws.fitting.joint import JointLaw
+from ranklaw.analysis.laws.fitting.over_size import Law
+from ranklaw.analysis.laws.fitting.simulation import Simulation
+from ranklaw.analysis.laws.fitting.sweep import SweepPoint
+from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
+from ranklaw.analysis.laws.forecasting.backtest import Backtest
+from ranklaw.analysis.laws.forecasting.emergence import Emergence, EmergenceLaw
+from ranklaw.analysis.laws.forecasting.forecaster import Forecast
+from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
 from ranklaw.analysis.measures.answers import AnswerRate
 from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
 from ranklaw.analysis.measures.choices import ChoiceAccuracy

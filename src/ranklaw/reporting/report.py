@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 import matplotlib as mpl
 
-from ranklaw.analysis.laws import published
+from ranklaw.analysis.laws.series import published
 from ranklaw.analysis.results import Results
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size

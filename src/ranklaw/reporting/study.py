@@ -5,17 +5,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ranklaw.analysis.laws.backtest import backtest_series
-from ranklaw.analysis.laws.fit import fit_series
-from ranklaw.analysis.laws.forecast import Question, forecast_series
-from ranklaw.analysis.laws.from_table import table_series
-from ranklaw.analysis.laws.joint import FLOPS_PER_PARAMETER_AND_TOKEN, fit_joint, what_is_lacking
-from ranklaw.analysis.laws.loading import gather, is_store, note_pooled_tokens
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Series, by_ladder
-from ranklaw.analysis.laws.surface import surface_series
-from ranklaw.analysis.laws.sweep import sweep_series
-from ranklaw.analysis.laws.tradeoff import tradeoff_series
+from ranklaw.analysis.laws.fitting.joint import (
+    FLOPS_PER_PARAMETER_AND_TOKEN,
+    fit_joint,
+    what_is_lacking,
+)
+from ranklaw.analysis.laws.fitting.over_size import fit_series
+from ranklaw.analysis.laws.fitting.sweep import sweep_series
+from ranklaw.analysis.laws.fitting.tradeoff import tradeoff_series
+from ranklaw.analysis.laws.forecasting.backtest import backtest_series
+from ranklaw.analysis.laws.forecasting.forecast import Question, forecast_series
+from ranklaw.analysis.laws.forecasting.surface import surface_series
+from ranklaw.analysis.laws.series.from_table import table_series
+from ranklaw.analysis.laws.series.loading import gather, is_store, note_pooled_tokens
+from ranklaw.analysis.laws.series.points import Series, by_ladder
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
 from ranklaw.errors import collected_notes, merged, note
 from ranklaw.files.tables import TableSource

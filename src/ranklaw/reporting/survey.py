@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 from typing import Any, get_args
 
-from ranklaw.analysis.laws.emergence import Observation, ladder_laws, observe
-from ranklaw.analysis.laws.from_store import Axes, view_series
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Series
+from ranklaw.analysis.laws.forecasting.emergence import Observation, ladder_laws, observe
+from ranklaw.analysis.laws.series.from_store import Axes, view_series
+from ranklaw.analysis.laws.series.points import Series
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.measures.answers import answer_rows
 from ranklaw.analysis.measures.choices import choice_rows
 from ranklaw.analysis.measures.compare import Comparison, compare_views

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.laws.extrapolation import can_predict
-from ranklaw.analysis.laws.joint import FLOPS_PER_PARAMETER_AND_TOKEN, joint_law
-from ranklaw.analysis.laws.outlook import Ladder, Outlook
-from ranklaw.analysis.laws.series import Series
+from ranklaw.analysis.laws.fitting.joint import FLOPS_PER_PARAMETER_AND_TOKEN, joint_law
+from ranklaw.analysis.laws.forecasting.forecaster import Forecaster, LadderLaws
+from ranklaw.analysis.laws.forecasting.methods import can_predict
+from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.joint import JointCalibration
 from ranklaw.quantities import format_size
 from ranklaw.reporting.figures.canvas import (
@@ -97,14 +97,14 @@ def _draw_frontier(grid: Grid, series: Series, look: dict[str, Any]) -> None:
     )
     if not (losses and sizes):
         return
-    outlook = Outlook(series, Ladder([series], "calibrated"))
+    forecaster = Forecaster(series, LadderLaws([series], "calibrated"))
     spent, colour = series.log_size + series.log_tokens + _LOG_FLOPS, look["color"]
     budgets = np.linspace(np.median(spent), spent.max() + 2 * np.log(FORECAST_FACTOR), 40)
-    loss, low, high = outlook.losses(*outlook.frontier(budgets))
+    loss, low, high = forecaster.losses(*forecaster.frontier(budgets))
     losses.plot(np.exp(spent), np.exp(series.log_loss), **look, ls="", ms=2, alpha=0.5)
     losses.plot(np.exp(budgets), loss, color=colour, label=label(series.family))
     losses.fill_between(np.exp(budgets), low, high, color=colour, alpha=0.15, lw=0)
-    best, least, most = outlook.best_sizes(budgets)
+    best, least, most = forecaster.best_sizes(budgets)
     growth = (best[-1] - best[0]) / (budgets[-1] - budgets[0])
     name = f"{label(series.family, 22)}: as FLOPs^{growth:.2f}"
     sizes.plot(np.exp(spent), np.exp(series.log_size), **look, ls="", ms=2, alpha=0.5)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ranklaw.analysis.laws import published
-from ranklaw.analysis.laws.extrapolation import can_predict, predictor
-from ranklaw.analysis.laws.fit import power_law
-from ranklaw.analysis.laws.series import Series
-from ranklaw.analysis.laws.sweep import MIN_R2
-from ranklaw.analysis.laws.tradeoff import LARGEST_K
+from ranklaw.analysis.laws.fitting.over_size import power_law
+from ranklaw.analysis.laws.fitting.sweep import MIN_R2
+from ranklaw.analysis.laws.fitting.tradeoff import LARGEST_K
+from ranklaw.analysis.laws.forecasting.methods import can_predict, predictor
+from ranklaw.analysis.laws.series import published
+from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.measures.answers import ALL_LENGTHS
 from ranklaw.analysis.stats.resampling import Z95
 from ranklaw.reporting.figures.canvas import (

@@ -4,7 +4,7 @@ from itertools import islice
 
 import numpy as np
 
-from ranklaw.analysis.laws.emergence import sigmoid
+from ranklaw.analysis.laws.forecasting.emergence import sigmoid
 from ranklaw.analysis.measures.answers import ALL_LENGTHS
 from ranklaw.reporting.figures.canvas import (
     RATE,

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.laws.backtest import Backtest
-from ranklaw.analysis.laws.emergence import Emergence, EmergenceLaw
-from ranklaw.analysis.laws.fit import Law
-from ranklaw.analysis.laws.joint import JointLaw
-from ranklaw.analysis.laws.outlook import Forecast
-from ranklaw.analysis.laws.series import Quantity
-from ranklaw.analysis.laws.simulation import Simulation
-from ranklaw.analysis.laws.surface import SurfacePoint
-from ranklaw.analysis.laws.sweep import MIN_R2, SweepPoint
-from ranklaw.analysis.laws.tradeoff import Tradeoff
+from ranklaw.analysis.laws.fitting.joint import JointLaw
+from ranklaw.analysis.laws.fitting.over_size import Law
+from ranklaw.analysis.laws.fitting.simulation import Simulation
+from ranklaw.analysis.laws.fitting.sweep import MIN_R2, SweepPoint
+from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
+from ranklaw.analysis.laws.forecasting.backtest import Backtest
+from ranklaw.analysis.laws.forecasting.emergence import Emergence, EmergenceLaw
+from ranklaw.analysis.laws.forecasting.forecaster import Forecast
+from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
+from ranklaw.analysis.laws.series.points import Quantity
 from ranklaw.quantities import counted, format_rate, format_size
 from ranklaw.reporting.headlines.phrases import (
     Rows,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ranklaw.analysis.laws.series import Quantity
+from ranklaw.analysis.laws.series.points import Quantity
 from ranklaw.analysis.measures.answers import ALL_LENGTHS, AnswerRate
 from ranklaw.analysis.measures.choices import ChoiceAccuracy
 from ranklaw.analysis.measures.compare import Difference

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ranklaw.analysis.laws.series import Quantity
+from ranklaw.analysis.laws.series.points import Quantity
 from ranklaw.analysis.results import Results
 
 Rows = Results[Any]

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import get_args
 
-from ranklaw.analysis.laws.series import Series
+from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.results import whole_numbers
 from ranklaw.errors import RanklawError
 from ranklaw.files.tables import Columns, TableSource

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.laws.series.points import Point, Quantity, Series
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.errors import RanklawError, listing, note
 from ranklaw.files.tables import Table, TableSource
 

@@ -6,10 +6,10 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeGuard
 
-from ranklaw.analysis.laws.from_store import store_series
-from ranklaw.analysis.laws.from_table import table_series
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Point, Series
+from ranklaw.analysis.laws.series.from_store import store_series
+from ranklaw.analysis.laws.series.from_table import table_series
+from ranklaw.analysis.laws.series.points import Point, Series
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.views.ladders import as_ladders
 from ranklaw.analysis.views.view import Store, open_views
 from ranklaw.errors import RanklawError, note

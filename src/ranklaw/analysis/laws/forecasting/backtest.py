@@ -6,7 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
-from ranklaw.analysis.laws.extrapolation import (
+from ranklaw.analysis.laws.forecasting.methods import (
     CALIBRATED,
     Calibrations,
     Run,
@@ -16,9 +16,9 @@ from ranklaw.analysis.laws.extrapolation import (
     predictable,
     predictor,
 )
-from ranklaw.analysis.laws.loading import load_series
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Metric, Series
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.points import Metric, Series
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.errors import note
 from ranklaw.files.tables import Columns, TableSource

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.laws.series.points import Point, Quantity, Series
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.measures.answers import answer_ranks
 from ranklaw.analysis.measures.choices import accuracies
 from ranklaw.analysis.measures.metrics import totals

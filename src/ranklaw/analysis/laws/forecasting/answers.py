@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import betaincinv
 
-from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.laws.series.points import Point, Quantity, Series
 from ranklaw.analysis.measures.answers import AnswerRanks
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
 from ranklaw.analysis.stats.resampling import Array

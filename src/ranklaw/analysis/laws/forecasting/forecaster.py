@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.laws.backtest import trials
-from ranklaw.analysis.laws.extrapolation import (
+from ranklaw.analysis.laws.fitting.joint import FLOPS_PER_PARAMETER_AND_TOKEN, joint_law
+from ranklaw.analysis.laws.forecasting.answers import token_series
+from ranklaw.analysis.laws.forecasting.backtest import trials
+from ranklaw.analysis.laws.forecasting.methods import (
     CALIBRATED,
     MAX_EXTRAPOLATION,
     Run,
@@ -18,9 +20,7 @@ from ranklaw.analysis.laws.extrapolation import (
     predictor,
     verdict_on,
 )
-from ranklaw.analysis.laws.joint import FLOPS_PER_PARAMETER_AND_TOKEN, joint_law
-from ranklaw.analysis.laws.series import Metric, Quantity, Series
-from ranklaw.analysis.laws.tasks import token_series
+from ranklaw.analysis.laws.series.points import Metric, Quantity, Series
 from ranklaw.analysis.results import Standing
 from ranklaw.analysis.stats.joint import JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
@@ -85,7 +85,7 @@ class Forecast:
     crossover: float | None = None  # The size nearest to `size` at which the two trade places.
 
 
-class Ladder:
+class LadderLaws:
     """The series of one family on one corpus. Each law is fitted once, when first needed."""
 
     def __init__(self, all_series: list[Series], method: Method) -> None:
@@ -113,9 +113,9 @@ class Ladder:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Forecaster:
     series: Series
-    ladder: Ladder
+    ladder: LadderLaws
 
     def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
         return self.ladder.law(self.series.quantity).predict(log_size, log_tokens)

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from ranklaw.analysis.laws.extrapolation import Run, Verdict, verdict_on
-from ranklaw.analysis.laws.fit import power_law
-from ranklaw.analysis.laws.series import Point, Quantity, Series
+from ranklaw.analysis.laws.fitting.over_size import power_law
+from ranklaw.analysis.laws.forecasting.methods import Run, Verdict, verdict_on
+from ranklaw.analysis.laws.series.points import Point, Quantity, Series
 from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.results import NotApplicableError, Results, check_rate, finite, whole_numbers
 from ranklaw.analysis.stats.mixture import FITTED_NS, Mixture

@@ -6,10 +6,10 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ranklaw.analysis.laws.fit import power_law
-from ranklaw.analysis.laws.joint import joint_law, separable, what_is_lacking
-from ranklaw.analysis.laws.series import Series, fittable
-from ranklaw.analysis.laws.tasks import CarriedAnswers, token_series
+from ranklaw.analysis.laws.fitting.joint import joint_law, separable, what_is_lacking
+from ranklaw.analysis.laws.fitting.over_size import power_law
+from ranklaw.analysis.laws.forecasting.answers import CarriedAnswers, token_series
+from ranklaw.analysis.laws.series.points import Series, fittable
 from ranklaw.analysis.stats.bending import BendingLaw, Calibration
 from ranklaw.analysis.stats.joint import JointCalibration
 from ranklaw.analysis.stats.prediction import Prediction, Predictor

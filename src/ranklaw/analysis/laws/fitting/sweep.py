@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from ranklaw.analysis.laws.fit import power_law
-from ranklaw.analysis.laws.loading import load_series
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Series, by_ladder
+from ranklaw.analysis.laws.fitting.over_size import power_law
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.points import Series, by_ladder
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.files.tables import Columns, TableSource
 from ranklaw.options import SWEEP_KS

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.laws.series import Metric, Series, fittable
+from ranklaw.analysis.laws.series.points import Metric, Series, fittable
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.analysis.stats.joint import PARAMETERS, JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.resampling import bounded

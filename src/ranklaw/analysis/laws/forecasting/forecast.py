@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ranklaw.analysis.laws.extrapolation import Run, check_method, predictable, verdict_on
-from ranklaw.analysis.laws.fit import note_two_sizes, too_few_sizes
-from ranklaw.analysis.laws.joint import FLOPS_PER_PARAMETER_AND_TOKEN
-from ranklaw.analysis.laws.loading import load_series
-from ranklaw.analysis.laws.outlook import Forecast, Ladder, Outlook, crossings
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Series, by_ladder
-from ranklaw.analysis.laws.sweep import over_k, while_law_holds
-from ranklaw.analysis.laws.versus import against
+from ranklaw.analysis.laws.fitting.joint import FLOPS_PER_PARAMETER_AND_TOKEN
+from ranklaw.analysis.laws.fitting.over_size import note_two_sizes, too_few_sizes
+from ranklaw.analysis.laws.fitting.sweep import over_k, while_law_holds
+from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster, LadderLaws, crossings
+from ranklaw.analysis.laws.forecasting.methods import Run, check_method, predictable, verdict_on
+from ranklaw.analysis.laws.forecasting.versus import against
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.points import Series, by_ladder
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.results import NotApplicableError, Results, check_rate
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.errors import RanklawError, collected_notes, listing, note
@@ -116,18 +116,22 @@ def forecast_series(
 ) -> Results[Forecast]:
     """A row for each of `asked` with the leading metric. The other series only lend their laws."""
     metric = _leading_metric(asked, question.target)
-    ladders = {str(part[0]): Ladder(part, question.method) for part in by_ladder(all_series)}
+    ladders = {str(part[0]): LadderLaws(part, question.method) for part in by_ladder(all_series)}
     leading = _predictable([s for s in asked if s.quantity.metric == metric], question.method)
-    outlooks = [Outlook(series, ladders[str(series)]) for series in leading]
+    forecasters = [Forecaster(series, ladders[str(series)]) for series in leading]
     if question.versus is None:
-        return _with_task_caveat(Results(_answer(outlook, question) for outlook in outlooks))
+        return _with_task_caveat(
+            Results(_answer(forecaster, question) for forecaster in forecasters)
+        )
     rivals = {
-        (outlook.series.corpus, outlook.series.quantity): outlook
-        for outlook in outlooks
-        if outlook.series.family == question.versus
+        (forecaster.series.corpus, forecaster.series.quantity): forecaster
+        for forecaster in forecasters
+        if forecaster.series.family == question.versus
     }
     rows = []
-    for ours in (outlook for outlook in outlooks if outlook.series.family != question.versus):
+    for ours in (
+        forecaster for forecaster in forecasters if forecaster.series.family != question.versus
+    ):
         if theirs := rivals.get((ours.series.corpus, ours.series.quantity)):
             is_split = ours.series.is_joint and not (question.size or question.training_tokens)
             rows.append(against(_answer(ours, question), ours, theirs, is_split))
@@ -172,10 +176,14 @@ def _question(
     return Question(size, tokens, compute, target, method, versus)
 
 
-def _answer(outlook: Outlook, question: Question) -> Forecast:
+def _answer(forecaster: Forecaster, question: Question) -> Forecast:
     if question.target is not None:
-        return outlook.reaching(question.target, question.size, question.training_tokens)
-    return outlook.at(question.run) if question.run else outlook.for_budget(question.compute or 0)
+        return forecaster.reaching(question.target, question.size, question.training_tokens)
+    return (
+        forecaster.at(question.run)
+        if question.run
+        else forecaster.for_budget(question.compute or 0)
+    )
 
 
 def _leading_metric(all_series: list[Series], target: float | None) -> str:
@@ -239,7 +247,7 @@ def _ks_needed(
 
 def _k_needed(over_ks: list[Series], run: Run, target: float, method: Method) -> Forecast:
     first = over_ks[0]
-    ladder = Ladder(while_law_holds(over_ks), method)
+    ladder = LadderLaws(while_law_holds(over_ks), method)
     place = np.log([[run.size], [run.training_tokens or np.nan]])
     log_ks = np.log([quantity.k or 1 for quantity in ladder.series])
     losses = np.reshape([ladder.losses(quantity, *place) for quantity in ladder.series], (-1, 3)).T
@@ -255,7 +263,7 @@ def _k_needed(over_ks: list[Series], run: Run, target: float, method: Method) ->
     else:
         nearest = list(ladder.series.values())[np.abs(log_ks - math.log(k)).argmin()]
         rbp, *bounds = np.exp([-np.exp(np.interp(math.log(k), log_ks, np.log(c))) for c in losses])
-        row = Outlook(nearest, ladder).blank(verdict_on(first, run))
+        row = Forecaster(nearest, ladder).blank(verdict_on(first, run))
         row = replace(row, k=k, k_low=low, k_high=high, **bounded("rbp", rbp, bounds[::-1]))
     return replace(
         row,

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.laws.joint import fit_joint
-from ranklaw.analysis.laws.loading import load_series
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Metric, Series, by_ladder, fittable
+from ranklaw.analysis.laws.fitting.joint import fit_joint
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.points import Metric, Series, by_ladder, fittable
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.errors import note

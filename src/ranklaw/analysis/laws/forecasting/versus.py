@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from ranklaw.analysis.laws.extrapolation import MAX_EXTRAPOLATION
-from ranklaw.analysis.laws.outlook import GRID_POINTS, Forecast, Outlook
+from ranklaw.analysis.laws.forecasting.forecaster import GRID_POINTS, Forecast, Forecaster
+from ranklaw.analysis.laws.forecasting.methods import MAX_EXTRAPOLATION
 from ranklaw.analysis.results import standing
 from ranklaw.analysis.stats.prediction import Prediction
 from ranklaw.analysis.stats.resampling import Z95, Array, bounded
@@ -16,7 +16,7 @@ UNSHARED_FORM = 0.5
 _FEWEST_PAIRS = 4
 
 
-def against(row: Forecast, ours: Outlook, theirs: Outlook, at_best_split: bool) -> Forecast:
+def against(row: Forecast, ours: Forecaster, theirs: Forecaster, at_best_split: bool) -> Forecast:
     """With `at_best_split`, each family spends the row's compute in its own best way."""
     row = replace(row, versus=theirs.series.family)
     if row.size is None:
@@ -55,7 +55,7 @@ def _margin(a: Prediction, b: Prediction, likeness: float) -> float:
     return float(np.sqrt(form + scatter + Z95**2 * (a.draws - b.draws).var(axis=0))[0])
 
 
-def _likeness(ours: Outlook, theirs: Outlook) -> float:
+def _likeness(ours: Forecaster, theirs: Forecaster) -> float:
     """How alike the two stray from their laws, at the runs that both made. It errs low."""
     strays = []
     for side in ours, theirs:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.laws.backtest import trials
-from ranklaw.analysis.laws.fit import power_law
-from ranklaw.analysis.laws.loading import load_series
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Metric, Series, by_ladder
-from ranklaw.analysis.laws.sweep import MIN_MISSES, while_law_holds
+from ranklaw.analysis.laws.fitting.over_size import power_law
+from ranklaw.analysis.laws.fitting.sweep import MIN_MISSES, while_law_holds
+from ranklaw.analysis.laws.forecasting.backtest import trials
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.points import Metric, Series, by_ladder
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.analysis.stats import shifted
 from ranklaw.analysis.stats.resampling import Array

@@ -4,9 +4,9 @@ import csv
 from functools import cache
 from pathlib import Path
 
-from ranklaw.analysis.laws.loading import load_series
-from ranklaw.analysis.laws.request import Request
-from ranklaw.analysis.laws.series import Series
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.points import Series
+from ranklaw.analysis.laws.series.request import Request
 
 FOLDER = Path(__file__).with_name("paper")
 

@@ -1,0 +1,1 @@
+"""Laws fitted to the runs that there are."""
