@@ -16,9 +16,9 @@ import torch
 import transformers
 
 from peak import peak_memory
-from ranklaw.scoring.hf import head
-from ranklaw.scoring.hf.precision import full_float32
-from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.scoring.engines.hf import head
+from ranklaw.scoring.engines.hf.precision import full_float32
+from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.run.scores import split
 from ranklaw.scoring.text.window import Window
 from ranklaw.store import Settings

@@ -7,12 +7,12 @@ import torch
 import transformers
 
 from ranklaw.corpus import Corpus, draw_sample
-from ranklaw.host import prepare_process
-from ranklaw.scoring.hf.checkpoint import Checkpoint
-from ranklaw.scoring.hf.loading import Recipe
+from ranklaw.process_setup import prepare_process
+from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
+from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.resuming import measure
-from ranklaw.scoring.text.windows import Windows
+from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.store import Settings
 
 
@@ -28,7 +28,7 @@ class Ranklaw:
 
     def store(self, corpus, folder):
         sample = draw_sample(corpus)
-        windows = Windows(sample, self._tokenizer, self._settings)
+        windows = CutSample(sample, self._tokenizer, self._settings)
         job = Job(self._model, self._tokenizer, sample, windows, self._settings)
         return measure(job, Path(folder), self._scorer.score, on_gpu=False)
 

@@ -17,9 +17,9 @@ from safetensors.torch import load_file, save_file
 
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.scoring.hf import anatomy, devices, head, hub
-from ranklaw.scoring.hf.checkpoint import Checkpoint
-from ranklaw.scoring.hf.scorer import GPU_BATCH_TOKENS
+from ranklaw.scoring.engines.hf import configuration, devices, head, hub
+from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
+from ranklaw.scoring.engines.hf.scorer import GPU_BATCH_TOKENS
 from ranklaw.scoring.run.plan import plan_shards
 from support import (
     TEXTS,
@@ -208,7 +208,7 @@ def test_what_an_earlier_release_got_wrong_is_scored_anew(tmp_path, model, monke
     with monkeypatch.context() as patch:
         patch.setattr("ranklaw.scoring.run.job._SCORING_VERSION", 1)
         (right,) = ranklaw.score(tmp_path / "right", TEXTS, tmp_path)
-        patch.setattr("ranklaw.scoring.hf.adapters.apply", lambda model, *_: model)
+        patch.setattr("ranklaw.scoring.engines.hf.adapters.apply", lambda model, *_: model)
         (wrong,) = ranklaw.score(tmp_path / "wrong", TEXTS, tmp_path)
     before = ranklaw.metrics(wrong.folder)
     with pytest.warns(RanklawWarning, match="wrong on texts, so it is scored anew"):
@@ -251,7 +251,7 @@ def test_a_large_model_leaves_room_to_compute_on_each_gpu(monkeypatch):
         hidden_size=5120, intermediate_size=13824, num_hidden_layers=48, num_attention_heads=40,
         num_key_value_heads=8, vocab_size=152064,
     )  # fmt: skip
-    model = anatomy.skeleton(qwen_14b, False)
+    model = configuration.skeleton(qwen_14b, False)
     room = devices.placement("cuda", 4 * model.num_parameters())["max_memory"]
     places = infer_auto_device_map(model, room, ["Qwen2DecoderLayer"])
     for gpu in range(4):

@@ -16,10 +16,10 @@ import ranklaw
 from ranklaw import RanklawError, RanklawWarning, ScoringError
 from ranklaw.analysis.laws.series import published
 from ranklaw.models import catalog
-from ranklaw.scoring.hf import anatomy, head
-from ranklaw.scoring.hf.checkpoint import Checkpoint
-from ranklaw.scoring.hf.loading import Recipe
-from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.scoring.engines.hf import configuration, head
+from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
+from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.kernels import matmul
 from ranklaw.store import Settings
 from support import (
@@ -154,7 +154,7 @@ def test_a_large_vocabulary_never_builds_full_logits(monkeypatch):
 
 def test_plain_scoring_is_the_untouched_model(model, tmp_path, monkeypatch):
     ranklaw.score({"m": model}, TEXTS, tmp_path)
-    monkeypatch.setattr("ranklaw.scoring.hf.loading.tune", None)
+    monkeypatch.setattr("ranklaw.scoring.engines.hf.loading.tune", None)
     monkeypatch.setattr(head, "find_head", None)
     (entry,) = ranklaw.score({"m": model}, TEXTS, tmp_path, plain=True)
     assert_same_scores(stored_tokens(entry), expected_scores(tiny_model(), model))
@@ -227,9 +227,11 @@ def test_tied_and_untied_twins_have_the_same_size(tmp_path):
     ],
 )
 def test_sizes_equal_the_papers(name, architecture, shape):
-    skeleton = anatomy.skeleton(transformers.AutoConfig.for_model(architecture, **shape), False)
+    skeleton = configuration.skeleton(
+        transformers.AutoConfig.for_model(architecture, **shape), False
+    )
     sizes = {point.model: point.size for series in published.points() for point in series.points}
-    assert anatomy.count_parameters(skeleton)[0] == sizes[name]
+    assert configuration.count_parameters(skeleton)[0] == sizes[name]
 
 
 def test_a_quantised_copy_loads_and_has_the_same_size(tmp_path):
@@ -288,7 +290,7 @@ def test_a_hub_failure_is_told_first_and_spares_the_others(
         assert not list(tmp_path.iterdir()), "asked only after other models were scored"
         raise kind("no", response=Mock(headers={}))
 
-    monkeypatch.setattr("ranklaw.scoring.hf.hub.snapshot_download", refuse)
+    monkeypatch.setattr("ranklaw.scoring.engines.hf.hub.snapshot_download", refuse)
     with pytest.raises(ScoringError, match=advice) as failure:
         ranklaw.score([model, "owner/name"], TEXTS, tmp_path)
     assert list(failure.value.failures) == ["owner/name"]

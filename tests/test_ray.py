@@ -19,8 +19,8 @@ psutil = pytest.importorskip("psutil")
 from ray._common.usage.usage_lib import usage_stats_enabled  # noqa: E402
 from ray.cluster_utils import Cluster  # noqa: E402
 
-from ranklaw.scoring.hf.cluster import Crew, plan_crew  # noqa: E402
-from ranklaw.scoring.hf.worker import Parcel  # noqa: E402
+from ranklaw.scoring.engines.hf.cluster import WorkerPlan, plan_workers  # noqa: E402
+from ranklaw.scoring.engines.hf.worker import Parcel  # noqa: E402
 
 
 @pytest.fixture(scope="module")
@@ -103,15 +103,15 @@ def test_ray_starts_without_usage_statistics(model, tmp_path, monkeypatch):
 
 def test_workers_share_out_gpus_and_cores():
     nodes = [{"CPU": 16, "GPU": 4}, {"CPU": 8, "GPU": 4}, {}]
-    assert plan_crew(nodes, {}, None, "auto") == Crew("GPU", 8, 1)
-    assert plan_crew(nodes, {}, 3, "mps") == Crew("GPU", 3, 2)
-    assert plan_crew(nodes, {}, None, "cpu") == Crew("CPU", 6, 4)
+    assert plan_workers(nodes, {}, None, "auto") == WorkerPlan("GPU", 8, 1)
+    assert plan_workers(nodes, {}, 3, "mps") == WorkerPlan("GPU", 3, 2)
+    assert plan_workers(nodes, {}, None, "cpu") == WorkerPlan("CPU", 6, 4)
     with pytest.raises(RanklawError, match="8 GPUs, too few for 9"):
-        plan_crew(nodes, {}, 9, "auto")
+        plan_workers(nodes, {}, 9, "auto")
 
 
 def test_an_autoscaling_cluster_at_zero_is_asked_for_gpus():
-    assert plan_crew([{"CPU": 4}], {"GPU": 16, "CPU": 64}, 6, "auto") == Crew("GPU", 6, 1)
+    assert plan_workers([{"CPU": 4}], {"GPU": 16, "CPU": 64}, 6, "auto") == WorkerPlan("GPU", 6, 1)
 
 
 def test_a_held_core_holds_nothing_up_and_the_wait_is_explained(
@@ -126,7 +126,7 @@ def test_a_held_core_holds_nothing_up_and_the_wait_is_explained(
         if "Waiting for Ray to find 1 free CPU" in message:
             ray.kill(others.pop())
 
-    monkeypatch.setattr("ranklaw.scoring.hf.cluster._SECONDS_OF_PATIENCE", 0.5)
+    monkeypatch.setattr("ranklaw.scoring.engines.hf.cluster._SECONDS_OF_PATIENCE", 0.5)
     expected = ranklaw.divergence(model, ladder[0], TEXTS, tmp_path / "local")
     with ray.init(cluster.address, log_to_driver=False), collected_notes(release_one):
         others = [Other.remote() for _ in range(2)]

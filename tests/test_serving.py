@@ -12,8 +12,8 @@ import gpu
 import ranklaw
 from ggufs import write_gguf
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.scoring.hf import hub
-from ranklaw.scoring.hf.loading import Recipe
+from ranklaw.scoring.engines.hf import hub
+from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.kernels import divergence
 from ranklaw.scoring.kernels.ranks import Tally
 from support import (
@@ -144,7 +144,7 @@ def test_the_best_draft_length_follows_the_known_formula(model, tmp_path, monkey
     def constant(_, other):
         return {"kl": other.log_norm * 0, "acceptance": other.log_norm * 0 + 0.8}
 
-    monkeypatch.setattr("ranklaw.scoring.hf.scorer.diverge", constant)
+    monkeypatch.setattr("ranklaw.scoring.engines.hf.scorer.diverge", constant)
     ranklaw.divergence(model, {"draft": model}, TEXTS, tmp_path)
     speedups = {n: (1 - 0.8 ** (n + 1)) / 0.2 / (1 + 0.1 * n) for n in range(1, 17)}
     (row,) = ranklaw.drafts(tmp_path, cost=0.1)

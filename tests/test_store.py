@@ -13,8 +13,8 @@ import pytest
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from ranklaw.scoring.hf.loading import Recipe
-from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.store import Measurement, Settings, all_measurements, columns
 from support import ROOT, TEXTS, assert_same_scores, score_tokens, stored_tokens, write_jsonl
 from tiny import save, tiny_model

@@ -8,8 +8,8 @@ from transformers import AutoTokenizer
 import ranklaw
 from ranklaw import Corpus, RanklawError
 from ranklaw.corpus import draw_sample
-from ranklaw.scoring.hf import head
-from ranklaw.scoring.hf.sharing import Sharing
+from ranklaw.scoring.engines.hf import head
+from ranklaw.scoring.engines.hf.sharing import Sharing
 from support import TEXTS, naive_scores, score_tokens, texts_of
 from tiny import ARCHITECTURES, save, tiny_model, tiny_tokenizer
 
@@ -70,7 +70,7 @@ def test_shared_text_goes_through_the_model_once(model, monkeypatch):
 @pytest.mark.parametrize("order", [1, -1])
 def test_attention_that_is_local_to_places_in_the_row(tmp_path, monkeypatch, order):
     """The longest prompt fits GPT-Neo's local window. Many short choices in one row do not."""
-    monkeypatch.setattr("ranklaw.scoring.hf.scorer.CPU_BATCH_TOKENS", 2)
+    monkeypatch.setattr("ranklaw.scoring.engines.hf.scorer.CPU_BATCH_TOKENS", 2)
     monkeypatch.setattr("torch.get_num_threads", lambda: 1)  # So that one row follows the other.
     shape = {"hidden_size": 16, "num_heads": 2, "num_layers": 1, "window_size": 48}
     model = tiny_model("gpt_neo", attention_types=[[["local"], 1]], **shape)

@@ -12,7 +12,7 @@ import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
 from ranklaw.corpus import draw_sample
 from ranklaw.scoring.text import tokenizer as blocking
-from ranklaw.scoring.text.windows import Windows
+from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.store import Settings
 from support import TEXTS, assert_same_scores, naive_scores, score_tokens
 from tiny import piece_tokenizer, save, tiny_model, tiny_tokenizer
@@ -157,7 +157,7 @@ def test_bytes_add_up(kind, normalizer):
     rng, pieces = np.random.default_rng(0), [*"aen É東京ﬁ🙂\n\u200b", "  ", "the", "<s>"]
     texts = ["".join([*rng.choice(pieces, 4), "a b", *rng.choice(pieces, 9)]) for _ in range(60)]
     sample = draw_sample(Corpus(texts))
-    windows = Windows(sample, blocking.Tokenizer(original, "m"), Settings(6, 4, False, "float32"))
+    windows = CutSample(sample, blocking.Tokenizer(original, "m"), Settings(6, 4, False, "float32"))
     found = [""] * len(texts)
     for window in windows.load(range(len(windows))):
         found[int(window.document_id)] += window.lead_text + "".join(window.texts)

@@ -26,8 +26,8 @@ from ranklaw.options import (
 from ranklaw.scoring.run.progress import waiting
 
 if TYPE_CHECKING:
-    from ranklaw.scoring.hf.ladder import Ladder
-    from ranklaw.scoring.hf.runners import Runner
+    from ranklaw.scoring.engines.hf.ladder import Ladder
+    from ranklaw.scoring.engines.hf.runners import Runner
 
 
 def score(
@@ -135,7 +135,7 @@ def _ladder(models: Models, corpus: Corpora, out: Store, options: Options) -> "I
     settings, sources = options.settings(), model_sources(models)
     with waiting("Reading the corpus and loading torch", options.progress):
         samples = draw_samples(as_corpora(corpus))
-        from ranklaw.scoring.hf.ladder import Ladder, Order
+        from ranklaw.scoring.engines.hf.ladder import Ladder, Order
 
     order = Order(
         samples,
@@ -155,9 +155,9 @@ def _ladder(models: Models, corpus: Corpora, out: Store, options: Options) -> "I
 
 def _runner(device: str, workers: int | None, ray: str | None) -> "AbstractContextManager[Runner]":
     if ray:
-        from ranklaw.scoring.hf.cluster import connected
+        from ranklaw.scoring.engines.hf.cluster import connected
 
         return connected(ray, workers, device)
-    from ranklaw.scoring.hf.runners import LocalRunner
+    from ranklaw.scoring.engines.hf.runners import LocalRunner
 
     return nullcontext(LocalRunner(device, workers))

@@ -40,7 +40,7 @@ def evaluate(
 
     With `out`, the measurement also stays in that store, under `name`.
     """
-    from ranklaw.scoring.hf.in_memory import measure_in_memory, unwrapped
+    from ranklaw.scoring.engines.hf.in_memory import measure_in_memory, unwrapped
 
     model = unwrapped(model)
     dtype: Any = str(model.dtype).removeprefix("torch.")

@@ -5,7 +5,7 @@ import sys
 
 from ranklaw.cli import scoring, measures, laws  # isort: skip  # noqa: F401  They add commands.
 from ranklaw.cli.app import app
-from ranklaw.host import prepare_process
+from ranklaw.process_setup import prepare_process
 
 
 def main() -> None:

@@ -8,8 +8,8 @@ from itertools import count
 from ranklaw.corpus import Sample
 from ranklaw.corpus.sampling import origin_of
 from ranklaw.errors import RanklawError, note
+from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.tokenizer import Tokenizer
-from ranklaw.scoring.text.windows import Windows
 from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings
 from ranklaw.store.columns import current_names
 from ranklaw.store.manifest import fingerprint
@@ -23,7 +23,7 @@ class Job:
     model: ModelInfo
     tokenizer: Tokenizer
     sample: Sample
-    windows: Windows
+    windows: CutSample
     settings: Settings
     is_altered: bool = False  # Adapted, quantised, or handed over in memory.
     refresh: bool = False  # Whether a measurement that lacks today's columns is scored anew.

@@ -17,7 +17,7 @@ import torch
 import transformers
 from torch import Tensor
 
-from ranklaw.scoring.hf import head
+from ranklaw.scoring.engines.hf import head
 from ranklaw.scoring.text.window import Window
 
 

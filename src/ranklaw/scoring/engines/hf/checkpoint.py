@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ranklaw.errors import RanklawError, note
-from ranklaw.scoring.hf import hub
+from ranklaw.scoring.engines.hf import hub
 from ranklaw.store.manifest import fingerprint
 
 _SUFFIXES = {"model": ".safetensors", "pytorch_model": ".bin"}  # As transformers prefers them.

@@ -16,11 +16,11 @@ from safetensors import safe_open
 from ranklaw.errors import RanklawError, first_line
 from ranklaw.models.catalog import step_of, training_tokens_of
 from ranklaw.models.training import progress_of
-from ranklaw.scoring.hf import accounting, adapters, anatomy, gguf_files
-from ranklaw.scoring.hf.checkpoint import Checkpoint
-from ranklaw.scoring.hf.devices import placement
-from ranklaw.scoring.hf.scorer import Role, Scorer
-from ranklaw.scoring.hf.tuning import tune
+from ranklaw.scoring.engines.hf import adapters, configuration, gguf_files, tensor_checks
+from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
+from ranklaw.scoring.engines.hf.devices import placement
+from ranklaw.scoring.engines.hf.fast_layers import tune
+from ranklaw.scoring.engines.hf.scorer import Role, Scorer
 from ranklaw.scoring.text.tokenizer import SAVE_THE_TOKENIZER, Tokenizer
 from ranklaw.store import ModelInfo, Settings
 
@@ -55,12 +55,12 @@ class Recipe:
             raise RanklawError(f"{self.name} is a GGUF file. Run `pip install gguf` first.")
         with explained(self.name):
             config = self._config()
-            anatomy.check_scorable(config, self.name, self.settings.context)
-            accounting.check_quantiser(config, self.name)
+            configuration.check_scorable(config, self.name, self.settings.context)
+            tensor_checks.check_quantiser(config, self.name)
             tokenizer = self._tokenizer()
-            skeleton = anatomy.text_skeleton(config, self.trust_remote_code)
+            skeleton = configuration.text_skeleton(config, self.trust_remote_code)
             source = checkpoint.pinned_source
-            model = anatomy.describe(skeleton, config, tokenizer, self.name, family, source)
+            model = configuration.describe(skeleton, config, tokenizer, self.name, family, source)
             step, tokens = progress_of(checkpoint.folder)
             if checkpoint.on_hub:
                 step, tokens = step_of(checkpoint.source), training_tokens_of(checkpoint.source)
@@ -70,7 +70,7 @@ class Recipe:
                 model = replace(model, quantization=kind)
             if checkpoint.base:
                 checkpoint.weight_files()
-                whole = anatomy.skeleton(config, self.trust_remote_code)
+                whole = configuration.skeleton(config, self.trust_remote_code)
                 rows = adapters.added_vocabulary(whole, checkpoint.folder)
                 model = replace(model, vocab_size=rows or model.vocab_size)
         return model, tokenizer
@@ -108,7 +108,7 @@ class Recipe:
 
     def _load(self, device: str) -> Any:
         config, files = self._config(), (self.checkpoint.base or self.checkpoint).weight_files()
-        skeleton = anatomy.skeleton(config, self.trust_remote_code)
+        skeleton = configuration.skeleton(config, self.trust_remote_code)
         kind, dtype = type(skeleton), getattr(torch, self.settings.dtype)
         is_quantised = hasattr(config, "quantization_config")
         stored_bytes = self.checkpoint.stored_bytes()
@@ -127,10 +127,10 @@ class Recipe:
             model, report = kind.from_pretrained(None, state_dict=_read_unmapped(files), **options)
         else:
             with self.checkpoint.without_adapter() as folder:
-                model, report = anatomy.auto_class(config).from_pretrained(
+                model, report = configuration.auto_class(config).from_pretrained(
                     folder, **self._options, **options
                 )
-        accounting.check_report(report, self.name)
+        tensor_checks.check_report(report, self.name)
         if is_quantised:
             _convert_plain_weights(model, self._config().dtype, dtype)
         if self.checkpoint.gguf:

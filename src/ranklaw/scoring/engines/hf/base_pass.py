@@ -7,9 +7,9 @@ from dataclasses import replace
 from ranklaw.corpus import Spool
 from ranklaw.errors import RanklawError
 from ranklaw.scoring.run.scores import Scores, ScoreShards, join, split
+from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.window import Window
-from ranklaw.scoring.text.windows import Windows
 
 _NEEDED = ("hidden", "log_norm", "logprob", "top_token_id")
 
@@ -17,7 +17,7 @@ _NEEDED = ("hidden", "log_norm", "logprob", "top_token_id")
 class BasePass:
     """The base's scores and its head's input for some windows, in a temporary file."""
 
-    def __init__(self, windows: Windows, parts: list[range], score_shards: ScoreShards) -> None:
+    def __init__(self, windows: CutSample, parts: list[range], score_shards: ScoreShards) -> None:
         self._places: dict[tuple[int, int | None, int], int] = {}
 
         def by_window() -> Generator[Scores, None, None]:

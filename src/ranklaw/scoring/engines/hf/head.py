@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ranklaw.errors import RanklawError
-from ranklaw.scoring.hf.precision import check_unrounded, float32_head
+from ranklaw.scoring.engines.hf.precision import check_unrounded, float32_head
 from ranklaw.scoring.kernels.ranks import Head
 
 _PROBE_TOKENS = 8

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Protocol
 
-from ranklaw.scoring.hf.devices import choose_device
-from ranklaw.scoring.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.devices import choose_device
+from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.kernels.ranks import Head
 from ranklaw.scoring.run.scores import ScoreShards
 

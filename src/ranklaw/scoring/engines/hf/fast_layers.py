@@ -7,7 +7,7 @@ import torch
 from transformers.activations import NewGELUActivation
 from transformers.pytorch_utils import Conv1D
 
-from ranklaw.scoring.hf import adapters, head
+from ranklaw.scoring.engines.hf import adapters, head
 from ranklaw.scoring.kernels import matmul
 
 

@@ -11,18 +11,18 @@ from pathlib import Path
 from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError, note
 from ranklaw.models.catalog import family_of
-from ranklaw.scoring.hf.base_pass import BasePass, check_same_tokens
-from ranklaw.scoring.hf.checkpoint import Checkpoint
-from ranklaw.scoring.hf.loading import Recipe, explained
-from ranklaw.scoring.hf.runners import Runner
+from ranklaw.scoring.engines.hf.base_pass import BasePass, check_same_tokens
+from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
+from ranklaw.scoring.engines.hf.loading import Recipe, explained
+from ranklaw.scoring.engines.hf.runners import Runner
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.plan import missing_parts
 from ranklaw.scoring.run.progress import LadderProgress, waiting
 from ranklaw.scoring.run.resuming import measure
 from ranklaw.scoring.run.scores import Scores, ScoreShards
+from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.window import Window
-from ranklaw.scoring.text.windows import Windows
 from ranklaw.store import Measurement, ModelInfo, Settings
 from ranklaw.store.writing import WriteError
 
@@ -54,7 +54,7 @@ class Ladder:
         self.failures: dict[str, str] = {}
         self._order, self._runner, self._is_alone = order, runner, len(sources) == 1
         self._tokenizers: dict[str, Tokenizer] = {}
-        self._windows: dict[Tokenizer, list[Windows]] = {}
+        self._windows: dict[Tokenizer, list[CutSample]] = {}
         self._entries: list[_Entry] = []
         for name, source in sources.items():
             with self._surviving(name):
@@ -116,11 +116,11 @@ class Ladder:
                 threading.Thread(target=_fetch, args=checkpoints[1:], daemon=True).start()
             yield entry
 
-    def _cut(self, tokenizer: Tokenizer) -> list[Windows]:
+    def _cut(self, tokenizer: Tokenizer) -> list[CutSample]:
         if tokenizer not in self._windows:
             order = self._order
             with waiting("Tokenising", order.show_progress) as advance:
-                cut = [Windows(s, tokenizer, order.settings, advance) for s in order.samples]
+                cut = [CutSample(s, tokenizer, order.settings, advance) for s in order.samples]
             self._windows[tokenizer] = cut
         return self._windows[tokenizer]
 

@@ -12,9 +12,9 @@ from typing import Any
 import ray
 
 from ranklaw.errors import RanklawError, first_line, note
-from ranklaw.scoring.hf.loading import Recipe
-from ranklaw.scoring.hf.runners import Served
-from ranklaw.scoring.hf.worker import Parcel, Worker
+from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.runners import Served
+from ranklaw.scoring.engines.hf.worker import Parcel, Worker
 from ranklaw.scoring.run.scores import Scores
 from ranklaw.scoring.text.window import Window
 
@@ -42,7 +42,7 @@ def connected(address: str, workers: int | None, device: str) -> Iterator["RayRu
             ) from error
     try:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        yield RayRunner(plan_crew(nodes, _room_to_grow(), workers, device))
+        yield RayRunner(plan_workers(nodes, _room_to_grow(), workers, device))
     finally:
         if is_ours:
             ray.shutdown()
@@ -69,13 +69,15 @@ def _room_to_grow() -> Resources:
 
 
 @dataclass(frozen=True)
-class Crew:
+class WorkerPlan:
     resource: str
     workers: int
     each: int  # GPUs or cores. No worker spans two nodes.
 
 
-def plan_crew(nodes: list[Resources], limits: Resources, workers: int | None, device: str) -> Crew:
+def plan_workers(
+    nodes: list[Resources], limits: Resources, workers: int | None, device: str
+) -> WorkerPlan:
     if device.startswith("cuda:"):
         raise RanklawError(f"Ray assigns devices itself. Use --device auto, not {device}.")
     has_gpus = any(part.get("GPU") for part in [*nodes, limits])
@@ -87,26 +89,26 @@ def plan_crew(nodes: list[Resources], limits: Resources, workers: int | None, de
 
     if fitting(1) < (workers or 1):
         if limits.get(resource, 0) >= (workers or 1):
-            return Crew(resource, workers or 1, 1)
+            return WorkerPlan(resource, workers or 1, 1)
         raise RanklawError(
             f"The Ray cluster has {fitting(1)} {resource}s, too few for {workers or 1} worker(s). "
             "Lower --workers, change --device, or add nodes."
         )
     if workers is None:
         each = 1 if resource == "GPU" else min(_DEFAULT_CORES_PER_WORKER, *filter(None, amounts))
-        return Crew(resource, fitting(each), each)
-    return Crew(
+        return WorkerPlan(resource, fitting(each), each)
+    return WorkerPlan(
         resource, workers, max(n for n in range(1, max(amounts) + 1) if fitting(n) >= workers)
     )
 
 
 class RayRunner:
-    def __init__(self, crew: Crew) -> None:
-        self._crew, self.on_gpu = crew, crew.resource == "GPU"
+    def __init__(self, plan: WorkerPlan) -> None:
+        self._plan, self.on_gpu = plan, plan.resource == "GPU"
 
     @contextmanager
     def serving(self, recipe: Recipe) -> Iterator[Served]:
-        cores, gpus = (0, self._crew.each) if self.on_gpu else (self._crew.each, 0)
+        cores, gpus = (0, self._plan.each) if self.on_gpu else (self._plan.each, 0)
 
         @cache
         def pool() -> _Pool:
@@ -116,7 +118,7 @@ class RayRunner:
             actor = ray.remote(num_cpus=cores, num_gpus=gpus)(Worker)
             device = "auto" if self.on_gpu else "cpu"  # Only the worker knows what its GPU is.
             return _Pool(
-                lambda: actor.remote(*arguments, device, cores or 1), self._crew, recipe.name
+                lambda: actor.remote(*arguments, device, cores or 1), self._plan, recipe.name
             )
 
         def score(shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
@@ -134,12 +136,12 @@ class RayRunner:
 class _Pool:
     """Only workers that have started get tasks, so one that never does holds nothing up."""
 
-    def __init__(self, start: Callable[[], Any], crew: Crew, name: str) -> None:
-        self._start, self._crew, self._name = start, crew, name
+    def __init__(self, start: Callable[[], Any], plan: WorkerPlan, name: str) -> None:
+        self._start, self._plan, self._name = start, plan, name
         self._ready: list[Any] = []
         self._starting: dict[Any, Any] = {}  # From the answer that it is ready to the worker.
         self._deaths = 0  # Since the last result.
-        for _ in range(crew.workers):
+        for _ in range(plan.workers):
             self._add_worker()
 
     def close(self) -> None:
@@ -149,7 +151,7 @@ class _Pool:
     def map(self, method: str, tasks: Iterable[Any]) -> Generator[Any, None, None]:
         """The results of each task, in order."""
         numbered, given = enumerate(tasks), 0
-        queue = deque(islice(numbered, 2 * _TASKS_PER_WORKER * self._crew.workers))
+        queue = deque(islice(numbered, 2 * _TASKS_PER_WORKER * self._plan.workers))
         running: dict[Any, tuple[Any, tuple[int, Any]]] = {}
         results: dict[int, list[Any]] = {}
         while queue or running:
@@ -177,7 +179,7 @@ class _Pool:
         done, _ = ray.wait([*self._starting, *running], timeout=_SECONDS_OF_PATIENCE)
         if not done and not self._ready:
             note(
-                f"Waiting for Ray to find {self._crew.each} free {self._crew.resource}(s) on one "
+                f"Waiting for Ray to find {self._plan.each} free {self._plan.resource}(s) on one "
                 "node. Another job may hold them, or a node may be starting. See `ray status`."
             )
         if not done or done[0] in running:
@@ -197,7 +199,7 @@ class _Pool:
                 raise RanklawError(str(cause)) from None
             self._deaths += worker in self._ready
             is_fault = isinstance(error, ray.exceptions.RayTaskError)
-            if is_fault or self._deaths > _RETRIES * self._crew.workers:
+            if is_fault or self._deaths > _RETRIES * self._plan.workers:
                 raise RanklawError(
                     f"A Ray worker failed on {self._name} ({first_line(cause)}). Check that every "
                     "node has ranklaw and enough memory, then repeat the command to resume."

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from ranklaw.errors import RanklawError, note
-from ranklaw.scoring.hf import adapters, head
-from ranklaw.scoring.hf.devices import enter_device
-from ranklaw.scoring.hf.precision import float32_head, full_float32
-from ranklaw.scoring.hf.sharing import Sharing, has_shared_text, shared_batches
+from ranklaw.scoring.engines.hf import adapters, head
+from ranklaw.scoring.engines.hf.devices import enter_device
+from ranklaw.scoring.engines.hf.precision import float32_head, full_float32
+from ranklaw.scoring.engines.hf.sharing import Sharing, has_shared_text, shared_batches
 from ranklaw.scoring.kernels.divergence import Side, diverge
 from ranklaw.scoring.kernels.ranks import Columns, Head, score_hidden, score_logits
 from ranklaw.scoring.run.scores import Scores, join, split

@@ -13,12 +13,12 @@ from accelerate.utils import align_module_device
 from torch import Tensor
 
 from ranklaw.corpus import Sample
-from ranklaw.scoring.hf import adapters, anatomy
-from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.scoring.engines.hf import adapters, configuration
+from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.resuming import measure
+from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.tokenizer import Tokenizer
-from ranklaw.scoring.text.windows import Windows
 from ranklaw.store import Measurement, Settings
 from ranklaw.store.manifest import fingerprint
 
@@ -33,16 +33,16 @@ def measure_in_memory(
     family: str | None,
 ) -> list[Measurement]:
     config = model.config
-    anatomy.check_scorable(config, name, settings.context)
+    configuration.check_scorable(config, name, settings.context)
     tokenizer = Tokenizer(original_tokenizer, name)
     # Quantised, adapted or with eyes, its own parameters would not give the text model's S.
     is_plain = not hasattr(model, "peft_config") and not hasattr(config, "quantization_config")
     is_plain &= config.get_text_config() is config
-    counted = model if is_plain else anatomy.text_skeleton(config, trust_remote_code=False)
-    info = anatomy.describe(counted, config, tokenizer, name, family, "memory")
+    counted = model if is_plain else configuration.text_skeleton(config, trust_remote_code=False)
+    info = configuration.describe(counted, config, tokenizer, name, family, "memory")
     info = replace(info, weights=_fingerprint(model))
     jobs = [
-        Job(info, tokenizer, sample, Windows(sample, tokenizer, settings), settings, True)
+        Job(info, tokenizer, sample, CutSample(sample, tokenizer, settings), settings, True)
         for sample in samples
     ]
     with _evaluating(model):

@@ -16,11 +16,11 @@ import torch
 from filelock import FileLock
 
 from ranklaw.errors import collected_notes
-from ranklaw.host import prepare_process
-from ranklaw.scoring.hf.checkpoint import Checkpoint
-from ranklaw.scoring.hf.devices import choose_device
-from ranklaw.scoring.hf.loading import Recipe
-from ranklaw.scoring.hf.scorer import Scorer
+from ranklaw.process_setup import prepare_process
+from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
+from ranklaw.scoring.engines.hf.devices import choose_device
+from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.kernels.ranks import Head
 from ranklaw.scoring.run.scores import Scores
 from ranklaw.scoring.text.window import Window

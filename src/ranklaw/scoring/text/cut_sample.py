@@ -18,7 +18,7 @@ from ranklaw.scoring.text.window import Unscorable, Window
 from ranklaw.store import Settings
 
 
-class Windows:
+class CutSample:
     """All windows of a sample under one tokenizer, kept on disk for every model that shares it."""
 
     def __init__(

@@ -1,0 +1,1 @@
+"""What runs a model. Each engine turns windows into the columns that it declares."""
