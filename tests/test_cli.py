@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import ranklaw
-from ranklaw.errors import merged
+from ranklaw.errors import collected_notes, merged, note
 from support import COMMAND, TEXTS, cli, cli_json, write_jsonl
 
 # Each command line, and the call that it stands for.
@@ -76,14 +76,14 @@ def test_require_gates_on_every_row(lawful_store, condition, status):
     assert status == 1 or len(json.loads(result.stdout)) == 15
 
 
-def test_similar_notes_become_one():
-    notes = [f"F on c: RBP at k = {k} is exactly 0 or 1 for m, so it is left out." for k in (1, 10)]
-    assert merged([notes[0], "Something else.", notes[1]]) == [
-        "F on c: RBP at k = 1; 10 is exactly 0 or 1 for m, so it is left out.",
-        "Something else.",
-    ]
-    notes = [f"There are too few sizes for a backtest at k = {k}." for k in (1, 10)]
-    assert merged(notes) == ["There are too few sizes for a backtest at k = 1; 10."]
+def test_notes_are_merged_by_their_subject_and_never_by_their_looks():
+    alike = [f"On this corpus of ours, {count} examples were cut." for count in (3, 40)]
+    with collected_notes() as notes:
+        note("F on c: RBP at k = 1 is left out.", about="RBP at k = 1")
+        note(alike[0])
+        note("F on c: accuracy is left out.", about="accuracy")
+        note(alike[1])
+    assert merged(notes) == ["F on c: RBP at k = 1; accuracy is left out.", *alike]
 
 
 def test_help_is_light_and_survives_a_code_page():

@@ -4,9 +4,6 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from os.path import commonprefix
-
-_SHARE_ALIKE, _GROUPS_TO_TRY = 0.7, 50
 
 
 class RanklawError(Exception):
@@ -29,15 +26,24 @@ class RanklawWarning(UserWarning):
     """Something was skipped, cut or assumed on the way to a result."""
 
 
+class Note(str):
+    """A note's text. `about` is the stretch of it that names its subject."""
+
+    about = ""
+
+
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 
 
-def note(message: str) -> None:
+def note(message: str, about: object = "") -> None:
     """Tell the user. The command prints notes on stderr, and the report lists them."""
+    if about:
+        message = Note(message)
+        message.about = str(about)
     if listener := _listener.get():
         listener(message)
     else:
-        warnings.warn(message, RanklawWarning, stacklevel=2)
+        warnings.warn(str(message), RanklawWarning, stacklevel=2)
 
 
 @contextmanager
@@ -64,33 +70,17 @@ def first_line(error: BaseException) -> str:
     return lines[0].rstrip(".") if lines else type(error).__name__
 
 
-def listing(names: Sequence[str], most: int = 12) -> str:
+def listing(names: Sequence[str], between: str = ", ", most: int = 12) -> str:
     """For a note, which should stay short however many there are."""
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest
+    return between.join(names[:most]) + rest
 
 
 def merged(notes: Sequence[str]) -> list[str]:
-    """Notes that differ in one short stretch become one, which lists what stood there."""
-    groups: list[list[list[str]]] = []
-    for words in (message.split(" ") for message in notes):
-        for group in groups[-_GROUPS_TO_TRY:]:
-            if sum(_shared_ends([*group[:1], group[-1], words])) >= _SHARE_ALIKE * len(words):
-                group.append(words)
-                break
-        else:
-            groups.append([words])
-    return list(map(_as_one, groups))
-
-
-def _shared_ends(group: list[list[str]]) -> tuple[int, int]:
-    """How many words all begin with, and how many all end with."""
-    start = len(commonprefix(group))
-    return start, len(commonprefix([words[start:][::-1] for words in group]))
-
-
-def _as_one(group: list[list[str]]) -> str:
-    (start, end), first = _shared_ends(group), group[0]
-    middles = [" ".join(words[start : len(words) - end]) for words in group]
-    listed = "; ".join([*(middle.rstrip(":,.") for middle in middles[:-1]), middles[-1]])
-    return " ".join([*first[:start], listed, *first[len(first) - end :]] if group[1:] else first)
+    """Notes that say the same about several subjects become one, which lists those."""
+    subjects: dict[tuple[str, str], list[str]] = {}
+    for message in notes:
+        about = message.about if isinstance(message, Note) else ""
+        before, subject, after = message.partition(about) if about else (message, "", "")
+        subjects.setdefault((before, after), []).append(subject)
+    return [before + listing(names, "; ") + after for (before, after), names in subjects.items()]

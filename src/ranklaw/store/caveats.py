@@ -23,16 +23,19 @@ def note_caveats(manifest: Manifest) -> None:
     if corpus.cut_prompts:
         note(
             f"{corpus.name}: {corpus.cut_prompts} example(s) exceed the context of "
-            f"{manifest.settings.context} tokens, and were cut from the left. Raise --context."
+            f"{manifest.settings.context} tokens, and were cut from the left. Raise --context.",
+            about=corpus.name,
         )
     if has_split_examples(manifest):
         note(
             f"{corpus.name}: an earlier release split examples that exceed the context, so their "
-            "answers saw little of the prompt. Repeat the command that scored it."
+            "answers saw little of the prompt. Repeat the command that scored it.",
+            about=corpus.name,
         )
     if corpus.unknown_share:
         outcome = "is a little low" if has_bits_per_byte(manifest) else "is null"
         note(
             f"{corpus.name}: {corpus.unknown_share:.2%} of the text is unknown to the tokenizer, "
-            f"which flatters the model. Bits per byte {outcome}."
+            f"which flatters the model. Bits per byte {outcome}.",
+            about=corpus.name,
         )

@@ -57,7 +57,8 @@ def current_measurements(path: Path) -> list[Measurement]:
         if missing := measurement.missing_shards():
             note(
                 f"{measurement} is unfinished ({len(missing)} of {len(measurement.manifest.shards)}"
-                " shards missing) and left out. Repeat the command that scored it."
+                " shards missing) and left out. Repeat the command that scored it.",
+                about=measurement,
             )
         else:
             finished.append(measurement)

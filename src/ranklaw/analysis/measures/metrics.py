@@ -141,7 +141,8 @@ def metric_rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
         if np.isnan(nats.margin):
             note(
                 f"{manifest.corpus.name}: an interval takes {FEWEST_DOCUMENTS} documents of like "
-                "length, so some are missing. Score more, or use --document-per paragraph."
+                "length, so some are missing. Score more, or use --document-per paragraph.",
+                about=manifest.corpus.name,
             )
         (nats_low, nats_high), (bits_low, bits_high) = (
             nats.positive_interval(),

@@ -38,12 +38,16 @@ def on_common_documents(views: list[View], title: str) -> list[View]:
     keys = [document_keys(view.measurement) for view in views]
     common = [key for key in keys[0] if all(key in other for other in keys)]
     if not common:
-        note(f"{title}: the models share no document. Score them all on the same corpus.")
+        note(
+            f"{title}: the models share no document. Score them all on the same corpus.",
+            about=title,
+        )
         return []
     if any(len(own) > len(common) for own in keys):
         note(
             f"{title}: the models were scored on different documents, "
-            f"so only the {len(common)} that all share are used."
+            f"so only the {len(common)} that all share are used.",
+            about=title,
         )
     cut = []
     for view, own in zip(views, keys, strict=True):
@@ -62,14 +66,19 @@ def _note_oddities(ladder: list[View], title: str) -> None:
         if len(twins) > 1:
             note(
                 f"{title}: {' and '.join(twins)} have the same weights, so the fit counts one "
-                "model twice. Delete one of their folders, which `ranklaw measurements` names."
+                "model twice. Delete one of their folders, which `ranklaw measurements` names.",
+                about=title,
             )
     runs = Counter((model.params, model.trained_on) for model in models)
     repeated = [model for model in models if runs[model.params, model.trained_on] > 1]
     if len({model.weights for model in repeated}) > 1:
         note(
             f"{title}: {listing([model.name for model in repeated])} repeat a size, and count as "
-            "runs of one recipe. Give a fine-tune or a checkpoint a --family of its own."
+            "runs of one recipe. Give a fine-tune or a checkpoint a --family of its own.",
+            about=title,
         )
     if len({model.tokenizer for model in models}) > 1:
-        note(f"{title}: the models' tokenizers differ, so their ranks are not strictly comparable.")
+        note(
+            f"{title}: the models' tokenizers differ, so their ranks are not strictly comparable.",
+            about=title,
+        )

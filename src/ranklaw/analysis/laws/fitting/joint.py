@@ -70,7 +70,10 @@ def separable(all_series: Iterable[Series]) -> list[Series]:
     kept = []
     for series in all_series:
         if lack := series.is_joint and what_is_lacking(series):
-            note(f"{series}: the runs cannot separate size from training tokens, since {lack}.")
+            note(
+                f"{series}: the runs cannot separate size from training tokens, since {lack}.",
+                about=series,
+            )
         else:
             kept.append(series)
     return kept
@@ -119,12 +122,16 @@ def _row(series: Series) -> JointLaw:
     if series.axis == "params" and (keys["size_exponent_low"] or 0) > _STEEPEST_USUAL:
         note(
             f"{series}: the best size grows unusually fast with compute, as it seems to where "
-            "small models are mostly embeddings. Try --axis total_params, or leave those out."
+            "small models are mostly embeddings. Try --axis total_params, or leave those out.",
+            about=series,
         )
     spread = len(series.points) * series.log_loss.var()
     is_testable = len(series.points) > PARAMETERS and spread > 0
     if not is_testable:
-        note(f"{series}: the joint law fits these runs whatever the truth, so it has no interval.")
+        note(
+            f"{series}: the joint law fits these runs whatever the truth, so it has no interval.",
+            about=series,
+        )
     return JointLaw(
         **series.names,
         **vars(series.quantity),

@@ -116,7 +116,8 @@ def note_two_sizes(all_series: list[Series]) -> None:
         if series.distinct_sizes == 2:
             note(
                 f"{series}: a line through two sizes fits perfectly whatever the truth, "
-                "so it has no R² or interval. Add a third size."
+                "so it has no R² or interval. Add a third size.",
+                about=series,
             )
 
 

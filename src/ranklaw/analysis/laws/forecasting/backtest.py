@@ -89,7 +89,10 @@ def backtest_series(all_series: list[Series], method: Method) -> Results[Backtes
     rows: list[Backtest] = []
     for series in predictable(all_series, method):
         if not (own := list(trials(series, method))):
-            note(f"{series} has too few usable sizes for a backtest of {series.quantity}.")
+            note(
+                f"{series} has too few usable sizes for a backtest of {series.quantity}.",
+                about=series.quantity,
+            )
         rows += own
     if rows:
         return Results(rows)

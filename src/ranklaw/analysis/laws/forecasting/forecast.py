@@ -136,7 +136,10 @@ def forecast_series(
             is_split = ours.series.is_joint and not (question.size or question.training_tokens)
             rows.append(against(_answer(ours, question), ours, theirs, is_split))
         else:
-            note(f"{ours.series} is left out, since {question.versus} has no law to set beside it.")
+            note(
+                f"{ours.series} is left out, since {question.versus} has no law to set beside it.",
+                about=ours.series,
+            )
     if not rows:
         raise NotApplicableError(
             f"No other family shares a corpus with {question.versus}. Add one."
@@ -257,7 +260,8 @@ def _k_needed(over_ks: list[Series], run: Run, target: float, method: Method) ->
     )
     if k is None:
         note(
-            f"{first}: no k at which the law holds here is forecast to reach an RBP of {target:g}."
+            f"{first}: no k at which the law holds here is forecast to reach an RBP of {target:g}.",
+            about=first,
         )
         row = Forecast(**first.names, metric="rbp", k_low=low, verdict="unsupported", method=method)
     else:

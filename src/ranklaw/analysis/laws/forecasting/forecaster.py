@@ -141,7 +141,8 @@ class Forecaster:
             note(
                 f"{series}: a run of {format_size(run.size)} is over {MAX_EXTRAPOLATION} times "
                 "beyond the ladder. No backtest reaches that far, so neither the forecast nor its "
-                "interval is supported."
+                "interval is supported.",
+                about=series,
             )
         tokens = run.training_tokens
         return replace(
@@ -162,7 +163,10 @@ class Forecaster:
                 [log_sizes, math.log(compute) - _LOG_FLOPS - log_sizes[[0, 2, 1]]]
             )
         if not np.ptp(log_sizes) < math.log(100):
-            note(f"{self.series}: the runs say little about the best split. Add longer ones.")
+            note(
+                f"{self.series}: the runs say little about the best split. Add longer ones.",
+                about=self.series,
+            )
         keys = bounded("size", sizes[0], sizes[1:]) | bounded(
             "training_tokens", tokens[0], tokens[1:]
         )
@@ -188,7 +192,8 @@ class Forecaster:
         if found is None:
             note(
                 f"{self.series}: {self.series.quantity} is not forecast to reach {target:g} within "
-                f"{MAX_EXTRAPOLATION} times the largest run, the furthest that backtests support."
+                f"{MAX_EXTRAPOLATION} times the largest run, the furthest that backtests support.",
+                about=self.series.quantity,
             )
             given: dict[str, Any] = {"size": size, "training_tokens": tokens}
             given |= bounded(key, None, (low, None))

@@ -77,7 +77,10 @@ def view_series(view: View, axes: Axes, request: Request) -> Iterator[Series]:
     """One point of each series."""
     (size, tokens), model = axes.place(view), view.measurement.manifest.model
     if not size or (request.joint and not tokens):
-        note(f"{model.name} is untrained, so it has no place on a log axis and is left out.")
+        note(
+            f"{model.name} is untrained, so it has no place on a log axis and is left out.",
+            about=model.name,
+        )
         return
     for quantity, point, chance in _points(view, size, request):
         points = [replace(point, training_tokens=tokens)]

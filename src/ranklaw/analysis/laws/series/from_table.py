@@ -117,7 +117,7 @@ def _losses(place: str, row: dict[str, Any]) -> dict[Quantity, float]:
                 _loss_of(value, row.get("chance") or 0) if quantity.is_rate else value
             )
     if losses and loss is None and row["k"] is not None and "rbp" in row:
-        note(f"{place} has no RBP, so only its other results count.")
+        note(f"{place} has no RBP, so only its other results count.", about=place)
     return losses
 
 

@@ -53,7 +53,8 @@ def note_pooled_tokens(all_series: list[Series]) -> None:
         if len(budgets) > 1 and not series.is_joint and series.axis in ("params", "total_params"):
             note(
                 f"{series}: the runs differ in training tokens, which a law over size alone "
-                "cannot see. For the joint law, use --joint, --training-tokens or --compute."
+                "cannot see. For the joint law, use --joint, --training-tokens or --compute.",
+                about=series,
             )
 
 

@@ -152,7 +152,10 @@ def fittable(all_series: Iterable[Series], sizes: int = 2) -> list[Series]:
     kept = []
     for series in all_series:
         if series.distinct_sizes < sizes:
-            note(f"{series} has {series.distinct_sizes} size(s), and this fit needs {sizes}.")
+            note(
+                f"{series} has {series.distinct_sizes} size(s), and this fit needs {sizes}.",
+                about=series,
+            )
             continue
         usable = series.usable()
         if unusable := [point.model for point in series.points if not point.is_usable]:
@@ -160,7 +163,8 @@ def fittable(all_series: Iterable[Series], sizes: int = 2) -> list[Series]:
             extreme = "perfect or no better than chance" if series.chance else "exactly 0 or 1"
             note(
                 f"{series}: {series.quantity} is {extreme} for {left_out}, "
-                f"so the fit is {'without them' if usable.distinct_sizes >= sizes else 'not made'}."
+                f"so the fit is {'without them' if usable.distinct_sizes >= sizes else 'not made'}.",
+                about=series.quantity,
             )
         if usable.distinct_sizes >= sizes:
             kept.append(usable)
