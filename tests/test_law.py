@@ -10,7 +10,7 @@ from ranklaw import Corpus, RanklawError, RanklawWarning
 from ranklaw.analysis.laws.fitting.over_size import fit_series
 from ranklaw.analysis.laws.series.points import Point, Quantity, Series
 from ranklaw.analysis.laws.series.published import FOLDER as PAPER
-from ranklaw.analysis.stats.resampling import ratio
+from ranklaw.analysis.stats.resampling import positive_ratio, share
 from support import TEXTS, cli_json
 from synthetic import write_measurement
 
@@ -64,8 +64,8 @@ def test_rbp_intervals_cover_correlated_tokens(documents):
     rng, covered, binomial = np.random.default_rng(0), [], []
     for _ in range(600):
         (hits,) = correlated_hits(rng, [0.4], documents)
-        estimate = ratio(hits, np.full(documents, 200))
-        low, high = estimate.rate_interval()
+        estimate = share(hits, np.full(documents, 200))
+        low, high = estimate.interval()
         covered.append(low <= 0.4 <= high)
         binomial.append(abs(estimate.value - 0.4) < 1.96 * np.sqrt(0.24 / (200 * documents)))
     assert 0.92 < np.mean(covered) < 0.98
@@ -80,10 +80,10 @@ def test_documents_of_unequal_length_give_95_percent_or_no_interval(documents, s
         tokens = np.ceil(rng.lognormal(5, spread, documents)).astype(int)
         hits = rng.binomial(tokens, rng.beta(12, 18, documents))
         nats = rng.gamma(tokens) * rng.gamma(30, 0.1, documents)
-        low, high = ratio(hits, tokens).rate_interval()
+        low, high = share(hits, tokens).interval()
         if low is not None:
             rates.append(low <= 0.4 <= high)
-            low, high = ratio(nats, tokens).positive_interval()
+            low, high = positive_ratio(nats, tokens).interval()
             losses.append(low <= 3 <= high)
     assert bool(rates) == (documents > 3)
     for covered in filter(None, [rates, losses]):

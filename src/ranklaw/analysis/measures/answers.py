@@ -7,9 +7,9 @@ from itertools import product
 
 import numpy as np
 
-from ranklaw.analysis.measures.metrics import bin_label, doubling_bins, perplexity
+from ranklaw.analysis.measures.metrics import bin_label, doubling_bins, perplexity_keys
 from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
-from ranklaw.analysis.stats.resampling import Array, Estimate, bounded, ratio
+from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio
 from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.options import DEFAULT_KS
 from ranklaw.store.caveats import has_split_examples
@@ -55,16 +55,17 @@ class AnswerRanks:
         return worst
 
     def success(self, k: float) -> Estimate:
-        return self._mean(self.unit, self.worst <= k)
+        return self._mean(self.unit, self.worst <= k, "log-odds")
 
     def rbp(self, k: float) -> Estimate:
-        return self._mean(self.unit[self.example], self.ranks <= k)
+        return self._mean(self.unit[self.example], self.ranks <= k, "log-odds")
 
     def nats_per_answer(self) -> Estimate:
-        return self._mean(self.unit, self.nats)
+        return self._mean(self.unit, self.nats, "log")
 
-    def _mean(self, unit: Array, values: Array) -> Estimate:
-        return ratio(np.bincount(unit, values, self.units), np.bincount(unit, None, self.units))
+    def _mean(self, unit: Array, values: Array, scale: Scale) -> Estimate:
+        sums, counts = np.bincount(unit, values, self.units), np.bincount(unit, None, self.units)
+        return ratio(sums, counts, scale)
 
 
 def answers(store: Store, k: int | Iterable[int] = DEFAULT_KS) -> Results[AnswerRate]:
@@ -82,15 +83,13 @@ def answers(store: Store, k: int | Iterable[int] = DEFAULT_KS) -> Results[Answer
 def answer_rows(view: View, ks: Sequence[int]) -> Iterator[AnswerRate]:
     by_length = answer_ranks(view)
     for k, (length, part) in product(ks, by_length.items()):
-        rate, nats = part.success(k), part.nats_per_answer()
-        low, high = map(perplexity, nats.positive_interval())
         yield AnswerRate(
             **view.names,
             k=k,
             answer_length=length,
             examples=len(part.unit),
-            **bounded("rate", rate.value, rate.rate_interval()),
-            **bounded("answer_perplexity", perplexity(nats.value), (low, high)),
+            **part.success(k).keyed("rate"),
+            **perplexity_keys("answer_perplexity", part.nats_per_answer()),
         )
 
 

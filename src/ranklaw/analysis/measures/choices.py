@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranklaw.analysis.results import NotApplicableError, Results
-from ranklaw.analysis.stats.resampling import Array, Estimate, bounded, ratio
+from ranklaw.analysis.stats.resampling import Array, Estimate, share
 from ranklaw.analysis.views.view import Store, View, open_views
 
 
@@ -45,13 +45,12 @@ def choices(store: Store) -> Results[ChoiceAccuracy]:
 
 def choice_rows(view: View) -> Iterator[ChoiceAccuracy]:
     if found := accuracies(view):
-        plain, normalised = found.accuracy, found.accuracy_norm
         yield ChoiceAccuracy(
             **view.names,
             examples=found.examples,
             chance=found.chance,
-            **bounded("accuracy", plain.value, plain.rate_interval()),
-            **bounded("accuracy_norm", normalised.value, normalised.rate_interval()),
+            **found.accuracy.keyed("accuracy"),
+            **found.accuracy_norm.keyed("accuracy_norm"),
         )
 
 
@@ -70,7 +69,7 @@ def accuracies(view: View) -> Accuracies | None:
     def accuracy(scores: Array) -> Estimate:
         """The first of equally likely choices wins."""
         best = np.lexsort((-scores, keys >> 32))[starts]
-        return ratio(view.total(units, is_answer[first][best]), view.total(units))
+        return share(view.total(units, is_answer[first][best]), view.total(units))
 
     chance = float(np.mean(1 / counts))
     return Accuracies(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranklaw.analysis.results import NotApplicableError, Results
-from ranklaw.analysis.stats.resampling import bounded, ratio
+from ranklaw.analysis.stats.resampling import bounded, positive_ratio, ratio, share
 from ranklaw.analysis.views.quantiles import quantiles
 from ranklaw.analysis.views.view import Store, View, open_views
 
@@ -65,24 +65,25 @@ def divergence_row(view: View) -> Divergence:
         agrees = chunk["top_token_id"] == chunk["base_top_token_id"]
         values = None, chunk["kl"], change, change**2, agrees, chunk["acceptance"]
         sums += [view.total(chunk["unit"], value) for value in values]
-    kl, change_p, square, agreement, acceptance = (ratio(part, sums[0]) for part in sums[1:])
+    tokens, kl, change, squares, agreeing, accepted = sums
+    square = positive_ratio(squares, tokens)
     median, p99, most = quantiles(
         lambda: (chunk["kl"] for chunk in view.read("kl")), [0.5, 0.99, 1]
     )
-    rms = np.sqrt(np.array([square.value, *square.positive_interval()], dtype=float))
+    rms = np.sqrt(np.array([square.value, *square.interval()], dtype=float))
     return Divergence(
         base=manifest.base.name,
         model=manifest.model.name,
         corpus=manifest.corpus.name,
-        tokens=int(sums[0].sum()),
-        **bounded("kl", kl.value, kl.positive_interval()),
+        tokens=int(tokens.sum()),
+        **positive_ratio(kl, tokens).keyed("kl"),
         kl_median=median,
         kl_p99=p99,
         kl_max=most,
-        **bounded("delta_p", change_p.value, change_p.interval()),
+        **ratio(change, tokens).keyed("delta_p"),
         **bounded("delta_p_rms", rms[0], rms[1:]),
-        **bounded("top1_agreement", agreement.value, agreement.rate_interval()),
-        **bounded("acceptance", acceptance.value, acceptance.rate_interval()),
+        **share(agreeing, tokens).keyed("top1_agreement"),
+        **share(accepted, tokens).keyed("acceptance"),
         quantization=manifest.model.quantization,
         file_bytes=manifest.model.file_bytes,
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from ranklaw.analysis.measures.divergence import views_with_base
 from ranklaw.analysis.results import Results
-from ranklaw.analysis.stats.resampling import Array, bounded, ratio
+from ranklaw.analysis.stats.resampling import Array, positive_ratio
 from ranklaw.analysis.views.view import Store, View
 from ranklaw.errors import RanklawError
 from ranklaw.store import ModelInfo
@@ -51,7 +51,7 @@ def draft_row(view: View, cost: float | None = None) -> Draft:
     lengths = np.arange(1, LONGEST_DRAFT + 1)
     times = 1 + cost * lengths
     best = int(np.argmin(steps.sum(axis=1) * times))
-    speedup = ratio(tokens, steps[best] * times[best])
+    speedup = positive_ratio(tokens, steps[best] * times[best])
     return Draft(
         base=manifest.base.name,
         model=manifest.model.name,
@@ -60,7 +60,7 @@ def draft_row(view: View, cost: float | None = None) -> Draft:
         quantization=manifest.model.quantization,
         length=int(lengths[best]),
         tokens_per_step=float(speedup.value * times[best]),
-        **bounded("speedup", speedup.value, speedup.positive_interval()),
+        **speedup.keyed("speedup"),
     )
 
 

@@ -142,8 +142,8 @@ def _paper_form(ranks: RankCounts, power: Array) -> _Found | None:
         return None
     mu, sigma, documents = (1 - a) / (2 * b), (2 * b) ** -0.5, moments[0].documents
     on_mu, on_sigma = -on_a / (2 * b) - on_b * mu / b, -on_b * sigma / (2 * b)
-    keys = bounded("mu", mu, Estimate(mu, on_mu, documents).interval())
-    keys |= bounded("sigma", sigma, Estimate(sigma, on_sigma, documents).positive_interval())
+    keys = Estimate(mu, on_mu, documents).keyed("mu")
+    keys |= Estimate(sigma, on_sigma, documents, "log").keyed("sigma")
     return keys, fitted
 
 

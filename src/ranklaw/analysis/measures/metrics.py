@@ -7,8 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.results import NotApplicableError, Results, finite, whole_numbers
-from ranklaw.analysis.stats.resampling import FEWEST_DOCUMENTS, Array, Estimate, ratio
+from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
+from ranklaw.analysis.stats.resampling import (
+    FEWEST_DOCUMENTS,
+    Array,
+    Estimate,
+    bounded,
+    positive_ratio,
+    share,
+)
 from ranklaw.analysis.views.view import Chunk, Store, View, open_views
 from ranklaw.errors import RanklawError, note
 from ranklaw.options import DEFAULT_KS, By
@@ -70,13 +77,13 @@ class Totals:
         return Totals(*map(np.add, vars(self).values(), vars(other).values()))
 
     def rbp(self, index: int) -> Estimate:
-        return ratio(self.hits[index], self.tokens)
+        return share(self.hits[index], self.tokens)
 
     def cross_entropy(self) -> Estimate:
-        return ratio(self.nats, self.tokens)
+        return positive_ratio(self.nats, self.tokens)
 
     def bits_per_byte(self) -> Estimate:
-        return ratio(self.nats / math.log(2), self.bytes)
+        return positive_ratio(self.nats / math.log(2), self.bytes)
 
 
 def metrics(
@@ -137,20 +144,14 @@ def metric_rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
     manifest = view.measurement.manifest
     documents = manifest.corpus.documents - manifest.corpus.skipped
     for label, sums in _totals_by(view, ks, by).items():
-        nats, bits = sums.cross_entropy(), sums.bits_per_byte()
+        nats = sums.cross_entropy()
         if np.isnan(nats.margin):
             note(
                 f"{manifest.corpus.name}: an interval takes {FEWEST_DOCUMENTS} documents of like "
                 "length, so some are missing. Score more, or use --document-per paragraph.",
                 about=manifest.corpus.name,
             )
-        (nats_low, nats_high), (bits_low, bits_high) = (
-            nats.positive_interval(),
-            bits.positive_interval(),
-        )
         for index, k in enumerate(ks):
-            rbp = sums.rbp(index)
-            rbp_low, rbp_high = rbp.rate_interval()
             yield Metrics(
                 **view.names,
                 group=label if by == "group" else None,
@@ -158,22 +159,15 @@ def metric_rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
                 documents=None if by else documents,
                 tokens=int(sums.tokens.sum()),
                 k=k,
-                rbp=rbp.value,
-                rbp_low=rbp_low,
-                rbp_high=rbp_high,
-                cross_entropy=nats.value,
-                cross_entropy_low=nats_low,
-                cross_entropy_high=nats_high,
-                perplexity=perplexity(nats.value),
-                perplexity_low=perplexity(nats_low),
-                perplexity_high=perplexity(nats_high),
-                bits_per_byte=finite(bits.value),
-                bits_per_byte_low=bits_low,
-                bits_per_byte_high=bits_high,
+                **sums.rbp(index).keyed("rbp"),
+                **nats.keyed("cross_entropy"),
+                **perplexity_keys("perplexity", nats),
+                **sums.bits_per_byte().keyed("bits_per_byte"),
                 dtype=manifest.settings.dtype,
             )
 
 
-def perplexity(nats: float | None) -> float | None:
+def perplexity_keys(key: str, nats: Estimate) -> dict[str, Any]:
     with np.errstate(over="ignore"):
-        return None if nats is None else finite(np.exp(nats))
+        value, *bounds = np.exp(np.array([nats.value, *nats.interval()], dtype=float))
+    return bounded(key, value, bounds)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from ranklaw.analysis.results import NotApplicableError, Results, check_rate, whole_numbers
-from ranklaw.analysis.stats.resampling import Array, bounded, ratio
+from ranklaw.analysis.stats.resampling import Array, share
 from ranklaw.analysis.views.quantiles import quantiles
 from ranklaw.analysis.views.view import Chunk, Store, View, open_views
 from ranklaw.errors import RanklawError, note
@@ -100,14 +100,13 @@ def coverage_rows(
             ]
             tokens += view.total(chunk["unit"])
         for value, survivors in zip(values, kept, strict=True):
-            coverage = ratio(survivors, tokens)
             yield Coverage(
                 **view.names,
                 sampler=sampler,
                 value=value,
                 temperature=temperature,
                 target=target,
-                **bounded("coverage", coverage.value, coverage.rate_interval()),
+                **share(survivors, tokens).keyed("coverage"),
             )
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.stats.resampling import Array, Estimate, ratio
+from ranklaw.analysis.stats.resampling import Array, Estimate, share
 from ranklaw.analysis.views.view import View
 
 
@@ -15,7 +15,7 @@ class Streaks:
     successes: Array  # [ks, ns, units]
 
     def rate(self, k_index: int, n_index: int) -> Estimate:
-        return ratio(self.successes[k_index, n_index], self.windows[n_index])
+        return share(self.successes[k_index, n_index], self.windows[n_index])
 
 
 def count_streaks(view: View, ks: Sequence[int], ns: Sequence[int]) -> Streaks:

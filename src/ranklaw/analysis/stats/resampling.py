@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,8 @@ from ranklaw.analysis.results import finite
 
 Array = NDArray[Any]
 Interval = tuple[float | None, float | None]
+# The scale on which an interval is symmetric, which keeps it within what the value can be.
+Scale = Literal["linear", "log", "log-odds"]
 
 DRAWS = 1000
 Z95 = 1.959964
@@ -23,6 +25,7 @@ class Estimate:
     value: float
     influence: Array  # [units]: each one's part in the error. Their squares sum to its variance.
     documents: float  # How many of equal length would say as much.
+    scale: Scale = "linear"
 
     @property
     def margin(self) -> float:
@@ -32,18 +35,21 @@ class Estimate:
         return self._quantile * float(np.linalg.norm(self.influence))
 
     def interval(self) -> Interval:
-        return finite(self.value - self.margin), finite(self.value + self.margin)
-
-    def positive_interval(self) -> Interval:
-        """Symmetric in the logarithm, for what cannot be negative."""
-        with np.errstate(over="ignore"):
-            factor = np.exp(self.margin / self.value if self.value > 0 else self.margin * 0)
-        return finite(self.value / factor), finite(self.value * factor)
-
-    def rate_interval(self) -> Interval:
-        """Symmetric in the log-odds. A rate of 0 or 1 gets the exact binomial bound."""
         if np.isnan(self.margin):
             return None, None
+        if self.scale == "log-odds":
+            return self._interval_of_a_share()
+        if self.scale == "log":
+            with np.errstate(over="ignore"):
+                factor = np.exp(self.margin / self.value if self.value > 0 else 0)
+            return finite(self.value / factor), finite(self.value * factor)
+        return finite(self.value - self.margin), finite(self.value + self.margin)
+
+    def keyed(self, key: str) -> dict[str, Any]:
+        return bounded(key, self.value, self.interval())
+
+    def _interval_of_a_share(self) -> Interval:
+        """A share of 0 or 1 gets the exact binomial bound."""
         if self.value in (0, 1):
             unseen = 1 - 0.025 ** (1 / self.documents)
             return (0.0, unseen) if self.value == 0 else (1 - unseen, 1.0)
@@ -68,7 +74,16 @@ class Estimate:
         return float(stdtrit(max(self.documents - 1, 1), 0.975))
 
 
-def ratio(numerators: Array, denominators: Array) -> Estimate:
+def share(parts: Array, wholes: Array) -> Estimate:
+    """A ratio that lies between 0 and 1."""
+    return ratio(parts, wholes, "log-odds")
+
+
+def positive_ratio(numerators: Array, denominators: Array) -> Estimate:
+    return ratio(numerators, denominators, "log")
+
+
+def ratio(numerators: Array, denominators: Array, scale: Scale = "linear") -> Estimate:
     """The ratio of two totals, each given per unit."""
     total = float(denominators.sum())
     if not total:
@@ -76,7 +91,7 @@ def ratio(numerators: Array, denominators: Array) -> Estimate:
     value, shares = float(numerators.sum() / total), denominators / total
     # A long document pulls the value towards itself, which hides that share of its own error.
     influence = (numerators / total - value * shares) / np.sqrt(np.maximum(1 - shares, 1e-9))
-    return Estimate(value, influence, float(1 / (shares @ shares)))
+    return Estimate(value, influence, float(1 / (shares @ shares)), scale)
 
 
 def bounded(key: str, value: Any, interval: Any) -> dict[str, Any]:

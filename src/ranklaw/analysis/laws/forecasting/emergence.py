@@ -124,16 +124,13 @@ def observe(view: View, ks: list[int], ns: list[int]) -> Iterator[Observation]:
         for n, loss in zip(ns, losses, strict=True):
             column = counted.index(n)
             rate = streaks.rate(row, column)
-            low, high = rate.rate_interval()
             result = Emergence(
                 **view.names,
                 k=k,
                 n=n,
                 windows=int(windows[column]),
                 successes=int(successes[column]),
-                measured=finite(rate.value),
-                measured_low=low,
-                measured_high=high,
+                **rate.keyed("measured"),
                 independent=float(rates[0]) ** n,
                 correlated=finite(np.exp(-loss)),
             )
