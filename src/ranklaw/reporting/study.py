@@ -5,16 +5,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ranklaw.analysis.laws.fitting.joint import (
-    FLOPS_PER_PARAMETER_AND_TOKEN,
-    fit_joint,
-    what_is_lacking,
-)
+from ranklaw.analysis.laws.fitting.joint import FLOPS_PER_PARAMETER_AND_TOKEN, fit_joint
 from ranklaw.analysis.laws.fitting.over_size import fit_series
+from ranklaw.analysis.laws.fitting.sufficiency import joint_lack
 from ranklaw.analysis.laws.fitting.sweep import sweep_series
 from ranklaw.analysis.laws.fitting.tradeoff import tradeoff_series
 from ranklaw.analysis.laws.forecasting.backtest import backtest_series
-from ranklaw.analysis.laws.forecasting.forecast import Question, forecast_series
+from ranklaw.analysis.laws.forecasting.forecast import Goal, forecast_series
 from ranklaw.analysis.laws.forecasting.surface import surface_series
 from ranklaw.analysis.laws.series.from_table import table_series
 from ranklaw.analysis.laws.series.loading import gather, is_store, note_pooled_tokens
@@ -78,7 +75,7 @@ def _by_kind(all_series: list[Series], request: Request) -> tuple[list[Series], 
     for ladder in by_ladder(all_series):
         first = ladder[0]
         has_tokens = all(point.training_tokens for s in ladder for point in s.points)
-        if has_tokens and request.axis.endswith("params") and what_is_lacking(first) is None:
+        if has_tokens and request.axis.endswith("params") and joint_lack(first) is None:
             grids += [replace(part, is_joint=True) for part in ladder]
             series += filter(None, map(_final_checkpoints, ladder))
         else:
@@ -129,11 +126,11 @@ def _forecasts(all_series: list[Series]) -> Results[Any]:
     rows: list[Any] = []
     for ladder in by_ladder(all_series):
         points = ladder[0].points
-        question = Question(FORECAST_FACTOR * points[-1].size)
+        goal = Goal(FORECAST_FACTOR * points[-1].size)
         if ladder[0].is_joint:
             most = max(point.size * (point.training_tokens or 0) for point in points)
-            question = Question(compute=FORECAST_FACTOR * FLOPS_PER_PARAMETER_AND_TOKEN * most)
-        rows += _attempt(partial(forecast_series, ladder, question, ladder), quietly=True)
+            goal = Goal(compute=FORECAST_FACTOR * FLOPS_PER_PARAMETER_AND_TOKEN * most)
+        rows += _attempt(partial(forecast_series, ladder, goal, ladder), quietly=True)
     return Results(rows)
 
 

@@ -13,8 +13,7 @@ from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio
 from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.options import DEFAULT_KS
 from ranklaw.store.caveats import has_split_examples
-
-ALL_LENGTHS = "all"
+from ranklaw.traits import ALL_LENGTHS
 
 
 @dataclass(frozen=True)

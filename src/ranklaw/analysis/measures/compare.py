@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import Literal
 
 import numpy as np
 
@@ -25,8 +24,7 @@ from ranklaw.analysis.views.pairing import paired_chunks, take
 from ranklaw.analysis.views.view import Store, View
 from ranklaw.errors import RanklawError, note
 from ranklaw.options import DEFAULT_KS, DEFAULT_STORE
-
-Compared = Literal["rbp", "cross_entropy", "bits_per_byte"]
+from ranklaw.traits import TRAITS, Metric
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ class Difference:
     corpus: str
     model_a: str
     model_b: str
-    metric: Compared
+    metric: Metric
     k: int | None
     a: float
     b: float
@@ -98,12 +96,12 @@ def compare_views(first: View, second: View, ks: list[int], top: int) -> Compari
     before, after = (_estimates(sums, ks) for sums in tally.sums)
     differences = []
     for metric, k in before:
-        if tally.agreement is None and metric != "bits_per_byte":
+        if tally.agreement is None and not TRAITS[metric].spans_tokenizers:
             continue
         a, b = before[metric, k], after[metric, k]
         if np.isnan(a.value + b.value):
             continue
-        change, harm = b - a, a - b if metric == "rbp" else b - a
+        change, harm = b - a, a - b if TRAITS[metric].is_rate else b - a
         verdict = standing(*harm.interval())
         is_open = verdict == "too close to tell" and change.value != 0
         differences.append(
@@ -192,7 +190,7 @@ def _with_the_same_text(views: list[View], title: str) -> Array:
     return is_shared
 
 
-def _estimates(sums: Totals, ks: list[int]) -> dict[tuple[Compared, int | None], Estimate]:
+def _estimates(sums: Totals, ks: list[int]) -> dict[tuple[Metric, int | None], Estimate]:
     return {
         **{("rbp", k): sums.rbp(index) for index, k in enumerate(ks)},
         ("cross_entropy", None): sums.cross_entropy(),

@@ -11,7 +11,6 @@ from ranklaw.analysis.laws.fitting.tradeoff import LARGEST_K
 from ranklaw.analysis.laws.forecasting.methods import can_predict, predictor
 from ranklaw.analysis.laws.series import published
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.analysis.measures.answers import ALL_LENGTHS
 from ranklaw.analysis.stats.resampling import Z95
 from ranklaw.reporting.figures.canvas import (
     GREY,
@@ -31,6 +30,7 @@ from ranklaw.reporting.figures.canvas import (
     thinned,
 )
 from ranklaw.reporting.study import FORECAST_FACTOR, Study
+from ranklaw.traits import ALL_LENGTHS
 
 
 def law_figures(study: Study) -> Figures:

@@ -5,7 +5,6 @@ from itertools import islice
 import numpy as np
 
 from ranklaw.analysis.laws.forecasting.emergence import sigmoid
-from ranklaw.analysis.measures.answers import ALL_LENGTHS
 from ranklaw.reporting.figures.canvas import (
     RATE,
     Figures,
@@ -22,6 +21,7 @@ from ranklaw.reporting.figures.canvas import (
     thinned,
 )
 from ranklaw.reporting.study import Study
+from ranklaw.traits import ALL_LENGTHS
 
 _SIZE = axis_label("params")
 _MOST_EMERGENCE_FIGURES = 4

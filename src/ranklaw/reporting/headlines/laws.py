@@ -14,7 +14,6 @@ from ranklaw.analysis.laws.forecasting.backtest import Backtest
 from ranklaw.analysis.laws.forecasting.emergence import Emergence, EmergenceLaw
 from ranklaw.analysis.laws.forecasting.forecaster import Forecast
 from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
-from ranklaw.analysis.laws.series.points import Quantity
 from ranklaw.quantities import counted, format_rate, format_size
 from ranklaw.reporting.headlines.phrases import (
     Rows,
@@ -25,6 +24,7 @@ from ranklaw.reporting.headlines.phrases import (
     short_name,
     with_interval,
 )
+from ranklaw.traits import Quantity
 
 _FEWEST_SUCCESSES = 20
 

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from ranklaw.analysis.laws.series.points import Quantity
-from ranklaw.analysis.measures.answers import ALL_LENGTHS, AnswerRate
+from ranklaw.analysis.measures.answers import AnswerRate
 from ranklaw.analysis.measures.choices import ChoiceAccuracy
 from ranklaw.analysis.measures.compare import Difference
 from ranklaw.analysis.measures.divergence import Divergence
@@ -20,6 +19,7 @@ from ranklaw.reporting.headlines.phrases import (
     short_name,
     with_interval,
 )
+from ranklaw.traits import ALL_LENGTHS, Quantity
 
 
 def _metrics(first: Metrics, rows: Rows) -> str:

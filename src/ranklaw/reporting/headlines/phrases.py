@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from ranklaw.analysis.laws.series.points import Quantity
 from ranklaw.analysis.results import Results
+from ranklaw.traits import Quantity
 
 Rows = Results[Any]
 

@@ -1,21 +1,19 @@
-"""The law over size and training tokens, and whether a set of runs can tell the two apart."""
+"""The law over size and training tokens."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.laws.series.points import Metric, Series, fittable
+from ranklaw.analysis.laws.fitting.sufficiency import sufficient
+from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.analysis.stats.joint import PARAMETERS, JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.errors import collected_notes, note
-from ranklaw.quantities import format_size
+from ranklaw.traits import Metric
 
 FLOPS_PER_PARAMETER_AND_TOKEN = 6
-_FEWEST_LEVELS = 3  # Of sizes, and of token counts. Each term has two parameters, beside the floor.
 _STEEPEST_USUAL = 0.6  # Published studies of total parameters find about 0.5.
-_NOTICEABLE = np.log(1.2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +51,7 @@ class JointLaw:
 
 def fit_joint(all_series: list[Series]) -> Results[JointLaw]:
     with collected_notes() as reasons:
-        kept = separable(fittable(all_series, 1))
+        kept = sufficient(all_series, "line")
     if not kept:
         raise NotApplicableError(" ".join(reasons[:3]) or "No run has a result. Add some.")
     for reason in reasons:
@@ -64,48 +62,6 @@ def fit_joint(all_series: list[Series]) -> Results[JointLaw]:
 def joint_law(series: Series, calibration: JointCalibration) -> JointPowerLaw:
     runs = np.array([series.log_size, series.log_tokens])
     return JointPowerLaw(runs, series.log_loss, series.noise, calibration)
-
-
-def separable(all_series: Iterable[Series]) -> list[Series]:
-    kept = []
-    for series in all_series:
-        if lack := series.is_joint and what_is_lacking(series):
-            note(
-                f"{series}: the runs cannot separate size from training tokens, since {lack}.",
-                about=series,
-            )
-        else:
-            kept.append(series)
-    return kept
-
-
-def what_is_lacking(series: Series) -> str | None:
-    """Why the joint law cannot be fitted, and a cheap run that would help."""
-    sizes, tokens = series.log_size, series.log_tokens
-
-    def advice(reason: str, log_size: float, log_tokens: float) -> str:
-        size, count = map(format_size, np.exp([log_size, log_tokens]))
-        return f"{reason}. Add a run of {size} parameters on {count} tokens"
-
-    if _levels(sizes) < _FEWEST_LEVELS:
-        return advice("they have fewer than three sizes", sizes[0] - np.log(3), tokens[0])
-    if _levels(tokens) < _FEWEST_LEVELS:
-        return advice("they have fewer than three token counts", sizes[0], tokens.min() - np.log(4))
-    longer = tokens[sizes == sizes[0]].max() + np.log(8)
-    if np.ptp(tokens - np.polyval(np.polyfit(sizes, tokens, 1), sizes)) < 2 * _NOTICEABLE:
-        return advice("their tokens grow in step with their size", sizes[0], longer)
-    if len(set(zip(sizes, tokens, strict=True))) < PARAMETERS:
-        return advice("they are fewer than five", sizes[0], longer)
-    return None
-
-
-def _levels(logarithms: np.ndarray) -> int:
-    """How many values differ noticeably."""
-    count, last = 0, -np.inf
-    for value in np.unique(logarithms):
-        if value > last + _NOTICEABLE:
-            count, last = count + 1, value
-    return count
 
 
 def _row(series: Series) -> JointLaw:

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from ranklaw.analysis.laws.fitting.joint import fit_joint
+from ranklaw.analysis.laws.fitting.sufficiency import note_untestable, sufficient, too_few_sizes
 from ranklaw.analysis.laws.series.loading import load_series
-from ranklaw.analysis.laws.series.points import Metric, Series, by_ladder, fittable
+from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.results import NotApplicableError, Results, finite
+from ranklaw.analysis.results import Results, finite
 from ranklaw.analysis.stats.regression import PowerLaw
-from ranklaw.errors import note
 from ranklaw.files.tables import Columns, TableSource
-from ranklaw.options import Measure
+from ranklaw.options import Measure, Method
+from ranklaw.traits import Metric
 
 
 @dataclass(frozen=True)
@@ -89,36 +90,15 @@ def fit(
 
 
 def fit_series(all_series: list[Series], floor: bool = False) -> Results[Law]:
+    method: Method = "floor" if floor else "line"
+    if not (kept := sufficient(all_series, method)):
+        raise too_few_sizes(method)
+    note_untestable(kept)
     laws = []
-    for ladder in by_ladder(require_fittable(all_series, floor)):
+    for ladder in by_ladder(kept):
         reference = next((s for s in ladder if s.quantity.metric == "cross_entropy"), None)
         laws += [_law(series, floor, reference) for series in ladder]
     return Results(laws)
-
-
-def require_fittable(all_series: list[Series], floor: bool = False) -> list[Series]:
-    needed = 4 if floor else 2
-    if not (kept := fittable(all_series, needed)):
-        raise too_few_sizes(needed)
-    note_two_sizes(kept)
-    return kept
-
-
-def too_few_sizes(needed: int) -> NotApplicableError:
-    return NotApplicableError(
-        f"No family has {needed} usable sizes on the same documents and settings. Score more "
-        "sizes, join families with --family, or fit checkpoints of one size with --axis."
-    )
-
-
-def note_two_sizes(all_series: list[Series]) -> None:
-    for series in all_series:
-        if series.distinct_sizes == 2:
-            note(
-                f"{series}: a line through two sizes fits perfectly whatever the truth, "
-                "so it has no R² or interval. Add a third size.",
-                about=series,
-            )
 
 
 def power_law(series: Series, floor: bool = False) -> PowerLaw:

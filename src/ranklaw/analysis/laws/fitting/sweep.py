@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from ranklaw.analysis.laws.fitting.over_size import power_law
+from ranklaw.analysis.laws.fitting.sufficiency import TESTABLE_SIZES
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
@@ -46,7 +47,9 @@ def sweep(
 
 
 def sweep_series(all_series: list[Series]) -> Results[SweepPoint]:
-    ladders = [ladder for ladder in over_k(all_series) if ladder[0].distinct_sizes >= 3]
+    ladders = [
+        ladder for ladder in over_k(all_series) if ladder[0].distinct_sizes >= TESTABLE_SIZES
+    ]
     if not ladders:
         raise NotApplicableError("A sweep needs RBP for three sizes of one family. Add more sizes.")
     return Results(point for ladder in ladders for point in _points(ladder))

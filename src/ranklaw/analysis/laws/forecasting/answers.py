@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import betaincinv
 
-from ranklaw.analysis.laws.series.points import Point, Quantity, Series
+from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.measures.answers import AnswerRanks
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
 from ranklaw.analysis.stats.resampling import Array
+from ranklaw.traits import Quantity
 
 _FEWEST_HITS = 0.05  # Below this share of tokens, a higher k is forecast in place of the one asked.
 _MAPPING_ERROR = 0.1  # The half-width in log(loss) of the step from tokens to answers.

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from ranklaw.analysis.laws.fitting.sufficiency import TESTABLE_SIZES, fewest_sizes
 from ranklaw.analysis.laws.forecasting.methods import (
     CALIBRATED,
     Calibrations,
@@ -17,12 +18,13 @@ from ranklaw.analysis.laws.forecasting.methods import (
     predictor,
 )
 from ranklaw.analysis.laws.series.loading import load_series
-from ranklaw.analysis.laws.series.points import Metric, Series
+from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.errors import note
 from ranklaw.files.tables import Columns, TableSource
 from ranklaw.options import Measure, Method
+from ranklaw.traits import Metric
 
 _MOST_FITS = 25  # Per ladder, so that time grows no faster than the ladder.
 _JOINT_STEP = 4
@@ -150,4 +152,4 @@ def _smaller_ladders(series: Series, method: Method) -> list[Series]:
 
 
 def _fewest_sizes(method: Method) -> int:
-    return 4 if method == "floor" else 3
+    return max(fewest_sizes(method), TESTABLE_SIZES)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ranklaw.analysis.laws.fitting.over_size import power_law
 from ranklaw.analysis.laws.forecasting.methods import Run, Verdict, verdict_on
-from ranklaw.analysis.laws.series.points import Point, Quantity, Series
+from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.results import NotApplicableError, Results, check_rate, finite, whole_numbers
 from ranklaw.analysis.stats.mixture import FITTED_NS, Mixture
@@ -17,6 +17,7 @@ from ranklaw.analysis.stats.resampling import Array
 from ranklaw.analysis.views.ladders import open_ladders
 from ranklaw.analysis.views.view import Store, View, open_views
 from ranklaw.errors import note
+from ranklaw.traits import Quantity
 
 DEFAULT_NS = (1, 2, 4, 8, 16, 32)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ranklaw.analysis.laws.fitting.joint import FLOPS_PER_PARAMETER_AND_TOKEN
-from ranklaw.analysis.laws.fitting.over_size import note_two_sizes, too_few_sizes
+from ranklaw.analysis.laws.fitting.sufficiency import note_untestable, too_few_sizes
 from ranklaw.analysis.laws.fitting.sweep import over_k, while_law_holds
 from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster, LadderLaws, crossings
 from ranklaw.analysis.laws.forecasting.methods import Run, check_method, predictable, verdict_on
@@ -21,21 +21,11 @@ from ranklaw.errors import RanklawError, collected_notes, listing, note
 from ranklaw.files.tables import Columns, TableSource
 from ranklaw.options import DEFAULT_KS, SWEEP_KS, Measure, Method
 from ranklaw.quantities import parse_size
-
-# A row leads with the first of these that there is.
-_LEADING = (
-    "streak",
-    "answer",
-    "accuracy",
-    "accuracy_norm",
-    "rbp",
-    "cross_entropy",
-    "bits_per_byte",
-)
+from ranklaw.traits import TRAITS
 
 
 @dataclass(frozen=True)
-class Question:
+class Goal:
     size: float | None = None
     training_tokens: float | None = None
     compute: float | None = None
@@ -80,9 +70,9 @@ def forecast(
 
     The other arguments are those of `fit`.
     """
-    question = _question(size, training_tokens, compute, target, method, versus)
+    goal = _goal(size, training_tokens, compute, target, method, versus)
     joint = joint or training_tokens is not None or compute is not None
-    if joint and target is None and not ((question.training_tokens and question.size) or compute):
+    if joint and target is None and not ((goal.training_tokens and goal.size) or compute):
         raise RanklawError("The joint law needs --size and --training-tokens, or --compute.")
     request = Request(
         k=k,
@@ -95,61 +85,56 @@ def forecast(
         columns=columns,
         encoding=encoding,
     )
-    if question.run and target is not None and (question.training_tokens or not joint):
+    if goal.run and target is not None and (goal.training_tokens or not joint):
         if k is not None or n is not None or answers or metric or versus or target >= 1:
             raise RanklawError(
                 "--size with --target finds the k for an RBP. Drop -k, -n, --answers, --metric and "
                 "--versus, or add --joint to find the training tokens."
             )
         all_series = load_series(source, replace(request, store_ks=SWEEP_KS))
-        return _ks_needed(all_series, question.run, target, method)
+        return _ks_needed(all_series, goal.run, target, method)
     smaller_ks = [k for k in SWEEP_KS if k <= max(request.ks or DEFAULT_KS)]
     request = replace(request, further_ks=smaller_ks, across_families=versus is not None)
     all_series = load_series(source, request)
     if versus is not None and _tokenizers_differ(all_series, versus):
         all_series = load_series(source, _across_tokenizers(request))
-    return forecast_series(all_series, question, list(filter(request.asks_for, all_series)))
+    return forecast_series(all_series, goal, list(filter(request.asks_for, all_series)))
 
 
-def forecast_series(
-    all_series: list[Series], question: Question, asked: list[Series]
-) -> Results[Forecast]:
+def forecast_series(all_series: list[Series], goal: Goal, asked: list[Series]) -> Results[Forecast]:
     """A row for each of `asked` with the leading metric. The other series only lend their laws."""
-    metric = _leading_metric(asked, question.target)
-    ladders = {str(part[0]): LadderLaws(part, question.method) for part in by_ladder(all_series)}
-    leading = _predictable([s for s in asked if s.quantity.metric == metric], question.method)
+    metric = _leading_metric(asked, goal.target)
+    ladders = {str(part[0]): LadderLaws(part, goal.method) for part in by_ladder(all_series)}
+    leading = _predictable([s for s in asked if s.quantity.metric == metric], goal.method)
     forecasters = [Forecaster(series, ladders[str(series)]) for series in leading]
-    if question.versus is None:
-        return _with_task_caveat(
-            Results(_answer(forecaster, question) for forecaster in forecasters)
-        )
+    if goal.versus is None:
+        return _with_task_caveat(Results(_answer(forecaster, goal) for forecaster in forecasters))
     rivals = {
         (forecaster.series.corpus, forecaster.series.quantity): forecaster
         for forecaster in forecasters
-        if forecaster.series.family == question.versus
+        if forecaster.series.family == goal.versus
     }
     rows = []
     for ours in (
-        forecaster for forecaster in forecasters if forecaster.series.family != question.versus
+        forecaster for forecaster in forecasters if forecaster.series.family != goal.versus
     ):
         if theirs := rivals.get((ours.series.corpus, ours.series.quantity)):
-            is_split = ours.series.is_joint and not (question.size or question.training_tokens)
-            rows.append(against(_answer(ours, question), ours, theirs, is_split))
+            is_split = ours.series.is_joint and not (goal.size or goal.training_tokens)
+            rows.append(against(_answer(ours, goal), ours, theirs, is_split))
         else:
             note(
-                f"{ours.series} is left out, since {question.versus} has no law to set beside it.",
+                f"{ours.series} is left out, since {goal.versus} has no law to set beside it.",
                 about=ours.series,
             )
     if not rows:
-        raise NotApplicableError(
-            f"No other family shares a corpus with {question.versus}. Add one."
-        )
+        raise NotApplicableError(f"No other family shares a corpus with {goal.versus}. Add one.")
     return Results(rows)
 
 
 def _with_task_caveat(rows: Results[Forecast]) -> Results[Forecast]:
-    tasks = "answer", "accuracy", "accuracy_norm"
-    if any(row.metric in tasks and row.verdict == "extrapolation" for row in rows):
+    if any(
+        row.metric and TRAITS[row.metric].is_task and row.verdict == "extrapolation" for row in rows
+    ):
         note(
             "A task's interval may be too low. From Pythia up to 160M, forecasts fell short on "
             "LAMBADA, and beyond their intervals on PIQA. Score a larger model to check."
@@ -157,14 +142,14 @@ def _with_task_caveat(rows: Results[Forecast]) -> Results[Forecast]:
     return rows
 
 
-def _question(
+def _goal(
     size: str | float | None,
     tokens: str | float | None,
     compute: str | float | None,
     target: float | None,
     method: Method,
     versus: str | None,
-) -> Question:
+) -> Goal:
     check_method(method)
     size, tokens, compute = (None if x is None else parse_size(x) for x in (size, tokens, compute))
     if size is None and compute is None and target is None:
@@ -176,17 +161,13 @@ def _question(
     if compute and (size or tokens):
         product = compute / FLOPS_PER_PARAMETER_AND_TOKEN
         size, tokens = size or product / (tokens or 1), tokens or product / (size or 1)
-    return Question(size, tokens, compute, target, method, versus)
+    return Goal(size, tokens, compute, target, method, versus)
 
 
-def _answer(forecaster: Forecaster, question: Question) -> Forecast:
-    if question.target is not None:
-        return forecaster.reaching(question.target, question.size, question.training_tokens)
-    return (
-        forecaster.at(question.run)
-        if question.run
-        else forecaster.for_budget(question.compute or 0)
-    )
+def _answer(forecaster: Forecaster, goal: Goal) -> Forecast:
+    if goal.target is not None:
+        return forecaster.reaching(goal.target, goal.size, goal.training_tokens)
+    return forecaster.at(goal.run) if goal.run else forecaster.for_budget(goal.compute or 0)
 
 
 def _leading_metric(all_series: list[Series], target: float | None) -> str:
@@ -198,7 +179,7 @@ def _leading_metric(all_series: list[Series], target: float | None) -> str:
             check_rate(target)
         all_series = losses
     metrics = {series.quantity.metric for series in all_series}
-    return next((metric for metric in _LEADING if metric in metrics), "")
+    return next((metric for metric in TRAITS if metric in metrics), "")
 
 
 def _predictable(all_series: list[Series], method: Method) -> list[Series]:
@@ -209,12 +190,12 @@ def _predictable(all_series: list[Series], method: Method) -> list[Series]:
     for reason in reasons:
         note(reason)
     if not kept and all(series.distinct_sizes < 2 or method == "floor" for series in all_series):
-        raise too_few_sizes(4 if method == "floor" else 2)
+        raise too_few_sizes(method)
     if not kept:
         raise NotApplicableError(
             "Too few models ever succeed for a forecast. Lower -n, raise -k, or score more text."
         )
-    note_two_sizes(kept)
+    note_untestable(kept)
     return kept
 
 
@@ -226,7 +207,7 @@ def _tokenizers_differ(all_series: list[Series], versus: str) -> bool:
 
 
 def _across_tokenizers(request: Request) -> Request:
-    if request.answers or request.metric in ("accuracy", "accuracy_norm", "bits_per_byte"):
+    if request.answers or (request.metric and TRAITS[request.metric].spans_tokenizers):
         return request
     if request.metric or request.ns:
         raise RanklawError("The families' tokenizers differ. Compare with --metric bits_per_byte.")

@@ -20,7 +20,7 @@ from ranklaw.analysis.laws.forecasting.methods import (
     predictor,
     verdict_on,
 )
-from ranklaw.analysis.laws.series.points import Metric, Quantity, Series
+from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.results import Standing
 from ranklaw.analysis.stats.joint import JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
@@ -28,6 +28,7 @@ from ranklaw.analysis.stats.resampling import Array, bounded
 from ranklaw.errors import note
 from ranklaw.options import Method
 from ranklaw.quantities import format_size
+from ranklaw.traits import Metric, Quantity
 
 GRID_POINTS = 2000
 _LOG_FLOPS = math.log(FLOPS_PER_PARAMETER_AND_TOKEN)
@@ -235,8 +236,9 @@ class Forecaster:
         } & self.ladder.series.keys():
             series = self.ladder.series[quantity]
             value, *bounds = series.value_of(self.ladder.losses(quantity, *place)[:, 0])
-            name = "success" if quantity.is_rate and quantity.metric != "rbp" else quantity.metric
-            values |= bounded(name, value, bounds[::-1] if quantity.is_rate else bounds)
+            values |= bounded(
+                quantity.traits.key, value, bounds[::-1] if quantity.is_rate else bounds
+            )
         return values
 
 

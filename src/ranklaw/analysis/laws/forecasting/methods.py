@@ -6,10 +6,11 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from ranklaw.analysis.laws.fitting.joint import joint_law, separable, what_is_lacking
+from ranklaw.analysis.laws.fitting.joint import joint_law
 from ranklaw.analysis.laws.fitting.over_size import power_law
+from ranklaw.analysis.laws.fitting.sufficiency import is_enough, sufficient
 from ranklaw.analysis.laws.forecasting.answers import CarriedAnswers, token_series
-from ranklaw.analysis.laws.series.points import Series, fittable
+from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.bending import BendingLaw, Calibration
 from ranklaw.analysis.stats.joint import JointCalibration
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
@@ -72,17 +73,14 @@ def predict_run(law: Predictor, run: Run) -> Prediction:
 
 
 def can_predict(series: Series, method: Method) -> bool:
-    return _goes_by_tokens(series, method) or _is_enough(series.usable(), method)
+    return _goes_by_tokens(series, method) or is_enough(series, method)
 
 
 def predictable(all_series: Iterable[Series], method: Method) -> list[Series]:
     """All that is left out gets a note."""
     kept = []
     for series in all_series:
-        if _goes_by_tokens(series, method):
-            kept.append(series)
-        else:
-            kept += separable(fittable([series], _fewest_sizes(method, series)))
+        kept += [series] if _goes_by_tokens(series, method) else sufficient([series], method)
     return kept
 
 
@@ -98,14 +96,4 @@ def verdict_on(series: Series, run: Run) -> Verdict:
 
 def _goes_by_tokens(series: Series, method: Method) -> bool:
     is_task = series.quantity.metric == "answer" and method == "calibrated"
-    return is_task and _is_enough(token_series(series).usable(), method)
-
-
-def _is_enough(series: Series, method: Method) -> bool:
-    if series.distinct_sizes < _fewest_sizes(method, series):
-        return False
-    return not series.is_joint or what_is_lacking(series) is None
-
-
-def _fewest_sizes(method: Method, series: Series) -> int:
-    return 1 if series.is_joint else 4 if method == "floor" else 2
+    return is_task and is_enough(token_series(series), method)

@@ -9,13 +9,14 @@ from ranklaw.analysis.laws.fitting.over_size import power_law
 from ranklaw.analysis.laws.fitting.sweep import MIN_MISSES, while_law_holds
 from ranklaw.analysis.laws.forecasting.backtest import trials
 from ranklaw.analysis.laws.series.loading import load_series
-from ranklaw.analysis.laws.series.points import Metric, Series, by_ladder
+from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.analysis.stats import shifted
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.files.tables import Columns, TableSource
 from ranklaw.options import PYTHIA_VOCABULARY, SWEEP_KS
+from ranklaw.traits import Metric
 
 _FEWEST = 3  # Of sizes, and of k.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
 
-from ranklaw.analysis.laws.series.points import Point, Quantity, Series
+from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.measures.answers import answer_ranks
 from ranklaw.analysis.measures.choices import accuracies
@@ -14,6 +14,7 @@ from ranklaw.analysis.views.view import View
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.tables import Table
 from ranklaw.models.catalog import expand_models
+from ranklaw.traits import ACCURACIES, Quantity
 
 _KNOWN_AXES = ("params", "total_params", "training_tokens", "step")
 
@@ -22,7 +23,7 @@ def store_series(ladders: list[list[View]], request: Request) -> Iterator[Series
     views = [view for ladder in ladders for view in ladder]
     if request.answers and not any(view.measurement.manifest.corpus.is_task for view in views):
         raise RanklawError("The store holds no task. Score with --prompt-field and --answer-field.")
-    if str(request.metric).startswith("accuracy") and not any(v.has("choice") for v in views):
+    if request.metric in ACCURACIES and not any(v.has("choice") for v in views):
         raise RanklawError("The store holds no multiple choice. Score with --choices-field.")
     axes = Axes(request)
     for view in views:
@@ -102,7 +103,7 @@ def _points(view: View, size: float, request: Request) -> Iterator[tuple[Quantit
         yield Quantity("cross_entropy"), Point.of_loss(model, size, sums.cross_entropy()), 0
     if request.wants("bits_per_byte"):
         yield Quantity("bits_per_byte"), Point.of_loss(model, size, sums.bits_per_byte()), 0
-    if request.metric in ("accuracy", "accuracy_norm") and (found := accuracies(view)):
+    if request.metric in ACCURACIES and (found := accuracies(view)):
         point = Point.of_accuracy(model, size, getattr(found, request.metric), found.chance)
         yield Quantity(request.metric), point, found.chance
     if ns:

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ranklaw.analysis.laws.series.points import Point, Quantity, Series
+from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.errors import RanklawError, listing, note
 from ranklaw.files.tables import Table, TableSource
+from ranklaw.traits import Quantity
 
 _COLUMNS_OF = {
     "rbp": ["rbp", "neg_log_rbp"],

@@ -4,42 +4,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
-from ranklaw.analysis.measures.answers import ALL_LENGTHS, AnswerRanks
+from ranklaw.analysis.measures.answers import AnswerRanks
 from ranklaw.analysis.stats.resampling import DRAWS, Array, Estimate
-from ranklaw.errors import listing, note
-
-Metric = Literal[
-    "rbp", "cross_entropy", "bits_per_byte", "streak", "answer", "accuracy", "accuracy_norm"
-]
-
-
-@dataclass(frozen=True)
-class Quantity:
-    metric: Metric
-    k: int | None = None
-    n: int | None = None
-    answer_length: str | None = None
-
-    @property
-    def is_rate(self) -> bool:
-        return self.metric not in ("cross_entropy", "bits_per_byte")
-
-    def __str__(self) -> str:
-        is_any = self.answer_length == ALL_LENGTHS
-        answers = "whole answers" if is_any else f"{self.answer_length}-token answers"
-        return {
-            "rbp": f"RBP at k = {self.k}",
-            "cross_entropy": "cross-entropy",
-            "bits_per_byte": "bits per byte",
-            "accuracy": "accuracy",
-            "accuracy_norm": "normalised accuracy",
-            "streak": f"success at k = {self.k}, N = {self.n}",
-            "answer": f"success at k = {self.k} on {answers}",
-        }[self.metric]
+from ranklaw.traits import Quantity
 
 
 @dataclass(frozen=True)
@@ -145,30 +116,6 @@ class Series:
         return (
             -math.log((value - self.chance) / (1 - self.chance)) if value > self.chance else 1e300
         )
-
-
-def fittable(all_series: Iterable[Series], sizes: int = 2) -> list[Series]:
-    """The series that keep at least `sizes` sizes. All that is left out gets a note."""
-    kept = []
-    for series in all_series:
-        if series.distinct_sizes < sizes:
-            note(
-                f"{series} has {series.distinct_sizes} size(s), and this fit needs {sizes}.",
-                about=series,
-            )
-            continue
-        usable = series.usable()
-        if unusable := [point.model for point in series.points if not point.is_usable]:
-            left_out = listing(unusable) if usable.points else "every model"
-            extreme = "perfect or no better than chance" if series.chance else "exactly 0 or 1"
-            note(
-                f"{series}: {series.quantity} is {extreme} for {left_out}, "
-                f"so the fit is {'without them' if usable.distinct_sizes >= sizes else 'not made'}.",
-                about=series.quantity,
-            )
-        if usable.distinct_sizes >= sizes:
-            kept.append(usable)
-    return kept
 
 
 def by_ladder(all_series: Iterable[Series]) -> list[list[Series]]:

@@ -1,0 +1,105 @@
+"""Whether a series has enough runs for a law, and if not, what is lacking."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from ranklaw.analysis.laws.series.points import Series
+from ranklaw.analysis.results import NotApplicableError
+from ranklaw.analysis.stats.joint import PARAMETERS
+from ranklaw.errors import listing, note
+from ranklaw.options import Method
+from ranklaw.quantities import format_size
+
+TESTABLE_SIZES = 3  # A line through fewer fits perfectly, whatever the truth.
+_JOINT_LEVELS = 3  # Of sizes, and of token counts. Each term has two parameters, beside the floor.
+_NOTICEABLE = np.log(1.2)
+
+
+def fewest_sizes(method: Method) -> int:
+    return 4 if method == "floor" else 2
+
+
+def is_enough(series: Series, method: Method) -> bool:
+    series = series.usable()
+    if series.is_joint:
+        return bool(series.points) and joint_lack(series) is None
+    return series.distinct_sizes >= fewest_sizes(method)
+
+
+def sufficient(all_series: Iterable[Series], method: Method) -> list[Series]:
+    """The usable part of each series that has enough. All that is left out gets a note."""
+    kept, needed = [], fewest_sizes(method)
+    for series in all_series:
+        if series.distinct_sizes < needed and not series.is_joint:
+            count = series.distinct_sizes
+            note(f"{series} has {count} size(s), and this fit needs {needed}.", about=series)
+            continue
+        usable = series.usable()
+        _note_extremes(series, is_fitted=is_enough(series, method))
+        if is_enough(series, method):
+            kept.append(usable)
+        elif series.is_joint and usable.points:
+            note(
+                f"{series}: the runs cannot separate size from training tokens, since "
+                f"{joint_lack(usable)}.",
+                about=series,
+            )
+    return kept
+
+
+def note_untestable(all_series: list[Series]) -> None:
+    for series in all_series:
+        if series.distinct_sizes == TESTABLE_SIZES - 1:
+            note(
+                f"{series}: a line through two sizes fits perfectly whatever the truth, "
+                "so it has no R² or interval. Add a third size.",
+                about=series,
+            )
+
+
+def too_few_sizes(method: Method) -> NotApplicableError:
+    return NotApplicableError(
+        f"No family has {fewest_sizes(method)} usable sizes on the same documents and settings. "
+        "Score more sizes, join families with --family, or fit checkpoints of one size with --axis."
+    )
+
+
+def _note_extremes(series: Series, is_fitted: bool) -> None:
+    if unusable := [point.model for point in series.points if not point.is_usable]:
+        left_out = listing(unusable) if len(unusable) < len(series.points) else "every model"
+        extreme = "perfect or no better than chance" if series.chance else "exactly 0 or 1"
+        note(
+            f"{series}: {series.quantity} is {extreme} for {left_out}, "
+            f"so the fit is {'without them' if is_fitted else 'not made'}.",
+            about=series.quantity,
+        )
+
+
+def joint_lack(series: Series) -> str | None:
+    """Why the joint law cannot be fitted, and a cheap run that would help."""
+    sizes, tokens = series.log_size, series.log_tokens
+
+    def advice(reason: str, log_size: float, log_tokens: float) -> str:
+        size, count = map(format_size, np.exp([log_size, log_tokens]))
+        return f"{reason}. Add a run of {size} parameters on {count} tokens"
+
+    if _levels(sizes) < _JOINT_LEVELS:
+        return advice("they have fewer than three sizes", sizes[0] - np.log(3), tokens[0])
+    if _levels(tokens) < _JOINT_LEVELS:
+        return advice("they have fewer than three token counts", sizes[0], tokens.min() - np.log(4))
+    longer = tokens[sizes == sizes[0]].max() + np.log(8)
+    if np.ptp(tokens - np.polyval(np.polyfit(sizes, tokens, 1), sizes)) < 2 * _NOTICEABLE:
+        return advice("their tokens grow in step with their size", sizes[0], longer)
+    if len(set(zip(sizes, tokens, strict=True))) < PARAMETERS:
+        return advice("they are fewer than five", sizes[0], longer)
+    return None
+
+
+def _levels(logarithms: np.ndarray) -> int:
+    """How many values differ noticeably."""
+    count, last = 0, -np.inf
+    for value in np.unique(logarithms):
+        if value > last + _NOTICEABLE:
+            count, last = count + 1, value
+    return count

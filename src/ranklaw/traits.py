@@ -1,0 +1,59 @@
+"""What is known of each metric, wherever it is read, fitted or shown."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Metric = Literal[
+    "rbp", "cross_entropy", "bits_per_byte", "streak", "answer", "accuracy", "accuracy_norm"
+]
+ALL_LENGTHS = "all"  # In place of a range of answer lengths.
+
+
+@dataclass(frozen=True)
+class Traits:
+    phrase: str
+    key: str  # Of its value in a forecast.
+    is_rate: bool = True  # A rate is better when higher, and its loss is −log of it.
+    is_task: bool = False
+    has_chance: bool = False  # Whether guessing gets some of it.
+    spans_tokenizers: bool = False  # Whether it compares models that split text differently.
+
+
+# A forecast leads with the first of these that its source has.
+TRAITS: dict[Metric, Traits] = {
+    "streak": Traits("success at k = {k}, N = {n}", "success"),
+    "answer": Traits(
+        "success at k = {k} on {answers}", "success", is_task=True, spans_tokenizers=True
+    ),
+    "accuracy": Traits("accuracy", "success", is_task=True, has_chance=True, spans_tokenizers=True),
+    "accuracy_norm": Traits(
+        "normalised accuracy", "success", is_task=True, has_chance=True, spans_tokenizers=True
+    ),
+    "rbp": Traits("RBP at k = {k}", "rbp"),
+    "cross_entropy": Traits("cross-entropy", "cross_entropy", is_rate=False),
+    "bits_per_byte": Traits("bits per byte", "bits_per_byte", is_rate=False, spans_tokenizers=True),
+}
+ACCURACIES = tuple(metric for metric, traits in TRAITS.items() if traits.has_chance)
+
+
+@dataclass(frozen=True)
+class Quantity:
+    """A metric, with all that it takes to say which one is meant."""
+
+    metric: Metric
+    k: int | None = None
+    n: int | None = None
+    answer_length: str | None = None
+
+    @property
+    def traits(self) -> Traits:
+        return TRAITS[self.metric]
+
+    @property
+    def is_rate(self) -> bool:
+        return self.traits.is_rate
+
+    def __str__(self) -> str:
+        is_any = self.answer_length == ALL_LENGTHS
+        answers = "whole answers" if is_any else f"{self.answer_length}-token answers"
+        return self.traits.phrase.format(k=self.k, n=self.n, answers=answers)
