@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 import ranklaw
+from ranklaw import paper
 from ranklaw.analysis.laws.forecasting.backtest import trials
 from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
-from ranklaw.analysis.laws.series import published
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.request import Request
 
@@ -65,8 +65,10 @@ def loss_ladders(runs):
 
 def rate_ladders():
     small = load_series(Path(__file__).parent / "data" / "small_pythia.csv", Request())
-    paper = [(s.family, s) for s in published.points() if 0 < (s.quantity.k or 0) <= 100]
-    return paper + [(SMALL, series) for series in small]
+    published = load_series(paper.FOLDER / "points.csv", Request())
+    return [(s.family, s) for s in published if s.quantity.k <= 100] + [
+        (SMALL, series) for series in small
+    ]
 
 
 def backtests(ladders, method="calibrated", known=CALIBRATED):

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 import ranklaw
-from ranklaw.analysis.laws.series import published
+import ranklaw.paper
 from ranklaw.quantities import format_size
 
 FEWEST_SUCCESSES = 30
@@ -24,7 +24,7 @@ def show(header, rows):
 
 def points(store):
     ours = ranklaw.metrics(store, [1, 10, 50, 100]).to_frame()
-    paper = pd.read_csv(published.FOLDER / "points.csv")
+    paper = pd.read_csv(ranklaw.paper.FOLDER / "points.csv")
     both = ours.merge(paper, "left", ["corpus", "model", "params", "k"]).query(
         "corpus == 'humaneval'"
     )
@@ -42,7 +42,7 @@ def laws(store):
     for law in ranklaw.fit(store):
         if law.r2 is None:
             continue
-        paper = published.law_over_size(law.corpus, law.family, law.k)
+        paper = ranklaw.paper.law_over_size(law.corpus, law.family, law.k)
         gap = f"{law.gap:+.3f} [{law.gap_low:+.3f}, {law.gap_high:+.3f}]" if law.k == 1 else ""
         alpha = f"{law.alpha:.3f} [{law.alpha_low:.3f}, {law.alpha_high:.3f}]"
         yield (
@@ -78,7 +78,7 @@ def shifted(store):
 def surfaces(store):
     for source, name in (
         (store, "{1} on {0}"),
-        (published.FOLDER / "points.csv", "The paper's {1} on {0}"),
+        (ranklaw.paper.FOLDER / "points.csv", "The paper's {1} on {0}"),
     ):
         rows = ranklaw.surface(source).to_frame().query("family == 'Pythia'")
         for ladder, own in rows.groupby(["corpus", "family"]):

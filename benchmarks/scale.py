@@ -17,7 +17,7 @@ from pydoc_data.topics import topics
 import numpy as np
 import pandas as pd
 
-from ranklaw.analysis.laws.series import published
+from ranklaw import paper
 from synthetic import lognormal_ranks, write_measurement
 from tiny import save, tiny_model
 
@@ -44,7 +44,7 @@ def prose(characters):
 
 def report(folder):
     """The paper's 24 models on 4 corpora."""
-    models = {point.model: (s.family, point.size) for s in published.points() for point in s.points}
+    models = paper.sizes()
     rng = np.random.default_rng(0)
     for model, (family, size) in models.items():
         for corpus in range(4):

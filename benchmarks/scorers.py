@@ -30,7 +30,7 @@ class Ranklaw:
         sample = draw_sample(corpus)
         windows = CutSample(sample, self._tokenizer, self._settings)
         job = Job(self._model, self._tokenizer, sample, windows, self._settings)
-        return measure(job, Path(folder), self._scorer.score, on_gpu=False)
+        return measure(job, Path(folder), self._scorer.score)
 
     def score(self, texts, _batch_size):
         with tempfile.TemporaryDirectory() as folder:

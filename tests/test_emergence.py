@@ -4,7 +4,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import expit
 
 import ranklaw
-from ranklaw.analysis.laws.forecasting.emergence import sigmoid
 from ranklaw.store import measurement
 from synthetic import write_measurement
 
@@ -47,7 +46,7 @@ def test_the_joint_fit_recovers_independent_hits(tmp_path):
     for law in ranklaw.emergence_laws(tmp_path, 1, [1, 4, 8], target=0.5).where(n=8):
         assert law.alpha == pytest.approx(0.2, abs=0.005)
         assert law.params == pytest.approx((5 * 8 / np.log(2)) ** 5, rel=0.15)
-        assert sigmoid(law, np.array(law.params)) == pytest.approx(0.5)
+        assert np.exp(-law.c * law.params**-law.alpha) == pytest.approx(0.5)
 
 
 def test_no_verdict_contradicts_the_measurements(tmp_path):

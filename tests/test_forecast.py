@@ -6,8 +6,8 @@ import calibration
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
 from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
-from ranklaw.analysis.laws.series.published import FOLDER as PAPER
-from ranklaw.options import SWEEP_KS
+from ranklaw.options.defaults import SWEEP_KS
+from ranklaw.paper import FOLDER as PAPER
 
 SIZES = 1e6 * 4.0 ** np.arange(5)
 GRID = pd.DataFrame([{"params": size, "k": k} for size in SIZES for k in (1, 10, 100)])

@@ -9,8 +9,8 @@ import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
 from ranklaw.analysis.laws.fitting.over_size import fit_series
 from ranklaw.analysis.laws.series.points import Point, Series
-from ranklaw.analysis.laws.series.published import FOLDER as PAPER
 from ranklaw.analysis.stats.resampling import positive_ratio, ratio, share
+from ranklaw.paper import FOLDER as PAPER
 from ranklaw.traits import Quantity
 from support import TEXTS, cli_json
 from synthetic import write_measurement

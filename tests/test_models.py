@@ -13,8 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import ranklaw
-from ranklaw import RanklawError, RanklawWarning, ScoringError
-from ranklaw.analysis.laws.series import published
+from ranklaw import RanklawError, RanklawWarning, ScoringError, paper
 from ranklaw.models import catalog
 from ranklaw.scoring.engines.hf import configuration, head
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
@@ -230,7 +229,7 @@ def test_sizes_equal_the_papers(name, architecture, shape):
     skeleton = configuration.skeleton(
         transformers.AutoConfig.for_model(architecture, **shape), False
     )
-    sizes = {point.model: point.size for series in published.points() for point in series.points}
+    sizes = {model: size for model, (_, size) in paper.sizes().items()}
     assert configuration.count_parameters(skeleton)[0] == sizes[name]
 
 
@@ -329,7 +328,7 @@ def test_shorthands_and_families():
     assert catalog.expand_models("pythia:70M") == [f"EleutherAI/pythia-{n}m" for n in (14, 31, 70)]
     assert catalog.expand_models("gpt2") == catalog.expand_models("gpt2:200m")
     assert catalog.expand_models("pythia-70m@step8") == ["EleutherAI/pythia-70m@step8"]
-    in_paper = {point.model for series in published.points() for point in series.points}
+    in_paper = set(paper.sizes())
     assert set(catalog.expand_models("paper")) == in_paper
     assert catalog.family_of("meta-llama/Llama-3.2-1B-Instruct") == "Llama-3.2-Instruct"
     assert catalog.family_of("facebook/opt-13b") == catalog.family_of("facebook/opt-125m") == "OPT"

@@ -7,7 +7,7 @@ import torch
 import transformers
 
 import ranklaw
-from ranklaw.analysis.laws.series.published import FOLDER as PAPER
+from ranklaw.paper import FOLDER as PAPER
 from support import TEXTS, naive_scores, score_tokens
 
 pytestmark = pytest.mark.hub

@@ -1,7 +1,10 @@
 import csv
+import html
 import json
 import re
+import shlex
 import shutil
+from collections import defaultdict
 from itertools import product
 from xml.etree import ElementTree
 
@@ -11,10 +14,9 @@ import pytest
 
 import ranklaw
 from ranklaw import Corpus
-from ranklaw.analysis.laws.series.request import Request
-from ranklaw.reporting.study import study
+from ranklaw.printable import printable
 from ranklaw.store import shards
-from support import TEXTS, cli
+from support import TEXTS, cli, cli_json
 from synthetic import lognormal_ranks, write_measurement
 
 HOSTILE = '=1+1 <script>alert("x")</script> $\\frac$ [/red] \x1b[2J'
@@ -56,6 +58,8 @@ def open_offline(browser, path, width):
     for event in "dialog", "pageerror", "console":
         tab.on(event, lambda happening: events.append(happening))
     tab.goto(path.as_uri())
+    assert not tab.locator(".topic[open]").count()
+    tab.eval_on_selector_all(".topic", "all => all.forEach(topic => topic.open = true)")
     return tab, events
 
 
@@ -69,7 +73,7 @@ def test_the_page_renders_on_its_own(browser, page, tmp_path, width):
     )
     assert all(300 < box["width"] <= width - box["left"] and box["height"] < 600 for box in panels)
     targets = tab.eval_on_selector_all("a", "all => all.map(a => a.hash)")
-    assert all(tab.locator(f"h2{target}").count() == 1 for target in targets)
+    assert all(tab.locator(f".topic {target}").count() == 1 for target in targets)
     assert tab.evaluate("document.documentElement.scrollWidth") <= width
     headings = tab.locator("h2").all_inner_texts()
     assert (headings[0], headings[-1]) == ("Findings", "Provenance")
@@ -139,12 +143,63 @@ def test_a_table_gets_a_report_and_no_stale_file_of_ours(tmp_path):
     }  # fmt: skip
 
 
+@pytest.fixture
+def checkpoints(tmp_path):
+    rng = np.random.default_rng(0)
+    for size, step in product([14, 31, 70, 160], [2000, 16000, 143000]):
+        ranks = lognormal_ranks(rng, (20, 200), 2 - np.log(size) - np.log(step) / 4, 3, 1000)
+        name = f"EleutherAI/pythia-{size}m@step{step}"
+        write_measurement(tmp_path / "checkpoints", ranks, model=name, params=size * 10**6)
+    return tmp_path / "checkpoints"
+
+
+@pytest.fixture
+def table(tmp_path):
+    runs = pd.DataFrame(product([1e7, 1e8, 1e9], [1, 4, 10]), columns=["N", "k"])
+    runs["rbp"] = np.exp(-6 * runs.N**-0.1 * (runs.k + 0.3) ** -0.4)
+    runs.to_csv(tmp_path / "my runs.csv")
+    return tmp_path / "my runs.csv"
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "some"),
+    [
+        ("scored_store", [], {"metrics", "by_group", "answers", "tokens", "coverage"}),
+        ("checkpoints", [], {"laws", "forecasts", "budgets", "comparisons", "sweep"}),
+        ("table", ["--column", "params=N"], {"laws", "forecasts", "tradeoffs"}),
+    ],
+)
+def test_each_table_is_what_its_command_gives(request, tmp_path, source, options, some):
+    def as_saved(value):
+        if isinstance(value, str):
+            return "'" * value.startswith(("=", "+", "-", "@")) + printable(value)
+        return "" if value is None else str(value)
+
+    assert not cli("report", request.getfixturevalue(source), "--out", tmp_path, *options).exit_code
+    page, printed = (tmp_path / "report.html").read_text("utf-8"), defaultdict(list)
+    for name, command in re.findall(r'(?s)data-table="(\w+)".*?class="command">(.*?)</code>', page):
+        rows = cli_json(*shlex.split(html.unescape(command))[1:])
+        printed[name] += [{key: as_saved(value) for key, value in row.items()} for row in rows]
+    saved = {
+        path.stem: list(csv.DictReader(path.read_text("utf-8").splitlines()))
+        for path in tmp_path.glob("tables/*.csv")
+    }
+    assert some <= saved.keys()
+    assert saved == printed
+
+
+def test_a_report_with_nothing_to_show_gives_the_reason(tmp_path):
+    (tmp_path / "one.csv").write_text("params,cross_entropy\n1e6,3\n")
+    result = cli("report", tmp_path / "one.csv")
+    assert (result.exit_code, "2 usable sizes" in result.stderr) == (1, True)
+
+
 def test_each_shard_is_read_once_for_all_its_numbers(lawful_store, monkeypatch):
     paths, real = [], shards.verified
     monkeypatch.setattr(
         shards, "verified", lambda path, *rest: paths.append(path) or real(path, *rest)
     )
-    study(lawful_store, 1, Request())
+    ranklaw.figures(lawful_store)
     assert len(paths) == len(list(lawful_store.glob("*/tokens/*"))) + 1  # And one for its text.
 
 
@@ -178,7 +233,7 @@ def test_names_stay_text_on_the_page(browser, hostile_store):
 
 def test_names_stay_text_in_files_and_the_terminal(hostile_store):
     with (hostile_store / "tables" / "metrics.csv").open(encoding="utf-8") as file:
-        assert next(csv.DictReader(file))["corpus"] == f"'{HOSTILE}"
+        assert next(csv.DictReader(file))["corpus"] == f"'{HOSTILE}".replace("\x1b", r"\x1b")
     for command in "metrics", "inspect":
         result = cli(command, hostile_store)
         assert "[/red] \\x1b[2J" in " ".join(result.stdout.split())

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 import ranklaw
 from ranklaw.errors import collected_notes
 from ranklaw.quantities import format_size
-from ranklaw.reporting.headlines import headline
+from ranklaw.questions import headline
 from synthetic import write_measurement
 
 

@@ -30,12 +30,12 @@ from ranklaw.analysis.measures.inventory import StoreEntry, measurements
 from ranklaw.analysis.measures.lognormal import RankFit, lognormal
 from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.measures.sampling import Coverage, sampling
-from ranklaw.analysis.results import Results
 from ranklaw.api.reports import figures, report, run
 from ranklaw.api.scoring import divergence, inspect, score
 from ranklaw.api.training import evaluate, token_ranks
 from ranklaw.corpus import Corpus
 from ranklaw.errors import RanklawError, RanklawWarning, ScoringError
+from ranklaw.results import Results
 
 __all__ = [
     "AnswerRate",

@@ -13,7 +13,7 @@ _OPERATORS = {
     "<=": operator.le, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
     "<": operator.lt, ">": operator.gt, "=": operator.eq,
 }  # fmt: skip
-_COMPARISON = re.compile(rf"\s*(\w+)\s*({'|'.join(_OPERATORS)})\s*([^<>=\s].*?)\s*")
+_COMPARISON = re.compile(rf"\s*([^<>=!\s][^<>=!]*?)\s*({'|'.join(_OPERATORS)})\s*([^<>=\s].*?)\s*")
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,14 @@ class Condition:
     @classmethod
     def parse(cls, text: str) -> "Condition":
         if not (match := _COMPARISON.fullmatch(text)):
-            raise RanklawError(f"--require {text!r} is no comparison. Write it as 'kl_high<0.02'.")
+            raise RanklawError(f"{text!r} is no comparison. Write it as 'kl_high<0.02'.")
         condition = cls(*match.groups())
         if condition._is_ordering:
             parse_number(condition.value)
         return condition
+
+    def __str__(self) -> str:
+        return self.key + self.sign + self.value
 
     def holds(self, record: Mapping[str, Any]) -> bool:
         """Null never does, since an unknown value is no pass."""

@@ -10,6 +10,18 @@ class RanklawError(Exception):
     """A problem that the user can fix. The message names the cause and the fix."""
 
 
+class NotApplicableError(RanklawError):
+    """The data is sound, but does not allow this question. A report leaves its section out."""
+
+
+class LimitError(NotApplicableError):
+    """The same, for a reason that the user would not expect. A report notes it."""
+
+
+class NothingSelectedError(NotApplicableError):
+    """The source has no such rows at all."""
+
+
 class ScoringError(RanklawError):
     """Some models of several failed. `failures` has the reason for each, by name."""
 

@@ -57,3 +57,9 @@ class Quantity:
         is_any = self.answer_length == ALL_LENGTHS
         answers = "whole answers" if is_any else f"{self.answer_length}-token answers"
         return self.traits.phrase.format(k=self.k, n=self.n, answers=answers)
+
+
+FLOPS_PER_PARAMETER_AND_TOKEN = 6
+# The law counts as holding at a k while α is positive and both of these are met.
+MIN_R2, MIN_MISSES = 0.9, 20
+LARGEST_K = 100  # Of the law over k, as in the paper.

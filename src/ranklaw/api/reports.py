@@ -3,25 +3,20 @@
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Any
 
 from ranklaw.analysis.laws.fitting.over_size import Law
-from ranklaw.analysis.laws.series.loading import is_store
-from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.results import Results, whole_numbers
-from ranklaw.analysis.views.view import Store
-from ranklaw.api.options import Corpora, ScoreOptions
 from ranklaw.api.scoring import score
 from ranklaw.errors import RanklawError, ScoringError, note
-from ranklaw.files.tables import Columns, TableSource
+from ranklaw.files.tables import TableSource
 from ranklaw.models.names import Models
-from ranklaw.options import (
-    DEFAULT_CORPUS,
-    DEFAULT_KS,
-    DEFAULT_MODELS,
-    DEFAULT_STORE,
-)
-from ranklaw.reporting.study import Study, study
+from ranklaw.options.corpus import Corpora
+from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS, DEFAULT_MODELS, DEFAULT_STORE
+from ranklaw.options.flags import keywords_of
+from ranklaw.options.series import ReportOptions
+from ranklaw.reporting.asking import Report
+from ranklaw.results import Results, whole_numbers
+from ranklaw.store.listing import Store, is_store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,9 +27,11 @@ def run(
     corpus: Corpora = DEFAULT_CORPUS,
     out: Store = DEFAULT_STORE,
     k: int | Iterable[int] = DEFAULT_KS,
-    **options: Unpack[ScoreOptions],
+    **options: Any,
 ) -> Results[Law]:
     """`score`, then fit everything in `out` and write `report.html` there."""
+    from ranklaw.reporting.page import write
+
     ks = whole_numbers(k, "k")
     try:
         score(models, corpus, out, **options)
@@ -42,58 +39,45 @@ def run(
         if len(error.failures) < error.models:
             note(f"The report on the other models is {report(out, ks)}")
         raise
-    return _write_report(out, ks, Request(), Path(out))[0]["laws"]
+    asked = _asked(out, ks, {})
+    write(asked, Path(out))
+    return asked["laws"]
 
 
+@keywords_of(ReportOptions)
 def report(
     store: TableSource,
     k: int | Iterable[int] = DEFAULT_KS,
     *,
     out: Store | None = None,
-    axis: str = "params",
-    axis_table: "TableSource | None" = None,
-    columns: Columns | None = None,
-    encoding: str | None = None,
+    **options: Any,
 ) -> Path:
     """Write `report.html`, `figures/` and `tables/`, and return the page.
 
     `store` may be a table of results too. By default they go into the store, or beside the table.
     """
+    from ranklaw.reporting.page import write
+
     if out is None:
         if not isinstance(store, str | PathLike):
             raise RanklawError("A table in memory has no folder. Say where to write, with out=.")
-        out = store if is_store(store) else Path(store).with_name(f"{Path(store).stem}-report")
-    request = Request(axis=axis, axis_table=axis_table, columns=columns, encoding=encoding)
-    return _write_report(store, k, request, Path(out))[1]
+        path = Path(store).absolute()
+        out = store if is_store(store) else Path(store).parent / f"{path.stem}-report"
+    return write(_asked(store, k, options), Path(out))
 
 
+@keywords_of(ReportOptions)
 def figures(
-    store: TableSource,
-    k: int | Iterable[int] = DEFAULT_KS,
-    *,
-    axis: str = "params",
-    axis_table: "TableSource | None" = None,
-    columns: Columns | None = None,
-    encoding: str | None = None,
+    store: TableSource, k: int | Iterable[int] = DEFAULT_KS, **options: Any
 ) -> "dict[str, Figure]":
     """The report's figures by name, for a notebook or a paper."""
-    from ranklaw.reporting.report import draw
+    from ranklaw.reporting.page import draw
 
-    request = Request(axis=axis, axis_table=axis_table, columns=columns, encoding=encoding)
-    return dict(draw(_study(store, k, request)))
+    return dict(draw(_asked(store, k, options)))
 
 
-def _study(store: TableSource, k: int | Iterable[int], request: Request) -> Study:
-    result = study(store, k, request)
-    for message in result.notes:
+def _asked(store: TableSource, k: int | Iterable[int], options: dict[str, Any]) -> Report:
+    asked = Report(store, whole_numbers(k, "k"), ReportOptions(**options))
+    for message in asked.notes:
         note(message)
-    return result
-
-
-def _write_report(
-    store: TableSource, k: int | Iterable[int], request: Request, folder: Path
-) -> tuple[Study, Path]:
-    from ranklaw.reporting.report import write
-
-    result = _study(store, k, request)
-    return result, write(result, folder)
+    return asked

@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ranklaw.analysis.measures.metrics import Metrics, metrics
-from ranklaw.analysis.results import Results, whole_numbers
-from ranklaw.analysis.views.view import Store
-from ranklaw.api.options import Corpora, Options
 from ranklaw.corpus import draw_samples
-from ranklaw.corpus.spec import as_corpora
-from ranklaw.options import (
+from ranklaw.corpus.selection import as_corpora
+from ranklaw.options.corpus import Corpora
+from ranklaw.options.defaults import (
     DEFAULT_CONTEXT,
     DEFAULT_CORPUS,
     DEFAULT_KS,
 )
+from ranklaw.options.scoring import ScoringOptions
+from ranklaw.results import Results, whole_numbers
+from ranklaw.store.listing import Store
+from ranklaw.store.manifest import Settings
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -40,11 +42,11 @@ def evaluate(
 
     With `out`, the measurement also stays in that store, under `name`.
     """
-    from ranklaw.scoring.engines.hf.in_memory import measure_in_memory, unwrapped
+    from ranklaw.scoring.engines.hf.in_memory import bare_model, measure_in_memory
 
-    model = unwrapped(model)
+    model = bare_model(model)
     dtype: Any = str(model.dtype).removeprefix("torch.")
-    settings = Options(context, stride, truncate, dtype, plain).settings()
+    settings = Settings.of(ScoringOptions(context, stride, truncate, dtype, plain))
     ks, samples = whole_numbers(k, "k"), draw_samples(as_corpora(corpus))
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:
         measured = measure_in_memory(model, tokenizer, samples, settings, Path(store), name, family)

@@ -3,7 +3,6 @@
 import io
 import sys
 
-from ranklaw.cli import scoring, measures, laws  # isort: skip  # noqa: F401  They add commands.
 from ranklaw.cli.app import app
 from ranklaw.process_setup import prepare_process
 

@@ -1,10 +1,10 @@
-"""What all commands share: --json, --require, notes on stderr, and errors without tracebacks."""
+"""A command for each question, with --json, --require, notes on stderr and no tracebacks."""
 
 import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Annotated, Any
 
@@ -12,19 +12,23 @@ import typer
 
 from ranklaw.conditions import Condition
 from ranklaw.errors import RanklawError, collected_notes, merged
+from ranklaw.options.flags import Flag
 from ranklaw.printable import printable
+from ranklaw.questions import QUESTIONS
+from ranklaw.questions.question import Question, Rows
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-MEASURE, LAW, PLAN = "Measure", "Test the law", "Plan a training run"
-SERVE, TASK = "Choose what to serve", "Study a task"
-_JOBS = [MEASURE, LAW, PLAN, SERVE, TASK]
 _REQUIREMENT_BROKEN, _INTERRUPTED = 3, 130
 
-# A command returns its `Results`, then any more that only a person at a terminal is shown.
-Output = list[Any]
-Command = Callable[..., Output]
-Options = Callable[..., dict[str, Any]]
+_OUTPUT_FLAGS = [
+    Flag("as_json", bool, "Print one JSON array of records.", False, name="--json"),
+    Flag(
+        "require",
+        list[str] | None,
+        "Exit with 3 unless every row meets this, as in 'kl_high<0.02'. Repeatable.",
+    ),
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -50,79 +54,39 @@ def _main(
     """
 
 
-def command(
-    job: str, example: str, *shared: Options, is_slow: bool = False
-) -> Callable[[Command], Command]:
-    """Add a command. It also takes the options of `shared`, and gets their results as keywords.
+def _add_command(question: Question) -> None:
+    def command(as_json: bool, require: list[str] | None, **typed: Any) -> None:
+        with _guarded(question.is_slow):
+            for text in require or ():
+                Condition.parse(text)
+            given = (flag for flag in question.flags if typed[flag.keyword] not in (None, []))
+            keywords = {flag.keyword: flag.read(typed[flag.keyword]) for flag in given}
+            with redirect_stdout(sys.stderr):  # Other libraries print too.
+                results = question.ask(**keywords)
+            _print(results, as_json)
+            _enforce(require or [], results)
 
-    A slow command gives its notes as they come, and the others after their answer.
-    """
-
-    def register(function: Command) -> Command:
-        def call(as_json: bool, require: list[str] | None, **given: Any) -> None:
-            with _guarded(is_slow):
-                for text in require or ():
-                    Condition.parse(text)
-                with redirect_stdout(sys.stderr):  # Other libraries print too.
-                    keywords: dict[str, Any] = {}
-                    for options in shared:
-                        keywords |= options(
-                            **{p.name: given.pop(p.name) for p in _parameters(options)}
-                        )
-                    results = function(**given, **keywords)
-                _print(results, as_json)
-                _enforce(require or [], results)
-
-        parts: list[Callable[..., Any]] = [function, *shared, _output_options]
-        _declare(call, [parameter for part in parts for parameter in _parameters(part)])
-        name = function.__name__
-        text = f"{function.__doc__}\n\nExample: ranklaw {name} {example}"
-        app.command(name, help=text, rich_help_panel=job)(call)
-        app.registered_commands.sort(key=lambda info: _JOBS.index(str(info.rich_help_panel)))
-        return function
-
-    return register
+    # Typer reads a command's options from its signature and annotations.
+    parameters = [_parameter(flag) for flag in [*question.flags, *_OUTPUT_FLAGS]]
+    vars(command)["__signature__"] = inspect.Signature(parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    text = f"{question.summary}\n\nExample: ranklaw {question.name} {question.example}"
+    app.command(question.name, help=text, rich_help_panel=question.job)(command)
 
 
-def _output_options(
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print one JSON array of records.")
-    ] = False,
-    require: Annotated[
-        list[str] | None,
-        typer.Option(
-            help="Exit with 3 unless every row meets this, as in 'kl_high<0.02'. Repeatable."
-        ),
-    ] = None,
-) -> None:
-    """Every command has these."""
-
-
-def _parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
-    """As keywords, which may stand in any order whether or not they have defaults."""
-    declared = inspect.signature(function).parameters.values()
-    return [p.replace(kind=p.KEYWORD_ONLY) for p in declared if p.kind != p.VAR_KEYWORD]
-
-
-def _declare(function: Any, parameters: list[inspect.Parameter]) -> None:
-    """Typer reads a command's options from its signature and annotations."""
-    function.__signature__ = inspect.Signature(parameters)
-    function.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+def _parameter(flag: Flag) -> inspect.Parameter:
+    if flag.is_argument:
+        details = typer.Argument(help=flag.help)
+    else:
+        details = typer.Option(flag.spelling, help=flag.help, rich_help_panel=flag.panel)
+    annotation = Annotated[flag.type, details]  # type: ignore[name-defined]
+    return inspect.Parameter(
+        flag.keyword, inspect.Parameter.KEYWORD_ONLY, default=flag.default, annotation=annotation
+    )
 
 
 def say(message: str) -> None:
     print(printable(message, keep="\n"), file=sys.stderr)
-
-
-def numbers(text: str | None, option: str, kind: type = int) -> Any:
-    """A list such as 1,10,100, or None for an option that was not given."""
-    try:
-        return None if text is None else [kind(part) for part in text.split(",")]
-    except ValueError:
-        kinds, example = ("whole numbers", "1,10,100") if kind is int else ("numbers", "0.9,0.95")
-        raise RanklawError(
-            f"{option} {text} is not a list of {kinds}. Write it as {example}."
-        ) from None
 
 
 @contextmanager
@@ -150,7 +114,7 @@ def _guarded(is_slow: bool) -> Iterator[None]:
     raise typer.Exit(1)
 
 
-def _print(results: Output, as_json: bool) -> None:
+def _print(results: list[Rows], as_json: bool) -> None:
     from ranklaw.reporting.terminal import show
 
     try:
@@ -166,7 +130,7 @@ def _print(results: Output, as_json: bool) -> None:
         raise
 
 
-def _enforce(conditions: list[str], results: Output) -> None:
+def _enforce(conditions: list[str], results: list[Rows]) -> None:
     if conditions and not (results and results[0]):
         raise RanklawError("--require needs rows to check, and there are none. Drop it.")
     broken = {text: len(results[0].breaking(text)) for text in conditions}
@@ -174,3 +138,7 @@ def _enforce(conditions: list[str], results: Output) -> None:
         say(f"failed: {broken[text]} of {len(results[0])} rows break {text}")
     if any(broken.values()):
         raise typer.Exit(_REQUIREMENT_BROKEN)
+
+
+for declared in QUESTIONS:
+    _add_command(declared)

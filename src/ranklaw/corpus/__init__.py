@@ -2,7 +2,6 @@
 
 from ranklaw.corpus.documents import Document
 from ranklaw.corpus.sampling import Sample, draw_sample, draw_samples
-from ranklaw.corpus.spec import Corpus
-from ranklaw.corpus.spool import Spool
+from ranklaw.options.corpus import Corpus
 
-__all__ = ["Corpus", "Document", "Sample", "Spool", "draw_sample", "draw_samples"]
+__all__ = ["Corpus", "Document", "Sample", "draw_sample", "draw_samples"]

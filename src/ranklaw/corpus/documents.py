@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ranklaw.corpus.fields import ID_FIELDS, text_of
-from ranklaw.corpus.spec import Corpus
 from ranklaw.errors import RanklawError
 from ranklaw.files import limits
 from ranklaw.files.records import Record
+from ranklaw.options.corpus import Corpus
 
 
 @dataclass(frozen=True)

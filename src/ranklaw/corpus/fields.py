@@ -5,10 +5,10 @@ import json
 from string import Formatter
 from typing import Any
 
-from ranklaw.corpus.spec import Corpus
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.header import Expected, plain_name
 from ranklaw.files.records import Record, is_missing
+from ranklaw.options.corpus import Corpus
 
 CHAT_FIELDS = ("messages", "conversations", "conversation")
 ID_FIELDS = ("id", "task_id", "_id")

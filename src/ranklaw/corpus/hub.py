@@ -11,9 +11,10 @@ import fsspec
 from huggingface_hub import hf_hub_download
 
 from ranklaw.corpus.catalog import HubDataset
-from ranklaw.corpus.spec import Corpus, choose_split, rows_to_read, sample_order
+from ranklaw.corpus.selection import choose_split, rows_to_read, sample_order
 from ranklaw.errors import RanklawError, first_line
 from ranklaw.files.records import Record
+from ranklaw.options.corpus import Corpus
 
 LARGE_DOWNLOAD_BYTES = 2_000_000_000
 _PILE_MIN_CHARACTERS = 512

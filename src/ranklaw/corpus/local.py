@@ -12,12 +12,12 @@ from itertools import groupby
 from pathlib import Path
 
 from ranklaw.corpus.fields import expected_fields
-from ranklaw.corpus.spec import Corpus
 from ranklaw.errors import note
 from ranklaw.files import limits
 from ranklaw.files.decoding import BinaryFileError, File
 from ranklaw.files.records import Record, detect_format, read_records
-from ranklaw.options import Format
+from ranklaw.options.corpus import Corpus
+from ranklaw.options.defaults import Format
 
 _ABOUT = re.compile(
     r"(?i)(readme|licen[cs]e|copying|notice|changelog|citation)([.-]\w+)*|.*\.licen[cs]e"

@@ -17,13 +17,14 @@ from ranklaw.corpus.conversations import conversation_document
 from ranklaw.corpus.documents import Document, labelled
 from ranklaw.corpus.fields import choose_fields, is_conversation, text_of
 from ranklaw.corpus.local import find_files, read_files
-from ranklaw.corpus.spec import Corpus, choose_split, sample_order
-from ranklaw.corpus.spool import Spool
+from ranklaw.corpus.selection import choose_split, sample_order
 from ranklaw.corpus.tasks import Task
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.json_values import rows_of
 from ranklaw.files.records import Record, frame_rows
-from ranklaw.options import DEFAULT_CORPUS
+from ranklaw.options.corpus import Corpus
+from ranklaw.options.defaults import DEFAULT_CORPUS
+from ranklaw.spool import Spool
 
 _HUB_PREFIX = "hf:"
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w-]+(\.\d[\w-]*)*")

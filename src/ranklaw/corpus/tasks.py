@@ -7,9 +7,9 @@ from string import ascii_lowercase
 from ranklaw.corpus.conversations import chat_document
 from ranklaw.corpus.documents import Conversation, Document
 from ranklaw.corpus.fields import list_of, template_parts, text_of, value_of
-from ranklaw.corpus.spec import Corpus
 from ranklaw.errors import RanklawError
 from ranklaw.files.records import Record
+from ranklaw.options.corpus import Corpus
 
 _BETWEEN_SHOTS = "\n\n"
 _WAYS = ("index", "text", "letter")  # To name the right choice.

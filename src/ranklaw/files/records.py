@@ -14,7 +14,7 @@ from ranklaw.errors import RanklawError, first_line, note
 from ranklaw.files import delimited, json_values, limits, workbooks
 from ranklaw.files.decoding import File
 from ranklaw.files.header import Ambiguous, Expected, ambiguous_columns, plain_name
-from ranklaw.options import Format
+from ranklaw.options.defaults import Format
 
 _SUFFIXES: dict[str, Format] = {
     ".json": "json",

@@ -1,24 +1,28 @@
 """Tables of results that users bring, as a file or a DataFrame."""
 
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ranklaw.errors import RanklawError, note
+from ranklaw.conditions import Condition
+from ranklaw.errors import NothingSelectedError, RanklawError, note
 from ranklaw.files.decoding import File
 from ranklaw.files.header import Expected, plain_name
 from ranklaw.files.records import Record, detect_format, frame_rows, read_records
+from ranklaw.opened import once, unwrapped
+from ranklaw.options.series import TableOptions
 from ranklaw.quantities import evident_marks, marks_in_doubt, parse_number
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TableSource: TypeAlias = "str | PathLike[str] | pd.DataFrame"
-Columns: TypeAlias = Mapping[str, str]  # From our name for a column to the user's.
+
 
 _RESULTS = ("rbp", "neg_log_rbp", "cross_entropy", "bits_per_byte", "accuracy", "accuracy_norm")
 MEASURES = (*_RESULTS, "mu", "sigma")
@@ -32,25 +36,42 @@ _BLANKS |= {"#n/a", "#div/0!", "#num!", "#value!", "#nv"}
 class Table:
     name: str
     records: list[Record]
-    headers: Columns
+    headers: Mapping[str, str]  # From our name for a column to the user's.
 
     @classmethod
-    def read(
-        cls,
-        source: TableSource,
-        expected: Collection[str],
-        columns: Columns | None = None,
-        encoding: str | None = None,
-    ) -> "Table":
+    def read(cls, source: TableSource, expected: Collection[str], options: TableOptions) -> "Table":
         """`expected` names the columns by which to recognise the header."""
-        headers = dict(columns or {})
+        table = once(
+            source, tuple(expected), lambda: cls._read(unwrapped(source), expected, options)
+        )
+        for condition in options.conditions:
+            table = table._meeting(condition)
+        return table
+
+    def _meeting(self, condition: Condition) -> "Table":
+        if condition.key != "family":
+            self.require(condition.key)
+        cells: Sequence[Any] = self.texts(condition.key)
+        with suppress(RanklawError):
+            parse_number(condition.value)
+            cells = self.numbers(condition.key)
+        pairs = zip(self.records, cells, strict=True)
+        if not (kept := [row for row, cell in pairs if condition.holds({condition.key: cell})]):
+            raise NothingSelectedError(f"No row of {self.name} meets --where. Loosen it.")
+        return replace(self, records=kept)
+
+    @classmethod
+    def _read(
+        cls, source: TableSource, expected: Collection[str], options: TableOptions
+    ) -> "Table":
+        headers = dict(options.columns or {})
         for name in headers.keys() - {*MEASURES, *_OTHERS, *expected}:
             roles = ", ".join(dict.fromkeys([*expected, *_OTHERS, *MEASURES]))
             raise RanklawError(
                 f"--column {name}=... names no role. Put one of these first: {roles}."
             )
         if isinstance(source, str | PathLike):
-            file = File(Path(source), str(source), encoding)
+            file = File(Path(source), str(source), options.encoding)
             format = detect_format(file)
             marks = Expected([headers.get(name, name) for name in expected])
             records = read_records(file, "csv" if format == "text" else format, marks)
@@ -59,7 +80,10 @@ class Table:
             rows = enumerate(frame_rows(source), 1)
             table = cls("the table", [Record(f"row {n}", row) for n, row in rows], headers)
         for name in headers:
-            table.require(name)
+            try:
+                table.require(name)
+            except NothingSelectedError as error:  # It was asked for, so a report may not go on.
+                raise RanklawError(str(error)) from None
         return table
 
     def has(self, column: str) -> bool:
@@ -73,14 +97,15 @@ class Table:
             raise RanklawError(f"{self.name} has no rows. Give a table with a header and rows.")
         if not any(map(self.has, columns)):
             wanted = " or ".join(self.headers.get(column, column) for column in columns)
-            raise RanklawError(
+            raise NothingSelectedError(
                 f"{self.name} has no column {wanted}. Its columns are: "
                 f"{', '.join(map(str, self.records[0].values))}. "
                 f"Choose one with --column {columns[0]}=HEADER."
             )
 
     def texts(self, column: str) -> list[str]:
-        return ["" if cell is None else str(cell).strip() for cell in self._cells(column)]
+        texts = ["" if cell is None else str(cell).strip() for cell in self._cells(column)]
+        return [text or "models" for text in texts] if column == "family" else texts
 
     def numbers(self, column: str) -> list[float | None]:
         """None for an empty cell."""

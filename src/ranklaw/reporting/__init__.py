@@ -1,1 +1,1 @@
-"""Shows results: in the terminal, as figures, and as a page."""
+"""Shows answers: in the terminal, and as a page."""

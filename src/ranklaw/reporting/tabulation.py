@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from os.path import commonprefix
 from typing import Any
 
-from ranklaw.analysis.results import Results
-from ranklaw.reporting.layouts import LAYOUTS, MISSING, Column
+from ranklaw.questions import layout_of
+from ranklaw.questions.columns import MISSING, Column
+from ranklaw.results import Results
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Table:
 
 def tabulate(results: Results[Any], extra: dict[Column, list[Any]] | None = None) -> Table:
     """Values carry their 95% interval in brackets. Columns that say nothing are left out."""
-    title, columns = LAYOUTS[type(results[0])]
+    title, columns = layout_of(results).title, layout_of(results).columns
     records = results.to_records()
     for column, values in (extra or {}).items():
         columns = [*columns, column]

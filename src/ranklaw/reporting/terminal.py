@@ -10,12 +10,11 @@ from rich.cells import cell_len, chop_cells
 from rich.console import Console
 from rich.text import Text
 
-from ranklaw.analysis.measures.inspection import Token
-from ranklaw.analysis.results import Results
 from ranklaw.printable import printable
-from ranklaw.reporting.headlines import headline
+from ranklaw.questions import headline, layout_of
 from ranklaw.reporting.shades import SHADES, shade_of
 from ranklaw.reporting.tabulation import Table, tabulate
+from ranklaw.results import Results
 
 _WIDTH = 80  # Also in a pipe. A wider terminal is used in full.
 _WIDEST_TEXT = 26
@@ -40,7 +39,7 @@ class _Column:
 
 
 def show(results: Results[Any]) -> None:
-    if results and isinstance(results[0], Token):
+    if results and layout_of(results).row == "Token":
         _show_tokens(results)
     elif results:
         _show_table(results)
@@ -119,7 +118,7 @@ def _span(columns: list[_Column]) -> int:
     return sum(column.width + len(_GAP) for column in columns) - len(_GAP)
 
 
-def _show_tokens(tokens: Results[Token]) -> None:
+def _show_tokens(tokens: Results[Any]) -> None:
     """A missed token is followed by its rank and the model's choice, so no colour is needed."""
     first, text = tokens[0], Text()
     for token in tokens:

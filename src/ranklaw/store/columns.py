@@ -7,48 +7,64 @@ import pyarrow as pa
 
 
 @dataclass(frozen=True)
-class Column:
+class StoredColumn:
     type: pa.DataType
     only_with: str | None = None  # What a measurement must have for the column to apply.
 
 
 # What a manifest that lists no columns holds. This list never changes.
 _ORIGINAL = {
-    "document": Column(pa.int32()),
-    "position": Column(pa.int32()),
-    "context": Column(pa.int32()),
-    "token_id": Column(pa.int32()),
-    "rank": Column(pa.int32()),
-    "ties": Column(pa.int32()),
-    "logprob": Column(pa.float32()),
-    "top_token_id": Column(pa.int32()),
-    "is_answer": Column(pa.bool_()),
-    "bytes": Column(pa.int32()),
-    "text": Column(pa.string()),
-    "top_text": Column(pa.string()),
-    "lead_text": Column(pa.string()),
-    "document_id": Column(pa.string()),
-    "document_hash": Column(pa.int64()),
-    "group": Column(pa.string()),
+    "document": StoredColumn(pa.int32()),
+    "position": StoredColumn(pa.int32()),
+    "context": StoredColumn(pa.int32()),
+    "token_id": StoredColumn(pa.int32()),
+    "rank": StoredColumn(pa.int32()),
+    "ties": StoredColumn(pa.int32()),
+    "logprob": StoredColumn(pa.float32()),
+    "top_token_id": StoredColumn(pa.int32()),
+    "is_answer": StoredColumn(pa.bool_()),
+    "bytes": StoredColumn(pa.int32()),
+    "text": StoredColumn(pa.string()),
+    "top_text": StoredColumn(pa.string()),
+    "lead_text": StoredColumn(pa.string()),
+    "document_id": StoredColumn(pa.string()),
+    "document_hash": StoredColumn(pa.int64()),
+    "group": StoredColumn(pa.string()),
 }
 ORIGINAL_NAMES = tuple(_ORIGINAL)
 
 COLUMNS = _ORIGINAL | {
-    "top_logprob": Column(pa.float32()),
-    "mass_above": Column(pa.float32()),
-    "entropy": Column(pa.float32()),
-    "choice": Column(pa.int32(), only_with="choices"),
-    "choice_characters": Column(pa.int32(), only_with="choices"),
-    "kl": Column(pa.float32(), only_with="base"),
-    "acceptance": Column(pa.float32(), only_with="base"),
-    "base_logprob": Column(pa.float32(), only_with="base"),
-    "base_top_token_id": Column(pa.int32(), only_with="base"),
+    "top_logprob": StoredColumn(pa.float32()),
+    "mass_above": StoredColumn(pa.float32()),
+    "entropy": StoredColumn(pa.float32()),
+    "choice": StoredColumn(pa.int32(), only_with="choices"),
+    "choice_characters": StoredColumn(pa.int32(), only_with="choices"),
+    "kl": StoredColumn(pa.float32(), only_with="base"),
+    "acceptance": StoredColumn(pa.float32(), only_with="base"),
+    "base_logprob": StoredColumn(pa.float32(), only_with="base"),
+    "base_top_token_id": StoredColumn(pa.int32(), only_with="base"),
 }
 
 
-def current_names(features: Collection[str] = ()) -> tuple[str, ...]:
-    """The columns that a new measurement with these features gets."""
-    return tuple(name for name, column in COLUMNS.items() if column.only_with in (None, *features))
+# What comes from the model. The other columns describe the text, or a pair of models.
+SCORES = (
+    "rank",
+    "ties",
+    "logprob",
+    "top_token_id",
+    "top_text",
+    "top_logprob",
+    "mass_above",
+    "entropy",
+)
+
+
+def current_names(
+    features: Collection[str] = (), scores: Collection[str] = SCORES
+) -> tuple[str, ...]:
+    """The columns of a new measurement with these features, from an engine with these scores."""
+    names = (name for name, column in COLUMNS.items() if column.only_with in (None, *features))
+    return tuple(name for name in names if name in scores or name not in SCORES)
 
 
 def schema(names: Sequence[str]) -> pa.Schema:

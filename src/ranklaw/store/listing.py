@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from os import PathLike
 from pathlib import Path
+from typing import TypeGuard
 
 from ranklaw.errors import RanklawError, note
+from ranklaw.opened import unwrapped
 from ranklaw.store.manifest import MANIFEST_NAME, DamagedError
 from ranklaw.store.measurement import Measurement
+
+Store = str | PathLike[str]
 
 
 def all_measurements(path: Path) -> list[Measurement]:
@@ -22,6 +27,15 @@ def all_measurements(path: Path) -> list[Measurement]:
 
 def holds_measurements(path: Path) -> bool:
     return (path / MANIFEST_NAME).is_file() or bool(_folders(path))
+
+
+def is_store(source: object) -> TypeGuard[Store]:
+    """False for a table of results."""
+    if not isinstance(source := unwrapped(source), str | PathLike):
+        return False
+    if not Path(source).exists():
+        raise RanklawError(f"{source} does not exist. Give a store folder or a table of results.")
+    return Path(source).is_dir()
 
 
 def readable_measurements(store: Path) -> list[Measurement]:

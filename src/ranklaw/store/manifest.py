@@ -9,13 +9,15 @@ import json
 import re
 from dataclasses import MISSING, asdict, dataclass, fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
 from ranklaw.errors import RanklawError
 from ranklaw.models.catalog import training_tokens_of
-from ranklaw.options import Dtype
+from ranklaw.options.defaults import Dtype
+from ranklaw.options.flags import check_choice
+from ranklaw.options.scoring import ScoringOptions
 from ranklaw.store.columns import ORIGINAL_NAMES
 
 FORMAT_VERSION = 1
@@ -88,10 +90,14 @@ class Settings:
             )
         if self.truncate and self.stride != self.context:
             raise RanklawError("--truncate keeps one window, so --stride has no effect. Drop one.")
-        if self.dtype not in get_args(Dtype):
-            raise RanklawError(
-                f"--dtype {self.dtype} is unknown. Use {', '.join(get_args(Dtype))}."
-            )
+        check_choice("--dtype", self.dtype, Dtype)
+
+    @classmethod
+    def of(cls, options: ScoringOptions) -> "Settings":
+        """Those of the options that change the numbers."""
+        given: dict[str, Any] = {f.name: getattr(options, f.name, f.default) for f in fields(cls)}
+        given["stride"] = options.context if options.stride is None else options.stride
+        return cls(**given)
 
     def __str__(self) -> str:
         windows = "truncated" if self.truncate else f"stride {self.stride}"

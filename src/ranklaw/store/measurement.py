@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pyarrow as pa
 
 from ranklaw.errors import RanklawError
+from ranklaw.spool import Spool
 from ranklaw.store import shards
 from ranklaw.store.manifest import MANIFEST_NAME, Manifest
 
 _CHUNK_ROWS = 1 << 17
-_MOST_ROWS_HELD = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -55,18 +56,23 @@ class Measurement:
                 chunk, rows = [], 0
 
     def held(self, columns: Collection[str]) -> "Measurement":
-        """With those of `columns` that it has in memory, unless it is very large."""
-        if self.manifest.tokens > _MOST_ROWS_HELD:
-            return self
+        """The same, except that `columns` are decoded once, into a temporary file."""
         names = [name for name in self.manifest.columns if name in columns]
-        return _Held(self.folder, self.manifest, [t.combine_chunks() for t in self.read(names)])
+        return _Held(self.folder, self.manifest, names)
 
 
 @dataclass(frozen=True)
 class _Held(Measurement):
-    tables: list[pa.Table]
+    names: list[str]
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        if not set(columns) <= set(self.tables[0].column_names):
-            return super().read(columns)
-        return (table.select(columns) for table in self.tables)
+        if not set(columns) <= set(self.names):
+            yield from super().read(columns)
+            return
+        for start in range(0, len(self._decoded), len(self.names)):
+            yield pa.table({n: self._decoded[start + self.names.index(n)] for n in columns})
+
+    @cached_property
+    def _decoded(self) -> Spool[pa.Array]:
+        tables = super().read(self.names)
+        return Spool(column.combine_chunks() for table in tables for column in table.columns)

@@ -8,11 +8,13 @@ from itertools import product
 import numpy as np
 
 from ranklaw.analysis.measures.metrics import bin_label, doubling_bins, perplexity_keys
-from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
 from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio
-from ranklaw.analysis.views.view import Store, View, open_views
-from ranklaw.options import DEFAULT_KS
+from ranklaw.analysis.views.view import View, open_views
+from ranklaw.errors import NotApplicableError
+from ranklaw.options.defaults import DEFAULT_KS
+from ranklaw.results import Results, whole_numbers
 from ranklaw.store.caveats import has_split_examples
+from ranklaw.store.listing import Store
 from ranklaw.traits import ALL_LENGTHS
 
 
@@ -94,13 +96,13 @@ def answer_rows(view: View, ks: Sequence[int]) -> Iterator[AnswerRate]:
 
 def answer_ranks(view: View) -> dict[str, AnswerRanks]:
     """Of all answers, and of those in each range of lengths."""
-    if not view.measurement.manifest.corpus.is_task:
+    if not view.manifest.corpus.is_task:
         return {}
     chunks = list(view.read("rank", "logprob", "position", "context"))
     tokens = {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
     document = tokens["document"]
     length = np.bincount(document, minlength=view.documents)
-    if has_split_examples(view.measurement.manifest):
+    if has_split_examples(view.manifest):
         length[document[tokens["position"] > tokens["context"]]] = 0
     if not length.any():
         return {}

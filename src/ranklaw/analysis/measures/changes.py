@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.results import Results
 from ranklaw.analysis.views.view import Chunk, View
+from ranklaw.results import Results
 
 _PRECEDING_TOKENS = 8
 _SHOWN = ("position", "rank", "text", "top_text", "lead_text", "document_id")

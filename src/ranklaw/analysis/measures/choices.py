@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.results import NotApplicableError, Results
 from ranklaw.analysis.stats.resampling import Array, Estimate, share
-from ranklaw.analysis.views.view import Store, View, open_views
+from ranklaw.analysis.views.view import View, open_views
+from ranklaw.errors import NotApplicableError
+from ranklaw.results import Results
+from ranklaw.store.listing import Store
 
 
 @dataclass(frozen=True)

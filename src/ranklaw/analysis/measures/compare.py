@@ -2,28 +2,23 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import add
 
 import numpy as np
 
 from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken, Changes
 from ranklaw.analysis.measures.metrics import SUMMED, Totals
-from ranklaw.analysis.results import (
-    NotApplicableError,
-    Results,
-    Standing,
-    finite,
-    standing,
-    whole_numbers,
-)
 from ranklaw.analysis.stats.resampling import Array, Estimate
 from ranklaw.analysis.views.ladders import on_common_documents
 from ranklaw.analysis.views.lookup import select
 from ranklaw.analysis.views.pairing import paired_chunks, take
-from ranklaw.analysis.views.view import Store, View
-from ranklaw.errors import RanklawError, note
-from ranklaw.options import DEFAULT_KS, DEFAULT_STORE
+from ranklaw.analysis.views.view import View
+from ranklaw.errors import LimitError, RanklawError, note
+from ranklaw.opened import once
+from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE
+from ranklaw.results import Results, Standing, finite, standing, whole_numbers
+from ranklaw.store.listing import Store
 from ranklaw.traits import TRAITS, Metric
 
 
@@ -77,7 +72,10 @@ def compare(
         raise RanklawError(f"{a} and {b} share no corpus. Score both on the same one.")
     if any(first.measurement.folder == second.measurement.folder for first, second in pairs):
         note(f"{a} and {b} name the same measurement, so nothing differs. Score the other one.")
-    parts = [compare_views(first, second, ks, top) for first, second in pairs]
+    parts = [
+        once(first, (second, top, *ks), partial(compare_views, first, second, ks, top))
+        for first, second in pairs
+    ]
     return Comparison(
         Results(row for part in parts for row in part.differences),
         Results(row for part in parts for row in part.tokens),
@@ -89,9 +87,7 @@ def compare_views(first: View, second: View, ks: list[int], top: int) -> Compari
     corpus, models = first.names["corpus"], _labels(first, second)
     title = f"{models[0]} and {models[1]} on {corpus}"
     if not (views := on_common_documents([first, second], title)):
-        raise NotApplicableError(
-            f"{title} have nothing to compare. Score both on the same documents."
-        )
+        raise LimitError(f"{title} have nothing to compare. Score both on the same documents.")
     tally = _token_by_token(views, ks, top, title) or _document_by_document(views, ks, top, title)
     before, after = (_estimates(sums, ks) for sums in tally.sums)
     differences = []
@@ -132,7 +128,7 @@ class _Tally:
 
 def _token_by_token(views: list[View], ks: list[int], top: int, title: str) -> _Tally | None:
     """None if the two split the text differently."""
-    if len({view.measurement.manifest.model.tokenizer for view in views}) > 1:
+    if len({view.manifest.model.tokenizer for view in views}) > 1:
         return None
     sums: list[Totals] = []
     changes, agreeing = Changes(views, top), 0
@@ -175,14 +171,12 @@ def _with_the_same_text(views: list[View], title: str) -> Array:
             np.add.at(lengths, chunk["document"], chunk["bytes"])
             for row in np.flatnonzero(chunk["lead_text"] != ""):
                 lengths[chunk["document"][row]] += len(chunk["lead_text"][row].encode())
-    manifests = [view.measurement.manifest for view in views]
+    manifests = [view.manifest for view in views]
     is_shared = np.asarray(covered.all(axis=0))
     if any(m.settings.truncate for m in manifests) and not manifests[0].corpus.is_task:
         is_shared &= covered[0] == covered[1]
     if not is_shared.any():
-        raise NotApplicableError(
-            f"{title}: no document was scored in full by both. Drop --truncate."
-        )
+        raise LimitError(f"{title}: no document was scored in full by both. Drop --truncate.")
     if is_shared.sum() < covered.any(axis=0).sum():
         note(
             f"{title}: only the {is_shared.sum()} documents that both scored in full are compared."
@@ -209,7 +203,7 @@ def _one_per_corpus(views: list[View], target: Store) -> dict[str, View]:
 
 
 def _labels(first: View, second: View) -> tuple[str, str]:
-    a, b = first.measurement.manifest, second.measurement.manifest
+    a, b = first.manifest, second.manifest
     if a.settings == b.settings:
         return a.model.name, b.model.name
     if a.settings.variant != b.settings.variant:

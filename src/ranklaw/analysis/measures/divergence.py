@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.results import NotApplicableError, Results
 from ranklaw.analysis.stats.resampling import bounded, positive_ratio, ratio, share
 from ranklaw.analysis.views.quantiles import quantiles
-from ranklaw.analysis.views.view import Store, View, open_views
+from ranklaw.analysis.views.view import View, open_views
+from ranklaw.errors import NotApplicableError
+from ranklaw.results import Results
+from ranklaw.store.listing import Store
 
 COLUMNS = ("kl", "acceptance", "logprob", "base_logprob", "top_token_id", "base_top_token_id")
 
@@ -47,7 +49,7 @@ def stored_divergences(store: Store) -> Results[Divergence]:
 
 
 def views_with_base(store: Store) -> list[View]:
-    views = [view for view in open_views(store, every_base=True) if view.measurement.manifest.base]
+    views = [view for view in open_views(store, every_base=True) if view.manifest.base]
     if not views:
         raise NotApplicableError(
             f"{store} holds no divergence. Run `ranklaw divergence BASE MODEL`."
@@ -56,7 +58,7 @@ def views_with_base(store: Store) -> list[View]:
 
 
 def divergence_row(view: View) -> Divergence:
-    manifest, sums = view.measurement.manifest, np.zeros((6, view.units))
+    manifest, sums = view.manifest, np.zeros((6, view.units))
     assert manifest.base
     for chunk in view.read(*COLUMNS):
         change = np.exp(chunk["logprob"].astype(float)) - np.exp(

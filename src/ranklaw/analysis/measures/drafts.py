@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranklaw.analysis.measures.divergence import views_with_base
-from ranklaw.analysis.results import Results
 from ranklaw.analysis.stats.resampling import Array, positive_ratio
-from ranklaw.analysis.views.view import Store, View
+from ranklaw.analysis.views.view import View
 from ranklaw.errors import RanklawError
+from ranklaw.results import Results
 from ranklaw.store import ModelInfo
+from ranklaw.store.listing import Store
 
 LONGEST_DRAFT = 16
 _ENOUGH_TOKENS = 1_000_000  # The walk is slow, and documents come in random order.
@@ -43,7 +44,7 @@ def drafts(store: Store, *, cost: float | None = None) -> Results[Draft]:
 
 
 def draft_row(view: View, cost: float | None = None) -> Draft:
-    manifest = view.measurement.manifest
+    manifest = view.manifest
     assert manifest.base
     if cost is None:
         cost = _bytes_per_step(manifest.model) / _bytes_per_step(manifest.base)

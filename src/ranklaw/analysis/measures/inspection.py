@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import pyarrow.compute as pc
 
-from ranklaw.analysis.results import Results
 from ranklaw.analysis.views.view import View
 from ranklaw.errors import RanklawError
+from ranklaw.results import Results
 
 _SHOWN = ("position", "text", "rank", "logprob", "top_text", "is_answer")
 
@@ -35,12 +36,7 @@ def document_tokens(
     view: View, document_id: str | None, limit: int | None = None
 ) -> Results[Token]:
     """The first `limit` tokens of the document with this id, or of the sample's first document."""
-    tokens: list[Token] = []
-    for token in _tokens(view, document_id):
-        tokens.append(token)
-        if len(tokens) == limit:
-            break
-    return Results(tokens)
+    return Results(islice(_tokens(view, document_id), limit))
 
 
 def _tokens(view: View, document_id: str | None) -> Iterator[Token]:

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ranklaw.analysis.results import Results
-from ranklaw.analysis.views.view import Store
+from ranklaw.results import Results
 from ranklaw.store import Measurement, all_measurements
-from ranklaw.store.listing import latest
+from ranklaw.store.listing import Store, latest
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def measurements(store: Store) -> Results[StoreEntry]:
     """Every measurement in the store, from the oldest request to the newest."""
     found = all_measurements(Path(store))
     newest = {measurement.folder for measurement in latest(found)}
-    return Results(entry(measurement, measurement.folder in newest) for measurement in found)
+    return Results((entry(one, one.folder in newest) for one in found), basis=found)
 
 
 def entry(measurement: Measurement, is_latest: bool = True) -> StoreEntry:

@@ -1,12 +1,12 @@
 """The distribution of one model's ranks, as the paper's lognormal or as the shifted one."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal, get_args
+from functools import partial
+from typing import Any, Literal
 
 import numpy as np
 
 from ranklaw.analysis.measures.metrics import Totals, totals
-from ranklaw.analysis.results import Results, finite
 from ranklaw.analysis.stats import shifted
 from ranklaw.analysis.stats.density import (
     implied_losses,
@@ -15,9 +15,12 @@ from ranklaw.analysis.stats.density import (
     rank_features,
 )
 from ranklaw.analysis.stats.resampling import Array, Estimate, bounded, ratio
-from ranklaw.analysis.views.view import Names, Store, View, open_views
-from ranklaw.errors import RanklawError
-from ranklaw.options import SWEEP_KS, Form
+from ranklaw.analysis.views.view import Names, View, open_views
+from ranklaw.opened import once
+from ranklaw.options.defaults import SWEEP_KS, Form
+from ranklaw.options.flags import check_choice
+from ranklaw.results import Results, finite
+from ranklaw.store.listing import Store
 
 # b must clear zero by this many standard errors. Closer to it, μ is huge and means nothing.
 _STANDARD_ERRORS = 3
@@ -69,9 +72,9 @@ class Histogram:
 
 def lognormal(store: Store, *, form: Form = "paper") -> Results[RankFit]:
     """Fit each measurement's ranks, in the paper's form or in the shifted one, which fits."""
-    if form not in get_args(Form):
-        raise RanklawError(f"form cannot be {form!r}. Use {' or '.join(get_args(Form))}.")
-    return Results(fit_ranks(count_ranks(view), form)[0] for view in open_views(store))
+    check_choice("form", form, Form)
+    counted = (once(view, "ranks", partial(count_ranks, view)) for view in open_views(store))
+    return Results(*zip(*(fit_ranks(ranks, form) for ranks in counted), strict=True))
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,7 @@ class RankCounts:
 
 
 def count_ranks(view: View) -> RankCounts:
-    features = rank_features(view.measurement.manifest.model.vocab_size)
+    features = rank_features(view.manifest.model.vocab_size)
     counts, sums = np.zeros(features.shape[1]), np.zeros((2, view.units))
     for chunk in view.read("rank"):
         counts += np.bincount(chunk["rank"] - 1, minlength=len(counts))

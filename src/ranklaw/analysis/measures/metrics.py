@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.results import NotApplicableError, Results, whole_numbers
 from ranklaw.analysis.stats.resampling import (
     FEWEST_DOCUMENTS,
     Array,
@@ -16,10 +15,14 @@ from ranklaw.analysis.stats.resampling import (
     positive_ratio,
     share,
 )
-from ranklaw.analysis.views.view import Chunk, Store, View, open_views
-from ranklaw.errors import RanklawError, note
-from ranklaw.options import DEFAULT_KS, By
+from ranklaw.analysis.views.view import Chunk, View, open_views
+from ranklaw.errors import LimitError, NotApplicableError, note
+from ranklaw.opened import once
+from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS, By
+from ranklaw.options.flags import check_choice
+from ranklaw.results import Results, whole_numbers
 from ranklaw.store.caveats import has_bits_per_byte
+from ranklaw.store.listing import Store
 
 MAX_GROUPS = 1000
 SUMMED = ("rank", "logprob", "bytes")
@@ -69,7 +72,7 @@ class Totals:
         return cls(
             tokens=view.total(units),
             nats=view.total(units, -chunk["logprob"]),
-            bytes=view.total(units, chunk["bytes"]) * has_bits_per_byte(view.measurement.manifest),
+            bytes=view.total(units, chunk["bytes"]) * has_bits_per_byte(view.manifest),
             hits=view.count_up_to(units, chunk["rank"], ks),
         )
 
@@ -94,8 +97,7 @@ def metrics(
     `by` breaks them down by the corpus's group field, or by position in the context.
     """
     ks = whole_numbers(k, "k")
-    if by not in (None, "group", "position"):
-        raise RanklawError(f"by cannot be {by!r}. Use group or position.")
+    check_choice("by", by, By)
     rows = Results(row for view in open_views(store) for row in metric_rows(view, ks, by))
     if not rows:
         raise NotApplicableError(f"No corpus in {store} has groups. Score with --group-field.")
@@ -103,7 +105,10 @@ def metrics(
 
 
 def totals(view: View, ks: Sequence[int]) -> Totals:
-    return _totals_by(view, ks, None)[None]
+    """More k cost nothing, so those that other questions ask for are counted too."""
+    counted = sorted({*ks, *SWEEP_KS})
+    sums = once(view, ("totals", *counted), lambda: _totals_by(view, counted, None)[None])
+    return replace(sums, hits=sums.hits[np.searchsorted(counted, ks)])
 
 
 def doubling_bins(counts: Array) -> Array:
@@ -123,7 +128,7 @@ def _totals_by(view: View, ks: Sequence[int], by: By | None) -> dict[Any, Totals
             part = Totals.of(view, {name: chunk[name][rows] for name in ("unit", *SUMMED)}, ks)
             sums[label] = sums[label] + part if label in sums else part
             if len(sums) > MAX_GROUPS:
-                raise NotApplicableError(
+                raise LimitError(
                     f"{view.names['corpus']} has over {MAX_GROUPS} groups. "
                     "Score with a --group-field that has fewer values."
                 )
@@ -141,9 +146,10 @@ def _split(chunk: Chunk, by: By | None) -> Iterator[tuple[Any, Array | slice]]:
 
 
 def metric_rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
-    manifest = view.measurement.manifest
+    manifest = view.manifest
     documents = manifest.corpus.documents - manifest.corpus.skipped
-    for label, sums in _totals_by(view, ks, by).items():
+    parts: dict[Any, Totals] = _totals_by(view, ks, by) if by else {None: totals(view, ks)}
+    for label, sums in parts.items():
         nats = sums.cross_entropy()
         if np.isnan(nats.margin):
             note(

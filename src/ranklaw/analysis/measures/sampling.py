@@ -7,11 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from ranklaw.analysis.results import NotApplicableError, Results, check_rate, whole_numbers
 from ranklaw.analysis.stats.resampling import Array, share
 from ranklaw.analysis.views.quantiles import quantiles
-from ranklaw.analysis.views.view import Chunk, Store, View, open_views
-from ranklaw.errors import RanklawError, note
+from ranklaw.analysis.views.view import Chunk, View, open_views
+from ranklaw.errors import NotApplicableError, RanklawError, note
+from ranklaw.results import Results, check_rate, whole_numbers
+from ranklaw.store.listing import Store
 
 Sampler = Literal["top_k", "top_p", "min_p"]
 Shares = float | Iterable[float] | None

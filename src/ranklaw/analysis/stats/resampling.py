@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit, logit, stdtrit
 
-from ranklaw.analysis.results import finite
+from ranklaw.results import finite
 
 Array = NDArray[Any]
 Interval = tuple[float | None, float | None]

@@ -2,16 +2,14 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
 import numpy as np
 
-from ranklaw.analysis.views.view import Store, View, document_keys, open_views
+from ranklaw.analysis.views.view import View, document_keys
 from ranklaw.errors import listing, note
-
-
-def open_ladders(store: Store) -> list[list[View]]:
-    return as_ladders(open_views(store))
+from ranklaw.opened import once
 
 
 def as_ladders(views: list[View], across_families: bool = False) -> list[list[View]]:
@@ -31,11 +29,11 @@ def as_ladders(views: list[View], across_families: bool = False) -> list[list[Vi
 
 def on_common_documents(views: list[View], title: str) -> list[View]:
     """Cut `views` to the documents that all of them hold, numbered alike. Empty if none is."""
-    corpora = [view.measurement.manifest.corpus for view in views]
+    corpora = [view.manifest.corpus for view in views]
     is_cut = all(view.renumbering is not None for view in views)
     if len({corpus.text for corpus in corpora}) == 1 or is_cut:
         return views
-    keys = [document_keys(view.measurement) for view in views]
+    keys = [once(view, "documents", partial(document_keys, view.measurement)) for view in views]
     common = [key for key in keys[0] if all(key in other for other in keys)]
     if not common:
         note(
@@ -58,7 +56,7 @@ def on_common_documents(views: list[View], title: str) -> list[View]:
 
 
 def _note_oddities(ladder: list[View], title: str) -> None:
-    models = [view.measurement.manifest.model for view in ladder]
+    models = [view.manifest.model for view in ladder]
     names = defaultdict(list)
     for model in models:
         names[model.weights].append(model.name)

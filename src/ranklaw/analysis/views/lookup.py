@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from ranklaw.analysis.views.view import Store, View, open_views
+from ranklaw.analysis.views.view import View, open_views
 from ranklaw.errors import RanklawError, listing
 from ranklaw.models.catalog import expand_models
-from ranklaw.store.listing import holds_measurements
+from ranklaw.store.listing import Store, holds_measurements
 
 
 def select(target: Store, store: Store, corpus: str | None) -> list[View]:
@@ -27,8 +27,10 @@ def select(target: Store, store: Store, corpus: str | None) -> list[View]:
 
 
 def _named(views: list[View], target: str) -> list[View]:
+    if by_folder := [view for view in views if view.measurement.folder.name == target]:
+        return by_folder
     name, _, variant = target.rpartition(":")
-    if variant not in {view.measurement.manifest.settings.variant for view in views}:
+    if variant not in {view.manifest.settings.variant for view in views}:
         name, variant = target, ""
     spellings = {name, str(Path(name))}
     known = list(dict.fromkeys(view.names["model"] for view in views))
@@ -39,5 +41,5 @@ def _named(views: list[View], target: str) -> list[View]:
     if len(meant := [model for model in known if model in spellings]) > 1:
         raise RanklawError(f"{target} names several models: {listing(meant)}. Name one of them.")
     found = [view for view in views if view.names["model"] in spellings]
-    chosen = [v for v in found if v.measurement.manifest.settings.variant == (variant or "float32")]
+    chosen = [v for v in found if v.manifest.settings.variant == (variant or "float32")]
     return chosen if chosen or variant else found

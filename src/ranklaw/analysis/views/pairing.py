@@ -7,7 +7,7 @@ import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.analysis.views.view import Chunk, View
-from ranklaw.corpus import Spool
+from ranklaw.spool import Spool
 
 _BUCKET_TOKENS = 1 << 17
 

@@ -1,26 +1,31 @@
 """Streams the tokens that count, each with the unit that it is resampled in."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from os import PathLike
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
+from ranklaw.opened import Opened, once
 from ranklaw.store import Measurement, current_measurements
 from ranklaw.store.caveats import note_caveats
-from ranklaw.store.listing import latest
+from ranklaw.store.listing import Store, latest
+from ranklaw.store.manifest import Manifest
 
-Store = str | PathLike[str]
 Chunk = dict[str, Array]
 # A document's hash, and how many documents with the same text precede it.
 DocumentKey = tuple[int, int]
 
 # More documents than this are pooled at random, which keeps memory flat and intervals valid.
 MAX_UNITS = 2048
+# What several questions read. Text is needed only for the few tokens that are shown.
+_REREAD = (
+    "document", "is_answer", "position", "context", "rank", "logprob", "bytes", "group",
+    "top_logprob", "mass_above", "choice", "choice_characters",
+)  # fmt: skip
 
 
 class Names(TypedDict):
@@ -31,7 +36,7 @@ class Names(TypedDict):
     quantization: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class View:
     """A measurement, or the part of it that it shares with others."""
 
@@ -39,6 +44,11 @@ class View:
     family: str
     documents: int
     renumbering: Array | None = None  # Each document's number among the shared ones, or -1.
+    kept: dict[Hashable, Any] = field(default_factory=dict, init=False)  # For `once`.
+
+    @property
+    def manifest(self) -> Manifest:
+        return self.measurement.manifest
 
     @property
     def units(self) -> int:
@@ -46,7 +56,7 @@ class View:
 
     @property
     def names(self) -> Names:
-        manifest = self.measurement.manifest
+        manifest = self.manifest
         return Names(
             model=manifest.model.name,
             corpus=manifest.corpus.name,
@@ -56,11 +66,11 @@ class View:
         )
 
     def has(self, column: str) -> bool:
-        return column in self.measurement.manifest.columns
+        return column in self.manifest.columns
 
     def read(self, *columns: str, every_row: bool = False) -> Iterator[Chunk]:
         """`columns`, with `document` and `unit`. In a task, only answer tokens count."""
-        is_task = self.measurement.manifest.corpus.is_task
+        is_task = self.manifest.corpus.is_task
         wanted = {"document", *columns, *(["is_answer"] if is_task else [])}
         for table in self.measurement.read(sorted(wanted)):
             chunk = {name: table[name].to_numpy() for name in wanted}
@@ -91,10 +101,22 @@ def open_views(store: Store, every_base: bool = False) -> list[View]:
     a family of their own, so that no fit mixes the two. A model that was set against several
     bases appears once, unless `every_base` is asked for.
     """
-    current = current_measurements(Path(store))
+    current = once(store, "measurements", lambda: _measurements(store))
     kept = latest(sorted(current, key=lambda found: found.manifest.requested), every_base)
     folders = {found.folder for found in kept}
     measurements = [found for found in current if found.folder in folders]
+    return once(store, frozenset(folders), lambda: _views(measurements))
+
+
+def _measurements(store: Store) -> list[Measurement]:
+    current = current_measurements(Path(store))
+    if not isinstance(store, Opened):
+        return current
+    of_a_pair = "kl", "acceptance", "base_logprob", "top_token_id", "base_top_token_id"
+    return [found.held(_REREAD + of_a_pair * bool(found.manifest.base)) for found in current]
+
+
+def _views(measurements: list[Measurement]) -> list[View]:
     manifests = [measurement.manifest for measurement in measurements]
     views, ladders = [], defaultdict(list)
     for manifest in manifests:

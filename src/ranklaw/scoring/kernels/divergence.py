@@ -26,7 +26,7 @@ class Side:
     hidden: Tensor  # [tokens, width]
     log_norm: Tensor  # [tokens]: the log of the sum of exp(logit) over the whole head.
 
-    def tile(self, tokens: slice, rows: ranks.Rows) -> Tensor:
+    def tile(self, tokens: slice, rows: ranks.HeadRows) -> Tensor:
         return self.head.logits(self.hidden[tokens], *rows)
 
     def log_norm_up_to(self, vocabulary: int) -> Tensor:

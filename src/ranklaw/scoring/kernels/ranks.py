@@ -31,7 +31,7 @@ _MOST_BYTES_KEPT = 1 << 27  # A head up to this size is centred once, and a larg
 _TOKEN_MULTIPLE = 16  # Each new shape of product is compiled first, so few shapes are faster.
 
 
-Rows = tuple[Tensor, Tensor | None]  # Some weights of a head, and their biases.
+HeadRows = tuple[Tensor, Tensor | None]  # Some weights of a head, and their biases.
 Columns = dict[str, Tensor]  # An entry per target token, under the names of the store's columns.
 
 
@@ -48,7 +48,7 @@ class Head:
         self.mean_row = torch.stack([part.float().sum(0) for part in parts]).sum(0) / len(weight)
         if cap is not None:
             self.mean_row.zero_()
-        self._kept: dict[tuple[int, int], Rows] = {}
+        self._kept: dict[tuple[int, int], HeadRows] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A copy goes without the centred tiles."""
@@ -60,14 +60,14 @@ class Head:
         moved.bias = None if self.bias is None else self.bias.to(device)
         return moved
 
-    def tile(self, start: int, stop: int) -> Rows:
+    def tile(self, start: int, stop: int) -> HeadRows:
         if not (self.weight.is_cpu and 4 * self.weight.numel() <= _MOST_BYTES_KEPT):
             return self.rows(slice(start, stop))
         if (start, stop) not in self._kept:
             self._kept[start, stop] = self.rows(slice(start, stop))
         return self._kept[start, stop]
 
-    def rows(self, ids: Tensor | slice) -> Rows:
+    def rows(self, ids: Tensor | slice) -> HeadRows:
         """Weights and biases of some vocabulary entries, centred and in float32."""
         bias = None if self.bias is None else self.bias[ids].float()
         return self.weight[ids] - self.mean_row, bias

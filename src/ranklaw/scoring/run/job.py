@@ -1,5 +1,6 @@
 """One model on one sample, and the manifest that describes it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -11,7 +12,7 @@ from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings
-from ranklaw.store.columns import current_names
+from ranklaw.store.columns import SCORES, current_names
 from ranklaw.store.manifest import fingerprint
 
 _SCORING_VERSION = 2
@@ -26,8 +27,10 @@ class Job:
     windows: CutSample
     settings: Settings
     is_altered: bool = False  # Adapted, quantised, or handed over in memory.
+    on_gpu: bool = False
     refresh: bool = False  # Whether a measurement that lacks today's columns is scored anew.
     base: ModelInfo | None = None
+    scores: Collection[str] = SCORES  # The columns that its engine gives.
 
     def __str__(self) -> str:
         return f"{self.model.name} on {self.sample.name}"
@@ -79,7 +82,7 @@ class Job:
             shards=[],
             versions={library: version(library) for library in _LIBRARIES},
             requested=datetime.now(UTC).isoformat(timespec="microseconds"),
-            columns=current_names([name for name in features if features[name]]),
+            columns=current_names([name for name in features if features[name]], self.scores),
             base=self.base,
             scoring_version=_SCORING_VERSION,
         )

@@ -20,9 +20,9 @@ def reusable_part(job: Job, plan: list[ShardInfo]) -> list[ShardInfo]:
     return plan
 
 
-def plan_shards(job: Job, on_gpu: bool, reused: list[ShardInfo]) -> list[ShardInfo]:
+def plan_shards(job: Job, reused: list[ShardInfo]) -> list[ShardInfo]:
     budget: float = MAX_SHARD_TOKENS
-    if not on_gpu:
+    if not job.on_gpu:
         budget = min(budget, CPU_SHARD_FLOPS / (2 * job.model.total_params))
     plan, start, tokens = list(reused), count_windows(reused), 0
     for index in range(start, len(job.windows)):

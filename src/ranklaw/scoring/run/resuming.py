@@ -27,7 +27,6 @@ def measure(
     job: Job,
     store: Path,
     score_shards: ScoreShards | None,
-    on_gpu: bool,
     advance: Advance = lambda tokens, reused: None,
 ) -> Measurement:
     """`score_shards` is called only if shards are missing. Without it, they stay missing."""
@@ -51,7 +50,7 @@ def measure(
         donors = list(filter(can_supply, readable_measurements(store)))
         # Its own plan comes first, to win ties: a resumed run must keep its shard boundaries.
         donors.sort(key=lambda other: other.folder != folder)
-        manifest = _following(job, wanted, donors, on_gpu)
+        manifest = _following(job, wanted, donors)
         note_caveats(manifest)
         measurement = writing.begin(folder, manifest, donors)
         missing = measurement.missing_shards()
@@ -93,14 +92,14 @@ def _choose_folder(
     return store / next(name for name in names if name not in taken)
 
 
-def _following(job: Job, wanted: Manifest, donors: list[Measurement], on_gpu: bool) -> Manifest:
+def _following(job: Job, wanted: Manifest, donors: list[Measurement]) -> Manifest:
     """Take the plan and the columns of the donor that fits furthest, so that its shards serve."""
     if not donors:
-        return replace(wanted, shards=plan_shards(job, on_gpu, []))
+        return replace(wanted, shards=plan_shards(job, []))
     offers = [reusable_part(job, donor.manifest.shards) for donor in donors]
     reused = max(offers, key=count_windows)
     donor = donors[offers.index(reused)]
-    plan = plan_shards(job, on_gpu, reused)
+    plan = plan_shards(job, reused)
     scored_it_all = donor.manifest.shards == plan and not donor.missing_shards()
     versions = donor.manifest.versions if scored_it_all else wanted.versions
     return replace(wanted, shards=plan, columns=donor.manifest.columns, versions=versions)

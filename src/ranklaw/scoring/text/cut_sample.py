@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from ranklaw.corpus import Document, Sample, Spool
+from ranklaw.corpus import Document, Sample
 from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.text import tokenizer as tokenizing
 from ranklaw.scoring.text.answers import answer_windows
@@ -15,6 +15,7 @@ from ranklaw.scoring.text.chat import looks_rendered
 from ranklaw.scoring.text.sliding import sliding_windows
 from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
 from ranklaw.scoring.text.window import Unscorable, Window
+from ranklaw.spool import Spool
 from ranklaw.store import Settings
 
 

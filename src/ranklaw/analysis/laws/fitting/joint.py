@@ -6,13 +6,12 @@ import numpy as np
 
 from ranklaw.analysis.laws.fitting.sufficiency import sufficient
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.analysis.stats.joint import PARAMETERS, JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.resampling import bounded
-from ranklaw.errors import collected_notes, note
+from ranklaw.errors import NotApplicableError, collected_notes, note
+from ranklaw.results import Results, finite
 from ranklaw.traits import Metric
 
-FLOPS_PER_PARAMETER_AND_TOKEN = 6
 _STEEPEST_USUAL = 0.6  # Published studies of total parameters find about 0.5.
 
 
@@ -56,7 +55,7 @@ def fit_joint(all_series: list[Series]) -> Results[JointLaw]:
         raise NotApplicableError(" ".join(reasons[:3]) or "No run has a result. Add some.")
     for reason in reasons:
         note(reason)
-    return Results(map(_row, kept))
+    return Results(map(_row, kept), basis=kept)
 
 
 def joint_law(series: Series, calibration: JointCalibration) -> JointPowerLaw:

@@ -1,6 +1,5 @@
 """The law over size: −log RBP_k = C · S^−α, and the same for cross-entropy."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,11 +9,13 @@ from ranklaw.analysis.laws.fitting.joint import fit_joint
 from ranklaw.analysis.laws.fitting.sufficiency import note_untestable, sufficient, too_few_sizes
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series, by_ladder
-from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.results import Results, finite
+from ranklaw.analysis.laws.series.request import Counts, Request
 from ranklaw.analysis.stats.regression import PowerLaw
-from ranklaw.files.tables import Columns, TableSource
-from ranklaw.options import Measure, Method
+from ranklaw.files.tables import TableSource
+from ranklaw.options.defaults import Method
+from ranklaw.options.flags import keywords_of
+from ranklaw.options.series import SeriesOptions
+from ranklaw.results import Results, finite
 from ranklaw.traits import Metric
 
 
@@ -45,48 +46,19 @@ class Law:
     gap_high: float | None
 
 
+@keywords_of(SeriesOptions)
 def fit(
-    source: TableSource,
-    k: int | Iterable[int] | None = None,
-    *,
-    n: int | Iterable[int] | None = None,
-    answers: bool = False,
-    floor: bool = False,
-    axis: str = "params",
-    axis_table: "TableSource | None" = None,
-    joint: bool = False,
-    metric: Measure | None = None,
-    columns: Columns | None = None,
-    encoding: str | None = None,
+    source: TableSource, k: Counts = None, *, floor: bool = False, **options: Any
 ) -> Results[Any]:
     """Fit the law per corpus, family and k, and for cross-entropy.
 
-    Args:
-        source: A store folder, or a table of results as a file or DataFrame.
-        k: The default is 1, 10 and 100 for a store, and every k of a table.
-        n: Also fit the success of this many tokens in a row.
-        answers: Also fit the success of a task's answers, by their length.
-        floor: Add a loss that no size removes. This takes four sizes.
-        axis: `params`, `total_params`, or a column of `source` or of `axis_table`.
-        axis_table: For a store, a table with the columns `model` and `axis`.
-        joint: Fit over size and training tokens together. The rows are then `JointLaw`s.
-        metric: Fit only this one, which may also be bits per byte or a choice's accuracy.
-        columns: Which of a table's headers plays `params`, `cross_entropy` and so on.
-        encoding: Of a table that is not in Unicode.
+    `source` is a store, or a table as a file or DataFrame. The default `k` is 1, 10 and 100 for a
+    store, and every k of a table. `floor` adds a loss that no size removes, which takes four sizes.
+    With `joint`, the rows are `JointLaw`s.
     """
-    request = Request(
-        k=k,
-        n=n,
-        answers=answers,
-        metric=metric,
-        axis=axis,
-        axis_table=axis_table,
-        joint=joint,
-        columns=columns,
-        encoding=encoding,
-    )
+    request = Request(k=k, **options)
     all_series = load_series(source, request)
-    return fit_joint(all_series) if joint else fit_series(all_series, floor)
+    return fit_joint(all_series) if request.joint else fit_series(all_series, floor)
 
 
 def fit_series(all_series: list[Series], floor: bool = False) -> Results[Law]:
@@ -94,11 +66,9 @@ def fit_series(all_series: list[Series], floor: bool = False) -> Results[Law]:
     if not (kept := sufficient(all_series, method)):
         raise too_few_sizes(method)
     note_untestable(kept)
-    laws = []
-    for ladder in by_ladder(kept):
-        reference = next((s for s in ladder if s.quantity.metric == "cross_entropy"), None)
-        laws += [_law(series, floor, reference) for series in ladder]
-    return Results(laws)
+    losses = {str(series): series for series in kept if series.quantity.metric == "cross_entropy"}
+    kept = [series for ladder in by_ladder(kept) for series in ladder]
+    return Results((_law(series, floor, losses.get(str(series))) for series in kept), basis=kept)
 
 
 def power_law(series: Series, floor: bool = False) -> PowerLaw:

@@ -1,15 +1,18 @@
 """Both scaling laws, from lognormal rank distributions that a user gives."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.results import Results
 from ranklaw.analysis.stats.density import implied_losses, log_probabilities, rank_features
 from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.errors import RanklawError
-from ranklaw.files.tables import Columns, Table, TableSource
-from ranklaw.options import PYTHIA_VOCABULARY
+from ranklaw.files.tables import Table, TableSource
+from ranklaw.options.defaults import PYTHIA_VOCABULARY
+from ranklaw.options.flags import keywords_of
+from ranklaw.options.series import TableOptions
+from ranklaw.results import Results
 
 
 @dataclass(frozen=True)
@@ -25,17 +28,14 @@ class Simulation:
     alpha_cross_entropy: float | None
 
 
+@keywords_of(TableOptions)
 def simulate(
-    table: TableSource,
-    *,
-    vocab_size: int = PYTHIA_VOCABULARY,
-    columns: Columns | None = None,
-    encoding: str | None = None,
+    table: TableSource, *, vocab_size: int = PYTHIA_VOCABULARY, **options: Any
 ) -> Results[Simulation]:
     """Both laws from the columns `params`, `mu` and `sigma`, by exact sums over the vocabulary."""
     if vocab_size < 2:
         raise RanklawError(f"--vocab-size {vocab_size} is too small. Use 2 or more.")
-    given = Table.read(table, ["mu", "sigma"], columns, encoding)
+    given = Table.read(table, ["mu", "sigma"], TableOptions(**options))
     given.require("mu")
     points = []
     values = given.sizes("params"), given.numbers("mu"), given.numbers("sigma")

@@ -5,10 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.analysis.results import NotApplicableError
 from ranklaw.analysis.stats.joint import PARAMETERS
-from ranklaw.errors import listing, note
-from ranklaw.options import Method
+from ranklaw.errors import NotApplicableError, listing, note
+from ranklaw.options.defaults import Method
 from ranklaw.quantities import format_size
 
 TESTABLE_SIZES = 3  # A line through fewer fits perfectly, whatever the truth.

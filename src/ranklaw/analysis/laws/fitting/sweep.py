@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,12 +13,13 @@ from ranklaw.analysis.laws.fitting.sufficiency import TESTABLE_SIZES
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.files.tables import Columns, TableSource
-from ranklaw.options import SWEEP_KS
-
-MIN_R2 = 0.9
-MIN_MISSES = 20
+from ranklaw.errors import NotApplicableError
+from ranklaw.files.tables import TableSource
+from ranklaw.options.defaults import SWEEP_KS
+from ranklaw.options.flags import keywords_of
+from ranklaw.options.series import TableOptions
+from ranklaw.results import Results, finite
+from ranklaw.traits import MIN_MISSES, MIN_R2
 
 
 @dataclass(frozen=True)
@@ -34,25 +35,20 @@ class SweepPoint:
     k_limit: int | None  # The largest k up to which the law holds. None if it fails at once.
 
 
-def sweep(
-    source: TableSource, *, columns: Columns | None = None, encoding: str | None = None
-) -> Results[SweepPoint]:
+@keywords_of(TableOptions)
+def sweep(source: TableSource, **options: Any) -> Results[SweepPoint]:
     """α and R² over k, until every token is in the top k.
 
     The law counts as holding while α is positive, R² is at least 0.9, and every model still
     misses 20 tokens.
     """
-    request = Request(columns=columns, encoding=encoding, store_ks=SWEEP_KS)
-    return sweep_series(load_series(source, request))
-
-
-def sweep_series(all_series: list[Series]) -> Results[SweepPoint]:
+    all_series = load_series(source, Request(store_ks=SWEEP_KS, **options))
     ladders = [
         ladder for ladder in over_k(all_series) if ladder[0].distinct_sizes >= TESTABLE_SIZES
     ]
     if not ladders:
         raise NotApplicableError("A sweep needs RBP for three sizes of one family. Add more sizes.")
-    return Results(point for ladder in ladders for point in _points(ladder))
+    return Results(*zip(*(pair for ladder in ladders for pair in _points(ladder)), strict=True))
 
 
 def over_k(all_series: list[Series]) -> list[list[Series]]:
@@ -76,7 +72,7 @@ def _holds(series: Series) -> bool:
     return law.alpha > 0 and not law.r2 < MIN_R2
 
 
-def _points(ladder: list[Series]) -> Iterator[SweepPoint]:
+def _points(ladder: list[Series]) -> Iterator[tuple[SweepPoint, Series]]:
     holding = while_law_holds(ladder)
     for index, series in enumerate(ladder):
         usable, k = series.usable(), series.quantity.k or 0
@@ -84,7 +80,7 @@ def _points(ladder: list[Series]) -> Iterator[SweepPoint]:
         if usable.distinct_sizes > 1:
             law = power_law(usable)
             alpha, margin, r2 = law.alpha, law.parameter_margins()[1], law.r2
-        yield SweepPoint(
+        point = SweepPoint(
             corpus=series.corpus,
             family=series.family,
             k=k,
@@ -95,5 +91,6 @@ def _points(ladder: list[Series]) -> Iterator[SweepPoint]:
             r2=finite(r2),
             k_limit=holding[-1].quantity.k if holding else None,
         )
+        yield point, usable
         if all(point.loss == 0 for point in series.points):
             return

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +12,13 @@ from ranklaw.analysis.laws.fitting.sweep import over_k
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.files.tables import Columns, TableSource
-from ranklaw.options import SWEEP_KS
-
-LARGEST_K = 100
+from ranklaw.errors import NotApplicableError
+from ranklaw.files.tables import TableSource
+from ranklaw.options.defaults import SWEEP_KS
+from ranklaw.options.flags import keywords_of
+from ranklaw.options.series import TableOptions
+from ranklaw.results import Results, finite
+from ranklaw.traits import LARGEST_K
 
 
 @dataclass(frozen=True)
@@ -35,24 +38,18 @@ class Tradeoff:
     size_per_doubling: float | None  # Doubling k gains as much as a model this many times larger.
 
 
-def tradeoff(
-    source: TableSource, *, columns: Columns | None = None, encoding: str | None = None
-) -> Results[Tradeoff]:
+@keywords_of(TableOptions)
+def tradeoff(source: TableSource, **options: Any) -> Results[Tradeoff]:
     """Fit each model's −log RBP_k as a power of k, and set that against the power of size."""
     ks = [k for k in SWEEP_KS if k <= LARGEST_K]
-    request = Request(columns=columns, encoding=encoding, store_ks=ks)
-    return tradeoff_series(load_series(source, request))
-
-
-def tradeoff_series(all_series: list[Series]) -> Results[Tradeoff]:
+    all_series = load_series(source, Request(store_ks=ks, **options))
     small_k = [series.usable() for series in all_series if (series.quantity.k or 0) <= LARGEST_K]
-    rows = Results(row for ladder in over_k(small_k) for row in _rows(ladder))
-    if not rows:
+    if not (fitted := [pair for ladder in over_k(small_k) for pair in _rows(ladder)]):
         raise NotApplicableError(f"No model has a usable RBP at two k ≤ {LARGEST_K}. Add more k.")
-    return rows
+    return Results(*zip(*fitted, strict=True))
 
 
-def _rows(ladder: list[Series]) -> Iterator[Tradeoff]:
+def _rows(ladder: list[Series]) -> Iterator[tuple[Tradeoff, Series]]:
     # α itself grows with k. Its mean is what one joint fit over size and k would give.
     alphas = [power_law(series).alpha for series in ladder if series.distinct_sizes > 1]
     alpha = np.mean(alphas) if alphas and np.mean(alphas) > 0 else np.nan
@@ -68,7 +65,7 @@ def _rows(ladder: list[Series]) -> Iterator[Tradeoff]:
         margin = law.parameter_margins()[1]
         with np.errstate(over="ignore"):
             per_doubling = np.exp2(law.alpha / alpha)
-        yield Tradeoff(
+        row = Tradeoff(
             model=model,
             corpus=curve.corpus,
             family=curve.family,
@@ -81,3 +78,4 @@ def _rows(ladder: list[Series]) -> Iterator[Tradeoff]:
             exchange_rate=finite(law.alpha / alpha),
             size_per_doubling=finite(per_doubling),
         )
+        yield row, curve

@@ -1,8 +1,9 @@
 """Tests forecasts: fit a ladder's smaller models, predict its largest, and compare."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +13,19 @@ from ranklaw.analysis.laws.forecasting.methods import (
     Calibrations,
     Run,
     can_predict,
-    check_method,
     predict_run,
     predictable,
     predictor,
 )
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.results import NotApplicableError, Results, finite
-from ranklaw.errors import note
-from ranklaw.files.tables import Columns, TableSource
-from ranklaw.options import Measure, Method
+from ranklaw.analysis.laws.series.request import Counts, Request
+from ranklaw.errors import NotApplicableError, note
+from ranklaw.files.tables import TableSource
+from ranklaw.options.defaults import Method
+from ranklaw.options.flags import check_choice, keywords_of
+from ranklaw.options.series import SeriesOptions
+from ranklaw.results import Results, finite
 from ranklaw.traits import Metric
 
 _MOST_FITS = 25  # Per ladder, so that time grows no faster than the ladder.
@@ -54,40 +56,16 @@ class Backtest:
     training_tokens: float | None = None
 
 
+@keywords_of(SeriesOptions)
 def backtest(
-    source: TableSource,
-    k: int | Iterable[int] | None = None,
-    *,
-    n: int | Iterable[int] | None = None,
-    answers: bool = False,
-    method: Method = "calibrated",
-    axis: str = "params",
-    axis_table: "TableSource | None" = None,
-    joint: bool = False,
-    metric: Measure | None = None,
-    columns: Columns | None = None,
-    encoding: str | None = None,
+    source: TableSource, k: Counts = None, *, method: Method = "calibrated", **options: Any
 ) -> Results[Backtest]:
     """Predict each ladder's largest model from its three smallest, its four smallest, and so on.
 
     With `joint`, predict each run of the largest size from the sizes up to a quarter of it.
     """
-    check_method(method)
-    request = Request(
-        k=k,
-        n=n,
-        answers=answers,
-        metric=metric,
-        axis=axis,
-        axis_table=axis_table,
-        joint=joint,
-        columns=columns,
-        encoding=encoding,
-    )
-    return backtest_series(load_series(source, request), method)
-
-
-def backtest_series(all_series: list[Series], method: Method) -> Results[Backtest]:
+    check_choice("method", method, Method)
+    all_series = load_series(source, Request(k=k, **options))
     rows: list[Backtest] = []
     for series in predictable(all_series, method):
         if not (own := list(trials(series, method))):

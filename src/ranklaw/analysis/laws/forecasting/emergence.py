@@ -11,15 +11,15 @@ from ranklaw.analysis.laws.fitting.over_size import power_law
 from ranklaw.analysis.laws.forecasting.methods import Run, Verdict, verdict_on
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.measures.streaks import count_streaks
-from ranklaw.analysis.results import NotApplicableError, Results, check_rate, finite, whole_numbers
 from ranklaw.analysis.stats.mixture import FITTED_NS, Mixture
-from ranklaw.analysis.stats.resampling import Array
-from ranklaw.analysis.views.ladders import open_ladders
-from ranklaw.analysis.views.view import Store, View, open_views
-from ranklaw.errors import note
+from ranklaw.analysis.views.ladders import as_ladders
+from ranklaw.analysis.views.view import View, open_views
+from ranklaw.errors import NotApplicableError, note
+from ranklaw.opened import once
+from ranklaw.options.defaults import DEFAULT_NS
+from ranklaw.results import Results, check_rate, finite, whole_numbers
+from ranklaw.store.listing import Store
 from ranklaw.traits import Quantity
-
-DEFAULT_NS = (1, 2, 4, 8, 16, 32)
 
 Hits = Literal["independent", "correlated"]
 
@@ -94,17 +94,12 @@ def emergence_laws(
     ks, ns = whole_numbers(k, "k"), whole_numbers(n, "n")
     observed = (
         [seen for view in ladder for seen in observe(view, ks, ns)]
-        for ladder in open_ladders(store)
+        for ladder in as_ladders(open_views(store))
     )
     laws = Results(law for ladder in observed for law in ladder_laws(ladder, target))
     if not laws:
         raise NotApplicableError("No family has two sizes with some successes. Score more sizes.")
     return laws
-
-
-def sigmoid(law: EmergenceLaw, params: Array) -> Array:
-    """The success that `law` gives at each size."""
-    return np.exp(-np.exp(np.log(law.c or np.nan) - law.alpha * np.log(params)))
 
 
 def ladder_laws(observed: list[Observation], target: float) -> Iterator[EmergenceLaw]:
@@ -113,7 +108,11 @@ def ladder_laws(observed: list[Observation], target: float) -> Iterator[Emergenc
         yield from _laws([seen for seen in observed if seen.row.k == k], ns, target)
 
 
-def observe(view: View, ks: list[int], ns: list[int]) -> Iterator[Observation]:
+def observe(view: View, ks: list[int], ns: list[int]) -> list[Observation]:
+    return once(view, ("streaks", tuple(ks), tuple(ns)), lambda: list(_observe(view, ks, ns)))
+
+
+def _observe(view: View, ks: list[int], ns: list[int]) -> Iterator[Observation]:
     counted = sorted({*FITTED_NS, *ns})
     streaks = count_streaks(view, ks, counted)
     windows = streaks.windows.sum(axis=1)

@@ -1,27 +1,28 @@
 """Forecasts at a run or for a budget, and their inverses: what it takes to reach a target."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.laws.fitting.joint import FLOPS_PER_PARAMETER_AND_TOKEN
 from ranklaw.analysis.laws.fitting.sufficiency import note_untestable, too_few_sizes
 from ranklaw.analysis.laws.fitting.sweep import over_k, while_law_holds
 from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster, LadderLaws, crossings
-from ranklaw.analysis.laws.forecasting.methods import Run, check_method, predictable, verdict_on
+from ranklaw.analysis.laws.forecasting.methods import Run, predictable, verdict_on
 from ranklaw.analysis.laws.forecasting.versus import against
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series, by_ladder
-from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.results import NotApplicableError, Results, check_rate
+from ranklaw.analysis.laws.series.request import Counts, Request
 from ranklaw.analysis.stats.resampling import bounded
-from ranklaw.errors import RanklawError, collected_notes, listing, note
-from ranklaw.files.tables import Columns, TableSource
-from ranklaw.options import DEFAULT_KS, SWEEP_KS, Measure, Method
+from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, note
+from ranklaw.files.tables import TableSource
+from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS, Method
+from ranklaw.options.flags import check_choice, keywords_of
+from ranklaw.options.series import SeriesOptions
 from ranklaw.quantities import parse_size
-from ranklaw.traits import TRAITS
+from ranklaw.results import Results, check_rate
+from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS
 
 
 @dataclass(frozen=True)
@@ -38,24 +39,18 @@ class Goal:
         return Run(self.size, self.training_tokens) if self.size else None
 
 
+@keywords_of(SeriesOptions)
 def forecast(
     source: TableSource,
-    k: int | Iterable[int] | None = None,
+    k: Counts = None,
     *,
     size: str | float | None = None,
-    target: float | None = None,
-    n: int | Iterable[int] | None = None,
-    answers: bool = False,
-    method: Method = "calibrated",
-    axis: str = "params",
-    axis_table: "TableSource | None" = None,
     training_tokens: str | float | None = None,
     compute: str | float | None = None,
+    target: float | None = None,
     versus: str | None = None,
-    joint: bool = False,
-    metric: Measure | None = None,
-    columns: Columns | None = None,
-    encoding: str | None = None,
+    method: Method = "calibrated",
+    **options: Any,
 ) -> Results[Forecast]:
     """Predict a run, or find what reaches `target`. Given both, find the k that does.
 
@@ -71,22 +66,12 @@ def forecast(
     The other arguments are those of `fit`.
     """
     goal = _goal(size, training_tokens, compute, target, method, versus)
-    joint = joint or training_tokens is not None or compute is not None
+    joint = options.pop("joint", False) or training_tokens is not None or compute is not None
     if joint and target is None and not ((goal.training_tokens and goal.size) or compute):
         raise RanklawError("The joint law needs --size and --training-tokens, or --compute.")
-    request = Request(
-        k=k,
-        n=n,
-        answers=answers,
-        metric=metric,
-        axis=axis,
-        axis_table=axis_table,
-        joint=joint,
-        columns=columns,
-        encoding=encoding,
-    )
+    request = Request(k=k, joint=joint, **options)
     if goal.run and target is not None and (goal.training_tokens or not joint):
-        if k is not None or n is not None or answers or metric or versus or target >= 1:
+        if request.ks or request.ns or request.answers or request.metric or versus or target >= 1:
             raise RanklawError(
                 "--size with --target finds the k for an RBP. Drop -k, -n, --answers, --metric and "
                 "--versus, or add --joint to find the training tokens."
@@ -108,7 +93,8 @@ def forecast_series(all_series: list[Series], goal: Goal, asked: list[Series]) -
     leading = _predictable([s for s in asked if s.quantity.metric == metric], goal.method)
     forecasters = [Forecaster(series, ladders[str(series)]) for series in leading]
     if goal.versus is None:
-        return _with_task_caveat(Results(_answer(forecaster, goal) for forecaster in forecasters))
+        rows = [_answer(forecaster, goal) for forecaster in forecasters]
+        return _with_task_caveat(Results(rows, basis=forecasters))
     rivals = {
         (forecaster.series.corpus, forecaster.series.quantity): forecaster
         for forecaster in forecasters
@@ -128,7 +114,7 @@ def forecast_series(all_series: list[Series], goal: Goal, asked: list[Series]) -
             )
     if not rows:
         raise NotApplicableError(f"No other family shares a corpus with {goal.versus}. Add one.")
-    return Results(rows)
+    return _with_task_caveat(Results(rows))
 
 
 def _with_task_caveat(rows: Results[Forecast]) -> Results[Forecast]:
@@ -150,7 +136,7 @@ def _goal(
     method: Method,
     versus: str | None,
 ) -> Goal:
-    check_method(method)
+    check_choice("method", method, Method)
     size, tokens, compute = (None if x is None else parse_size(x) for x in (size, tokens, compute))
     if size is None and compute is None and target is None:
         raise RanklawError("Nothing to forecast. Give --size, --target or --compute.")

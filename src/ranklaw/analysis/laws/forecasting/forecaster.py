@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.laws.fitting.joint import FLOPS_PER_PARAMETER_AND_TOKEN, joint_law
+from ranklaw.analysis.laws.fitting.joint import joint_law
 from ranklaw.analysis.laws.forecasting.answers import token_series
 from ranklaw.analysis.laws.forecasting.backtest import trials
 from ranklaw.analysis.laws.forecasting.methods import (
@@ -21,19 +21,19 @@ from ranklaw.analysis.laws.forecasting.methods import (
     verdict_on,
 )
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.analysis.results import Standing
 from ranklaw.analysis.stats.joint import JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
 from ranklaw.analysis.stats.resampling import Array, bounded
 from ranklaw.errors import note
-from ranklaw.options import Method
+from ranklaw.options.defaults import Method
 from ranklaw.quantities import format_size
-from ranklaw.traits import Metric, Quantity
+from ranklaw.results import Standing
+from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, Metric, Quantity
 
 GRID_POINTS = 2000
 _LOG_FLOPS = math.log(FLOPS_PER_PARAMETER_AND_TOKEN)
 
-Path = Callable[[Array], tuple[Array, Array]]  # From a logarithm to log(size) and log(tokens).
+RunPath = Callable[[Array], tuple[Array, Array]]  # From a logarithm to log(size) and log(tokens).
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -206,7 +206,7 @@ class Forecaster:
         verdict = "already met" if math.isclose(math.log(found), grid[0]) else row.verdict
         return replace(row, **bounded(key, found, (low, high)), target=target, verdict=verdict)
 
-    def _search(self, size: float | None, tokens: float | None) -> tuple[str, Array, Path]:
+    def _search(self, size: float | None, tokens: float | None) -> tuple[str, Array, RunPath]:
         """The key that is sought, its measured logarithms, and the runs that it stands for."""
         series = self.series
         if size:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 
@@ -14,8 +14,7 @@ from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.bending import BendingLaw, Calibration
 from ranklaw.analysis.stats.joint import JointCalibration
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
-from ranklaw.errors import RanklawError
-from ranklaw.options import Method
+from ranklaw.options.defaults import Method
 
 Verdict = Literal["already met", "interpolation", "extrapolation", "unsupported"]
 
@@ -46,11 +45,6 @@ class Run:
 
     size: float
     training_tokens: float | None = None
-
-
-def check_method(method: str) -> None:
-    if method not in get_args(Method):
-        raise RanklawError(f"method cannot be {method!r}. Use {', '.join(get_args(Method))}.")
 
 
 def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) -> Predictor:

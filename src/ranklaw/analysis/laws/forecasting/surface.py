@@ -2,21 +2,25 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ranklaw.analysis.laws.fitting.over_size import power_law
-from ranklaw.analysis.laws.fitting.sweep import MIN_MISSES, while_law_holds
+from ranklaw.analysis.laws.fitting.sweep import while_law_holds
 from ranklaw.analysis.laws.forecasting.backtest import trials
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.results import NotApplicableError, Results, finite
 from ranklaw.analysis.stats import shifted
 from ranklaw.analysis.stats.resampling import Array
-from ranklaw.files.tables import Columns, TableSource
-from ranklaw.options import PYTHIA_VOCABULARY, SWEEP_KS
-from ranklaw.traits import Metric
+from ranklaw.errors import NotApplicableError
+from ranklaw.files.tables import TableSource
+from ranklaw.options.defaults import PYTHIA_VOCABULARY, SWEEP_KS
+from ranklaw.options.flags import keywords_of
+from ranklaw.options.series import TableOptions
+from ranklaw.results import Results, finite
+from ranklaw.traits import MIN_MISSES, Metric
 
 _FEWEST = 3  # Of sizes, and of k.
 
@@ -37,21 +41,12 @@ class SurfacePoint:
     calibrated_error: float | None  # Of this k's own calibrated forecast.
 
 
+@keywords_of(TableOptions)
 def surface(
-    source: TableSource,
-    *,
-    vocab_size: int = PYTHIA_VOCABULARY,
-    columns: Columns | None = None,
-    encoding: str | None = None,
+    source: TableSource, *, vocab_size: int = PYTHIA_VOCABULARY, **options: Any
 ) -> Results[SurfacePoint]:
     """Fit RBP over size and k at once. A store knows its own `vocab_size`."""
-    request = Request(columns=columns, encoding=encoding, store_ks=SWEEP_KS)
-    return surface_series(load_series(source, request), vocab_size)
-
-
-def surface_series(
-    all_series: list[Series], vocab_size: int = PYTHIA_VOCABULARY
-) -> Results[SurfacePoint]:
+    all_series = load_series(source, Request(store_ks=SWEEP_KS, **options))
     rows = Results(row for ladder in by_ladder(all_series) for row in _rows(ladder, vocab_size))
     if not rows:
         raise NotApplicableError("A surface needs RBP at three k for three sizes. Add more.")

@@ -7,9 +7,9 @@ import numpy as np
 
 from ranklaw.analysis.laws.forecasting.forecaster import GRID_POINTS, Forecast, Forecaster
 from ranklaw.analysis.laws.forecasting.methods import MAX_EXTRAPOLATION
-from ranklaw.analysis.results import standing
 from ranklaw.analysis.stats.prediction import Prediction
 from ranklaw.analysis.stats.resampling import Z95, Array, bounded
+from ranklaw.results import standing
 
 # Of the error in a law's form, the share that two recipes of one study do not have in common.
 UNSHARED_FORM = 0.5

@@ -2,35 +2,46 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.measures.answers import answer_ranks
 from ranklaw.analysis.measures.choices import accuracies
+from ranklaw.analysis.measures.inventory import entry
 from ranklaw.analysis.measures.metrics import totals
 from ranklaw.analysis.measures.streaks import count_streaks
-from ranklaw.analysis.views.view import View
-from ranklaw.errors import RanklawError, note
+from ranklaw.analysis.views.ladders import as_ladders
+from ranklaw.analysis.views.view import View, open_views
+from ranklaw.errors import NotApplicableError, NothingSelectedError, RanklawError, note
 from ranklaw.files.tables import Table
 from ranklaw.models.catalog import expand_models
+from ranklaw.opened import once
+from ranklaw.options.series import TableOptions
+from ranklaw.store.listing import Store
 from ranklaw.traits import ACCURACIES, Quantity
 
 _KNOWN_AXES = ("params", "total_params", "training_tokens", "step")
 
 
-def store_series(ladders: list[list[View]], request: Request) -> Iterator[Series]:
-    views = [view for ladder in ladders for view in ladder]
-    if request.answers and not any(view.measurement.manifest.corpus.is_task for view in views):
-        raise RanklawError("The store holds no task. Score with --prompt-field and --answer-field.")
-    if request.metric in ACCURACIES and not any(v.has("choice") for v in views):
-        raise RanklawError("The store holds no multiple choice. Score with --choices-field.")
-    axes = Axes(request)
+def store_series(store: Store, request: Request) -> Iterator[Series]:
+    axes = ModelAxes(request)
+    chosen = [view for view in open_views(store) if axes.keeps(view)]
+    if not chosen:
+        raise NothingSelectedError(f"No measurement in {store} meets --where. Loosen it.")
+    views = [view for ladder in as_ladders(chosen, request.across_families) for view in ladder]
+    if request.answers and not any(view.manifest.corpus.is_task for view in views):
+        raise NotApplicableError(
+            "The store holds no task. Score with --prompt-field and --answer-field."
+        )
+    if request.metric in ACCURACIES and not any(view.has("choice") for view in views):
+        raise NotApplicableError("The store holds no multiple choice. Score with --choices-field.")
     for view in views:
         yield from view_series(view, axes, request)
 
 
-class Axes:
+class ModelAxes:
     """Each model's size and training tokens: from the user's table, or else from its manifest."""
 
     def __init__(self, request: Request) -> None:
@@ -47,7 +58,8 @@ class Axes:
                     f"Add --axis-table with the columns model and {request.axis}."
                 )
             return
-        table = Table.read(request.axis_table, ["model", *names], request.columns, request.encoding)
+        options = TableOptions(columns=request.columns, encoding=request.encoding)
+        table = Table.read(request.axis_table, ["model", *names], options)
         table.require("model")
         table.require(*(names if request.axis in _KNOWN_AXES else names[:1]))
         models = [expand_models(name)[-1] if name else name for name in table.texts("model")]
@@ -55,18 +67,26 @@ class Axes:
             sizes = table.sizes(name)
             self._given[name] = dict(zip([*models, *table.texts("model")], sizes * 2, strict=True))
 
+    def keeps(self, view: View) -> bool:
+        """Whether it meets --where, which sees the keys of `measurements` and the axis."""
+        if not self._request.where:
+            return True
+        record = vars(entry(view.measurement)) | view.names
+        record |= {name: self._value(view, name) for name in self._given}
+        return all(condition.holds(record) for condition in self._request.conditions)
+
     def place(self, view: View) -> tuple[float, float | None]:
         size, tokens = self._value(view, self._request.axis), self._value(view, "training_tokens")
         if size is None or (tokens is None and self._request.joint):
             name = self._request.axis if size is None else "training_tokens"
-            raise RanklawError(
+            raise (RanklawError if size is None else NotApplicableError)(
                 f"The store does not know the {name} of {view.names['model']}. "
                 f"Add --axis-table with the columns model and {name}."
             )
         return size, tokens
 
     def _value(self, view: View, name: str) -> float | None:
-        model = view.measurement.manifest.model
+        model = view.manifest.model
         if name not in self._given:
             return model.trained_on if name == "training_tokens" else getattr(model, name)
         if model.name not in self._given[name]:
@@ -74,9 +94,9 @@ class Axes:
         return self._given[name][model.name]
 
 
-def view_series(view: View, axes: Axes, request: Request) -> Iterator[Series]:
+def view_series(view: View, axes: ModelAxes, request: Request) -> Iterator[Series]:
     """One point of each series."""
-    (size, tokens), model = axes.place(view), view.measurement.manifest.model
+    (size, tokens), model = axes.place(view), view.manifest.model
     if not size or (request.joint and not tokens):
         note(
             f"{model.name} is untrained, so it has no place on a log axis and is left out.",
@@ -94,11 +114,8 @@ def _points(view: View, size: float, request: Request) -> Iterator[tuple[Quantit
     ks = sorted({*(request.ks or request.store_ks), *request.further_ks})
     sums = totals(view, ks)
     for index, k in enumerate(ks if request.wants("rbp") else []):
-        yield (
-            Quantity("rbp", k),
-            Point.of_rate(model, size, sums.rbp(index), int(sums.tokens.sum())),
-            0,
-        )
+        measure = partial(Point.of_rate, model, size, sums.rbp(index), int(sums.tokens.sum()))
+        yield Quantity("rbp", k), once(view, ("rbp", k, size), measure), 0
     if request.wants("cross_entropy"):
         yield Quantity("cross_entropy"), Point.of_loss(model, size, sums.cross_entropy()), 0
     if request.wants("bits_per_byte"):

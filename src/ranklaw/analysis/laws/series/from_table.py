@@ -27,7 +27,7 @@ def table_series(source: TableSource, request: Request) -> Iterator[Series]:
     if request.ns or request.answers or request.axis_table is not None:
         raise RanklawError("-n, --answers and --axis-table need a store, not a table. Drop them.")
     measures = _COLUMNS_OF[request.metric] if request.metric else _LOSSES
-    table = Table.read(source, [request.axis, *measures], request.columns, request.encoding)
+    table = Table.read(source, [request.axis, *measures], request)
     axes = [request.axis, "training_tokens"] if request.joint else [request.axis]
     numbers = _numbers(table, axes, measures, request)
     names = zip(*map(table.texts, ["corpus", "family", "model"]), strict=True)
@@ -41,7 +41,7 @@ def table_series(source: TableSource, request: Request) -> Iterator[Series]:
             skipped.append(record.place.removeprefix(f"{table.name}, "))
             continue
         ladder, chance = (
-            (corpus or Path(table.name).stem, family or "models"),
+            (corpus or Path(table.name).stem, family),
             row.get("chance") or 0,
         )
         for quantity, loss in losses.items():

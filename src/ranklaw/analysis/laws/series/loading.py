@@ -2,36 +2,21 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from os import PathLike
-from pathlib import Path
-from typing import TypeGuard
 
 from ranklaw.analysis.laws.series.from_store import store_series
 from ranklaw.analysis.laws.series.from_table import table_series
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.views.ladders import as_ladders
-from ranklaw.analysis.views.view import Store, open_views
-from ranklaw.errors import RanklawError, note
+from ranklaw.errors import note
 from ranklaw.files.tables import TableSource
+from ranklaw.store.listing import is_store
 
 
 def load_series(source: TableSource, request: Request) -> list[Series]:
-    if is_store(source):
-        parts = store_series(as_ladders(open_views(source), request.across_families), request)
-    else:
-        parts = table_series(source, request)
+    parts = store_series(source, request) if is_store(source) else table_series(source, request)
     all_series = gather(parts, request)
     note_pooled_tokens(all_series)
     return all_series
-
-
-def is_store(source: TableSource) -> TypeGuard[Store]:
-    if not isinstance(source, str | PathLike):
-        return False
-    if not Path(source).exists():
-        raise RanklawError(f"{source} does not exist. Give a store folder or a table of results.")
-    return Path(source).is_dir()
 
 
 def gather(parts: Iterable[Series], request: Request) -> list[Series]:

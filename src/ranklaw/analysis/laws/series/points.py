@@ -9,7 +9,7 @@ from typing import TypedDict
 import numpy as np
 
 from ranklaw.analysis.measures.answers import AnswerRanks
-from ranklaw.analysis.stats.resampling import DRAWS, Array, Estimate
+from ranklaw.analysis.stats.resampling import DRAWS, Z95, Array, Estimate
 from ranklaw.traits import Quantity
 
 
@@ -93,6 +93,11 @@ class Series:
             return np.zeros((1, len(self.points)))
         still = np.zeros(DRAWS)
         return np.stack([still if p.noise is None else p.noise for p in self.points], axis=1)
+
+    @property
+    def margins(self) -> Array:
+        """Each point's half-width in log(loss)."""
+        return Z95 * self.noise.std(axis=0)
 
     @cached_property
     def distinct_sizes(self) -> int:

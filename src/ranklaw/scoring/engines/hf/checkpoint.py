@@ -6,12 +6,13 @@ import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ranklaw.errors import RanklawError, note
+from ranklaw.models.catalog import family_of
 from ranklaw.scoring.engines.hf import hub
-from ranklaw.store.manifest import fingerprint
+from ranklaw.store.manifest import ModelInfo, fingerprint
 
 _SUFFIXES = {"model": ".safetensors", "pytorch_model": ".bin"}  # As transformers prefers them.
 _SHA256 = re.compile("[0-9a-f]{64}")
@@ -87,6 +88,15 @@ class Checkpoint:
         if self.on_hub:
             return f"{self.source.partition('@')[0]}@{self.folder.name}"
         return Path(self.source).name if Path(self.source).is_absolute() else self.source
+
+    @property
+    def family(self) -> str | None:
+        repository = "/".join(self.source.partition("@")[0].split("/")[:2])
+        return family_of(repository) if self.on_hub else None
+
+    def identify(self, model: ModelInfo) -> ModelInfo:
+        self.note_copy_of_main()
+        return replace(model, weights=self.fingerprint(), file_bytes=self.stored_bytes())
 
     @contextmanager
     def without_adapter(self) -> Iterator[Path]:

@@ -13,8 +13,8 @@ import ray
 
 from ranklaw.errors import RanklawError, first_line, note
 from ranklaw.scoring.engines.hf.loading import Recipe
-from ranklaw.scoring.engines.hf.runners import Served
 from ranklaw.scoring.engines.hf.worker import Parcel, Worker
+from ranklaw.scoring.run.engine import Served
 from ranklaw.scoring.run.scores import Scores
 from ranklaw.scoring.text.window import Window
 

@@ -41,16 +41,17 @@ def measure_in_memory(
     counted = model if is_plain else configuration.text_skeleton(config, trust_remote_code=False)
     info = configuration.describe(counted, config, tokenizer, name, family, "memory")
     info = replace(info, weights=_fingerprint(model))
+    on_gpu = model.device.type == "cuda"
     jobs = [
-        Job(info, tokenizer, sample, CutSample(sample, tokenizer, settings), settings, True)
+        Job(info, tokenizer, sample, CutSample(sample, tokenizer, settings), settings, True, on_gpu)
         for sample in samples
     ]
     with _evaluating(model):
         scorer = Scorer(model, name, settings)
-        return [measure(job, store, scorer.score, model.device.type == "cuda") for job in jobs]
+        return [measure(job, store, scorer.score) for job in jobs]
 
 
-def unwrapped(model: Any) -> Any:
+def bare_model(model: Any) -> Any:
     """The model within DistributedDataParallel, DeepSpeed or torch.compile."""
     while not isinstance(model, transformers.PreTrainedModel):
         inner = model._modules.get("module") or model._modules.get("_orig_mod")

@@ -20,7 +20,8 @@ from ranklaw.scoring.engines.hf import adapters, configuration, gguf_files, tens
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.devices import placement
 from ranklaw.scoring.engines.hf.fast_layers import tune
-from ranklaw.scoring.engines.hf.scorer import Role, Scorer
+from ranklaw.scoring.engines.hf.scorer import Scorer
+from ranklaw.scoring.run.engine import Role
 from ranklaw.scoring.text.tokenizer import SAVE_THE_TOKENIZER, Tokenizer
 from ranklaw.store import ModelInfo, Settings
 

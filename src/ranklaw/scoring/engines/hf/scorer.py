@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from ranklaw.scoring.engines.hf.precision import float32_head, full_float32
 from ranklaw.scoring.engines.hf.sharing import Sharing, has_shared_text, shared_batches
 from ranklaw.scoring.kernels.divergence import Side, diverge
 from ranklaw.scoring.kernels.ranks import Columns, Head, score_hidden, score_logits
+from ranklaw.scoring.run.engine import Role
 from ranklaw.scoring.run.scores import Scores, join, split
 from ranklaw.scoring.text.window import Window
 from ranklaw.store import Settings
@@ -29,8 +30,7 @@ _PADDING_SHARE = 0.04
 _LONGEST_SHARED_ROW = 2048  # Its mask grows as the square of this.
 _CPU = torch.device("cpu")
 
-# In a divergence: "base", whose scores then carry the head's input, or else that base's head.
-Role = Literal["base"] | Head | None
+
 _Batches = list[tuple[list[int], Future[list[Scores]]]]
 
 

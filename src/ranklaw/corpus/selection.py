@@ -1,0 +1,39 @@
+"""Which corpora, which split and which rows a user's words select."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranklaw.corpus.catalog import CORPORA
+from ranklaw.errors import RanklawError
+from ranklaw.options.corpus import Corpus
+
+
+def sample_order(corpus: Corpus, rows: int) -> NDArray[np.int64]:
+    """The rows to score, shuffled as `datasets` does it. A larger limit extends a smaller one."""
+    return np.random.default_rng(corpus.seed).permutation(rows)[: rows_to_read(corpus)]
+
+
+def rows_to_read(corpus: Corpus) -> int | None:
+    """With spare rows for the shots, so that they do not depend on the limit."""
+    return corpus.limit and corpus.limit + 10 * corpus.shots
+
+
+def as_corpora(given: Any) -> list[Corpus]:
+    """From a source, a `Corpus` or a list of them. `paper` stands for the paper's six."""
+    if not (isinstance(given, Sequence) and given and isinstance(given[0], Corpus)):
+        given = [given if isinstance(given, Corpus) else Corpus(given)]
+    corpora = []
+    for corpus in given:
+        is_paper = isinstance(corpus.source, str) and corpus.source == "paper"
+        corpora += [replace(corpus, source=name) for name in CORPORA] if is_paper else [corpus]
+    return corpora
+
+
+def choose_split(asked: str | None, splits: list[str], dataset: str) -> str:
+    if asked in splits or (asked is None and len(splits) == 1):
+        return asked or splits[0]
+    raise RanklawError(f"{dataset} has the splits {', '.join(splits)}. Choose one with --split.")

@@ -1,0 +1,74 @@
+"""Figures of forecasts over size."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ranklaw.drawing.canvas import (
+    GREY,
+    RATE,
+    Figures,
+    Grid,
+    axis_label,
+    columns,
+    label,
+    mark,
+    name_points,
+    styles,
+)
+from ranklaw.drawing.scaling import draw_published, loss_panel
+from ranklaw.quantities import format_size
+from ranklaw.questions.question import Inquiry, Rows
+from ranklaw.traits import ALL_LENGTHS
+
+_FURTHEST = 100  # Times the largest size, unless the forecast lies further.
+
+
+def loss_figures(rows: Rows, report: Inquiry) -> Figures:
+    grid, looks = Grid(), styles(row.family for row in rows)
+    for row, forecaster in zip(rows, rows.basis, strict=True):
+        series = forecaster.series.usable()
+        if row.k in (None, report.ks[0]) and (panel := loss_panel(grid, series, "95% band")):
+            _draw(panel, row, forecaster, looks[row.family], lambda loss: loss)
+            draw_published(panel, series, looks[row.family])
+    yield from grid.finish("forecast")
+
+
+def accuracy_figures(rows: Rows, report: Inquiry) -> Figures:
+    yield from _rate_grid(rows, report).finish("task_forecast")
+
+
+def answer_figures(rows: Rows, report: Inquiry) -> Figures:
+    yield from _rate_grid(rows, report).finish("answer_forecast")
+
+
+def _rate_grid(rows: Rows, report: Inquiry) -> Grid:
+    grid, looks = Grid(), styles(row.family for row in rows)
+    for row, forecaster in zip(rows, rows.basis, strict=True):
+        if row.k not in (None, report.ks[0]) or row.answer_length not in (None, ALL_LENGTHS):
+            continue
+        series, x, y = forecaster.series, axis_label(row.axis), f"rate, with a 95% band{RATE}"
+        if panel := grid.panel(row.corpus, str(series.quantity), x, y, log_y=False):
+            _draw(panel, row, forecaster, looks[row.family], series.value_of)
+            if series.chance:
+                panel.axhline(series.chance, color=GREY, ls=":", lw=0.8, label="chance")
+    return grid
+
+
+def _draw(
+    panel: Axes, row: Any, forecaster: Any, look: dict[str, Any], shown: Callable[[Any], Any]
+) -> None:
+    """`shown` turns a loss into what the axis shows."""
+    points, colour = forecaster.series.points, look["color"]
+    sizes, losses = columns(points, "size", "loss")
+    measured = np.where(np.isfinite(shown(losses)), shown(losses), np.nan)
+    panel.plot(sizes, measured, **look, label=label(row.family))
+    name_points(panel, [point.model for point in points], sizes, measured, colour)
+    ahead = np.geomspace(sizes[-1], max(_FURTHEST * sizes[-1], 1.5 * row.size), 30)
+    places = np.log([*ahead, row.size])
+    curves = shown(forecaster.losses(places, places))
+    panel.plot(ahead, curves[0, :-1], color=colour, ls="--")
+    panel.fill_between(ahead, *curves[1:, :-1], color=colour, alpha=0.15, lw=0)
+    mark(panel, row.size, curves[:, -1], colour, f"at {format_size(row.size)}")

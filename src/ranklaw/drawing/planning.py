@@ -1,0 +1,113 @@
+"""Figures of the law over size and training tokens."""
+
+from typing import Any
+
+import numpy as np
+
+from ranklaw.drawing.canvas import (
+    Figures,
+    Grid,
+    axis_label,
+    columns,
+    grouped,
+    key,
+    label,
+    mark,
+    ramp,
+    styles,
+    thinned,
+)
+from ranklaw.drawing.scaling import loss_label
+from ranklaw.quantities import format_size
+from ranklaw.questions.question import Inquiry, Rows
+from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN
+
+_LOG_FLOPS = np.log(FLOPS_PER_PARAMETER_AND_TOKEN)
+
+
+def joint_figures(rows: Rows, report: Inquiry) -> Figures:
+    grid = Grid()
+    for law, series in zip(rows, rows.basis, strict=True):
+        if law.k in (None, report.ks[0]) and law.a and law.b:
+            _draw_runs(grid, law, series)
+    yield from grid.finish("joint_law")
+
+
+def frontier_figures(rows: Rows, report: Inquiry) -> Figures:
+    grid, looks = Grid(), styles(row.family for row in rows)
+    for row, forecaster in zip(rows, rows.basis, strict=True):
+        if row.k in (None, report.ks[0]):
+            _draw_frontier(grid, row, forecaster, looks[row.family])
+    yield from grid.finish("frontier", columns=2)
+
+
+def backtest_figures(rows: Rows, report: Inquiry) -> Figures:
+    """Side by side, since several families may have run the very same size and tokens."""
+    grid, looks = Grid(), styles(row.family for row in rows)
+    for (corpus, metric, k), tests in grouped(rows, "corpus", "metric", "k").items():
+        error = f"the largest size: off by {np.mean([abs(test.error) for test in tests]):.1%}"
+        name = metric.replace("_", " ") if k is None else f"−log RBP at k = {k}"
+        if not (panel := grid.panel(corpus, error, "runs, by training tokens", name, log_y=False)):
+            continue
+        for place, test in enumerate(tests):
+            look = looks[test.family]
+            title = f"{label(test.family, 24)}, {format_size(test.size)}"
+            panel.plot(place, test.measured, **look, ls="", label=title)
+            panel.plot(place, test.predicted, "_", ms=9, color=look["color"])
+            low, high = columns([test], "predicted_low", "predicted_high")
+            panel.vlines(place, low, high, color=look["color"], lw=0.8)
+        places = thinned(range(len(tests)), 5)
+        panel.set(xscale="linear", xlim=(-0.5, len(tests) - 0.5))
+        panel.set_xticks(places, [format_size(tests[place].training_tokens) for place in places])
+        key(panel, "predicted from smaller runs", marker="+", ls="", ms=9)
+    yield from grid.finish("joint_backtests")
+
+
+def _draw_runs(grid: Grid, law: Any, series: Any) -> None:
+    formula = f"{law.floor:.3g} + {law.a:.3g} / N^{law.alpha:.2f} + {law.b:.3g} / D^{law.beta:.2f}"
+    if panel := grid.panel(str(series), formula, "training tokens D", loss_label(series)):
+        by_size = grouped(series.points, "size")
+        named = thinned(list(by_size), 9)
+        for size, colour in ramp(by_size).items():
+            tokens, loss = columns(by_size[size], "training_tokens", "loss")
+            name = f"N = {format_size(size)}" if size in named else None
+            panel.plot(tokens, loss, "o", ms=3, color=colour, label=name)
+            along = np.geomspace(tokens.min() / 1.5, tokens.max() * 1.5, 20)
+            curve = law.floor + law.a / size**law.alpha + law.b / along**law.beta
+            panel.plot(along, curve, color=colour, lw=0.9)
+
+
+def _draw_frontier(grid: Grid, row: Any, forecaster: Any, look: dict[str, Any]) -> None:
+    series = forecaster.series
+    losses = grid.panel(
+        series.corpus, "the least loss for a budget", "FLOPs = 6 · N · D", loss_label(series)
+    )
+    sizes = grid.panel(
+        series.corpus,
+        f"the best size, by {series.quantity}",
+        "FLOPs = 6 · N · D",
+        axis_label(series.axis),
+    )
+    if not (losses and sizes):
+        return
+
+    spent, colour = series.log_size + series.log_tokens + _LOG_FLOPS, look["color"]
+    budgets = np.linspace(
+        np.median(spent), max(spent.max() + np.log(30), np.log(2 * row.compute)), 40
+    )
+    loss, low, high = forecaster.losses(*forecaster.frontier(budgets))
+    losses.plot(np.exp(spent), np.exp(series.log_loss), **look, ls="", ms=2, alpha=0.5)
+    losses.plot(np.exp(budgets), loss, color=colour, label=label(series.family))
+    losses.fill_between(np.exp(budgets), low, high, color=colour, alpha=0.15, lw=0)
+    best, least, most = forecaster.best_sizes(budgets)
+    growth = (best[-1] - best[0]) / (budgets[-1] - budgets[0])
+    name = f"{label(series.family, 22)}: as FLOPs^{growth:.2f}"
+    sizes.plot(np.exp(spent), np.exp(series.log_size), **look, ls="", ms=2, alpha=0.5)
+    sizes.plot(np.exp(budgets), np.exp(best), color=colour, label=name)
+    band = np.exp(np.clip([least, most], best - np.log(100), best + np.log(100)))
+    sizes.fill_between(np.exp(budgets), *band, color=colour, alpha=0.15, lw=0)
+    name, run = f"at {row.compute:.2g} FLOPs", np.log([[row.size], [row.training_tokens]])
+    mark(losses, row.compute, forecaster.losses(*run)[:, 0], colour, name)
+    mark(
+        sizes, row.compute, np.ravel(columns([row], "size", "size_low", "size_high")), colour, name
+    )

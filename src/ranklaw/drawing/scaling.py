@@ -1,0 +1,124 @@
+"""Figures of the law over size and over k."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from ranklaw import paper
+from ranklaw.drawing.canvas import (
+    GREY,
+    RBP_LOSS,
+    Figures,
+    Grid,
+    axis_label,
+    columns,
+    grouped,
+    key,
+    label,
+    model_label,
+    name_points,
+    ramp,
+    styles,
+    thinned,
+)
+from ranklaw.questions.question import Inquiry, Rows
+from ranklaw.traits import LARGEST_K, MIN_R2
+
+
+def law_figures(rows: Rows, report: Inquiry) -> Figures:
+    """The paper's Figures 3 and 4, and the same for cross-entropy."""
+    moderate = sorted({row.k for row in rows if 1 < (row.k or 0) <= LARGEST_K})[:3]
+    yield from _laws(rows, [1]).finish("law_greedy")
+    yield from _laws(rows, moderate).finish("law_moderate_k")
+    yield from _laws(rows, [None]).finish("law_cross_entropy")
+
+
+def sweep_figures(rows: Rows, report: Inquiry) -> Figures:
+    """The paper's Figures 6 and 5."""
+    grid, looks = Grid(), styles(row.corpus for row in rows)
+    for (family, corpus), points in grouped(rows, "family", "corpus").items():
+        k, r2, alpha, low, high = columns(points, "k", "r2", "alpha", "alpha_low", "alpha_high")
+        limit = points[0].k_limit or 0
+        look, holds = looks[corpus], k <= limit
+        name = label(corpus, 18) + (f": to k = {limit:,}" if limit else ": fails at k = 1")
+        quality = grid.panel(family, "the fit at each k", "k", "R²", log_y=False)
+        slope = grid.panel(family, "the exponent at each k", "k", "α", log_y=False)
+        if not (quality and slope):
+            continue
+        for panel, values in (quality, r2), (slope, alpha):
+            panel.plot(k[holds], values[holds], **look, label=name)
+            panel.plot(k, values, **look, mfc="white", lw=0.6, zorder=1.9)
+            key(panel, "law no longer holds", marker="o", mfc="white", ls="")
+        quality.axhline(MIN_R2, color=GREY, ls=":", lw=0.8)
+        slope.fill_between(k[holds], low[holds], high[holds], color=look["color"], alpha=0.15, lw=0)
+        for law in report["laws"].where(family=family, corpus=corpus, metric="cross_entropy"):
+            slope.axhline(law.alpha, color=look["color"], ls="--", lw=0.8)
+            key(slope, "α of cross-entropy", ls="--")
+    yield from grid.finish("sweep", columns=2)
+    fitted = {row.k for row in rows if LARGEST_K < row.k <= 30_000 and row.alpha is not None}
+    yield from _laws(rows, sorted(fitted)[-2:]).finish("law_large_k")
+
+
+def surface_figures(rows: Rows, report: Inquiry) -> Figures:
+    grid, looks = Grid(), styles(row.corpus for row in rows)
+    for (family, corpus), own in grouped(rows.where(holds=True), "family", "corpus").items():
+        if panel := grid.panel(family, "α from one surface RBP(S, k)", "k", "α", log_y=False):
+            k, measured, predicted = columns(own, "k", "alpha", "alpha_predicted")
+            panel.plot(k, measured, **looks[corpus], ls="", label=label(corpus))
+            panel.plot(k, predicted, color=looks[corpus]["color"])
+            key(panel, "implied")
+    yield from grid.finish("surface")
+
+
+def tradeoff_figures(rows: Rows, report: Inquiry) -> Figures:
+    """The paper's Figure 9, with a ladder's models in one panel."""
+    grid, curves = Grid(), dict(zip(rows, rows.basis, strict=True))
+    for (corpus, family), own in grouped(rows, "corpus", "family").items():
+        if panel := grid.panel(f"{family} on {corpus}", "−log RBP = C · k^−α_k", "k", RBP_LOSS):
+            for row, colour in ramp(thinned(own)).items():
+                ks, loss = columns(curves[row].points, "size", "loss")
+                name = f"{model_label(row)}: {row.alpha_k:.2f}"
+                panel.plot(ks, loss, "o", color=colour, label=name)
+                panel.plot(ks, row.c * ks**-row.alpha_k, color=colour)
+    yield from grid.finish("law_over_k")
+
+
+def loss_label(series: Any) -> str:
+    return RBP_LOSS if series.quantity.is_rate else str(series.quantity)
+
+
+def loss_panel(grid: Grid, series: Any, law: str) -> Axes | None:
+    title = series.corpus + (f", k = {series.quantity.k:,}" if series.quantity.k else "")
+    return grid.panel(title, law, axis_label(series.axis), loss_label(series))
+
+
+def draw_published(panel: Axes, series: Any, look: dict[str, Any]) -> None:
+    is_alike = series.axis == "params" and series.quantity.metric in ("rbp", "cross_entropy")
+    if is_alike and (theirs := paper.losses(series.corpus, series.family, series.quantity.k)):
+        name = f"{series.family}, published"
+        panel.plot(*np.transpose(theirs), ls="", **look, mfc="none", ms=6.5, mew=0.6, label=name)
+
+
+def _laws(rows: Rows, ks: Sequence[int | None]) -> Grid:
+    grid, looks = Grid(), styles(row.family for row in rows)
+    pairs = zip(rows, rows.basis, strict=True)
+    chosen = [(row, series) for row, series in pairs if row.k in ks and row.alpha is not None]
+    for row, series in sorted(chosen, key=lambda pair: (pair[0].corpus, pair[0].k or 0)):
+        if panel := loss_panel(grid, series, "loss = C · size^−α"):
+            _draw_law(panel, row, series, looks[row.family])
+    return grid
+
+
+def _draw_law(panel: Axes, row: Any, series: Any, look: dict[str, Any]) -> None:
+    sizes, loss = columns(series.points, "size", "loss")
+    name = f"{label(row.family, 22)}: α = {row.alpha:.3f}"
+    name += "" if row.r2 is None else f", R² = {row.r2:.3f}"
+    panel.plot(sizes, loss, ls="", **look, label=name)
+    line = series.log_loss.mean() - row.alpha * (series.log_size - series.log_size.mean())
+    panel.plot(sizes, np.exp(line), color=look["color"])
+    factor = np.exp(series.margins)
+    panel.vlines(sizes, loss / factor, loss * factor, color=look["color"], lw=0.8)
+    name_points(panel, [point.model for point in series.points], sizes, loss, look["color"])
+    draw_published(panel, series, look)

@@ -1,0 +1,63 @@
+"""Figures for choosing what to serve: samplers and quantisations."""
+
+from itertools import product
+
+import numpy as np
+
+from ranklaw.drawing.canvas import (
+    RATE,
+    Figures,
+    Grid,
+    columns,
+    grouped,
+    model_label,
+    ramp,
+    thinned,
+)
+from ranklaw.questions.question import Inquiry, Rows
+
+
+def sampling_figures(results: Rows, report: Inquiry) -> Figures:
+    grid = Grid()
+    for (corpus, sampler), rows in grouped(results, "corpus", "sampler").items():
+        name = sampler.replace("_", "-")
+        if panel := grid.panel(
+            corpus, f"true tokens that survive {name}", name, f"coverage{RATE}", log_y=False
+        ):
+            models = grouped(sorted(rows, key=lambda row: row.params), "model", "family")
+            for model, colour in ramp(thinned(list(models))).items():
+                own = models[model]
+                panel.plot(
+                    *columns(own, "value", "coverage"),
+                    "o-",
+                    ms=3,
+                    color=colour,
+                    label=model_label(own[0]),
+                )
+            if sampler == "top_p":
+                panel.set_xscale("linear")
+    yield from grid.finish("sampling")
+
+
+def divergence_figures(results: Rows, report: Inquiry) -> Figures:
+    """Quality against file size."""
+    grid = Grid()
+    for (corpus, base), rows in grouped(results, "corpus", "base").items():
+        title, x = f"{base.rpartition('/')[2]} on {corpus}", "bytes of weights"
+        panels = {
+            "kl": grid.panel(title, "KL from it, against file size", x, "nats per token"),
+            "top1_agreement": grid.panel(
+                title, "the same first choice", x, f"agreement{RATE}", log_y=False
+            ),
+        }
+        colours = ramp(sorted(rows, key=lambda row: row.file_bytes or 0))
+        for (name, panel), (row, colour) in product(panels.items(), colours.items()):
+            if panel and row.file_bytes and getattr(row, name) > 0:
+                value, low, high = np.ravel(columns([row], name, f"{name}_low", f"{name}_high"))
+                panel.plot(row.file_bytes, value, "o", color=colour, label=model_label(row))
+                panel.vlines(row.file_bytes, low, high, color=colour, lw=0.8)
+                if row.quantization and len(rows) <= 10:
+                    place = {"xytext": (4, 2), "textcoords": "offset points", "fontsize": 6.5}
+                    panel.annotate(row.quantization, (row.file_bytes, value), **place)
+                    panel.margins(x=0.2, y=0.12)
+    yield from grid.finish("divergence", columns=2)

@@ -1,0 +1,207 @@
+"""Figures of what lies beneath the law: streaks, rank distributions, answers and positions."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from ranklaw.drawing.canvas import (
+    RATE,
+    Figures,
+    Grid,
+    axis_label,
+    columns,
+    grouped,
+    key,
+    label,
+    model_label,
+    name_points,
+    ramp,
+    styles,
+    thinned,
+)
+from ranklaw.questions.question import Inquiry, Rows
+from ranklaw.traits import ALL_LENGTHS
+
+_SIZE = axis_label("params")
+_MOST_EMERGENCE_FIGURES = 4
+
+
+def emergence_figures(results: Rows, report: Inquiry) -> Figures:
+    """The paper's Figure 7, a figure for each of the longest ladders."""
+    measured = grouped(report["emergence"], "corpus", "family")
+    ladders = sorted(
+        grouped(results, "corpus", "family").items(),
+        key=lambda item: -len(measured[item[0]]),
+    )
+    colours = ramp(sorted({row.n for row in report["emergence"]}))
+    for number, ((corpus, family), laws) in enumerate(islice(ladders, _MOST_EMERGENCE_FIGURES), 1):
+        grid, rows = Grid(), grouped(measured[corpus, family], "k", "n")
+        (known,) = columns(measured[corpus, family], "params")
+        sizes = np.geomspace(known.min() / 3, known.max() * 1000, 60)
+        for k, at_k in grouped(laws, "k").items():
+            alphas = [f", α = {law.alpha:.3f}" for law in at_k if law.hits == "independent"]
+            formula = "−log p = C · N · S^−α" + "".join(alphas[:1])
+            if panel := grid.panel(
+                f"{family} on {corpus}, k = {k}", formula, _SIZE, f"N in a row{RATE}", log_y=False
+            ):
+                for n, colour in colours.items():
+                    if points := [row for row in rows[k, n] if row.windows]:
+                        panel.plot(
+                            *columns(points, "params", "measured"),
+                            "o",
+                            color=colour,
+                            label=f"N = {n}",
+                        )
+                        for law in (law for law in at_k if law.n == n):
+                            dashes = "-" if law.hits == "correlated" else ":"
+                            panel.plot(sizes, _success(law, sizes), color=colour, ls=dashes, lw=1)
+                key(panel, "correlated", ls="-")
+                key(panel, "independent", ls=":")
+        yield from grid.finish(f"emergence_{number}")
+
+
+def _success(law: Any, sizes: Any) -> Any:
+    return np.exp(-np.exp(np.log(law.c or np.nan) - law.alpha * np.log(sizes)))
+
+
+def streak_figures(results: Rows, report: Inquiry) -> Figures:
+    """How far independence is from the truth, for each corpus's largest model."""
+    grid, (dots, solid, dotted) = Grid(), styles(range(3)).values()
+    seen = [row for row in results if row.k == 1 and row.measured not in (None, 0, 1)]
+    for corpus, rows in grouped(seen, "corpus").items():
+        top = max(rows, key=lambda row: row.params)
+        if panel := grid.panel(
+            f"{model_label(top)} on {corpus}",
+            "the chance p of N first choices in a row",
+            "N",
+            "−log p",
+        ):
+            own = [row for row in rows if (row.model, row.family) == (top.model, top.family)]
+            n, *rates = columns(own, "n", "measured", "correlated", "independent")
+            with np.errstate(divide="ignore"):
+                measured, correlated, independent = -np.log(rates)
+            panel.plot(n, measured, ls="", **dots, label="measured", zorder=3)
+            panel.plot(n, correlated, color=solid["color"], label="correlated hits")
+            panel.plot(n, independent, color=dotted["color"], ls=":", label="independent: RBP^N")
+    yield from grid.finish("streaks")
+
+
+def distribution_figures(fits: Rows, report: Inquiry) -> Figures:
+    """The paper's Figure 8c, with both forms, for each ladder's smallest and largest model."""
+    grid, histograms = Grid(), {":": fits.basis, "-": report["shifted_fits"].basis}
+    places = {id(row): index for index, row in enumerate(fits)}
+    for (corpus, family), rows in grouped(fits, "corpus", "family").items():
+        if panel := grid.panel(
+            f"{family} on {corpus}", "the distribution of ranks", "rank", "frequency × rank"
+        ):
+            for row, look in styles(thinned(rows, 2)).items():
+                for dashes, of_form in histograms.items():
+                    bins = of_form[places[id(row)]]
+                    seen = bins.measured > 0
+                    if bins.fitted is not None:
+                        panel.plot(
+                            bins.ranks[seen],
+                            (bins.fitted * bins.ranks)[seen],
+                            color=look["color"],
+                            ls=dashes,
+                            lw=0.9,
+                        )
+                panel.plot(
+                    bins.ranks[seen],
+                    (bins.measured * bins.ranks)[seen],
+                    ls="",
+                    ms=2.5,
+                    **look,
+                    label=model_label(row),
+                )
+            key(panel, "shifted lognormal", ls="-")
+            key(panel, "the paper's", ls=":")
+    yield from grid.finish("rank_distributions")
+
+
+def lognormal_figures(fits: Rows, report: Inquiry) -> Figures:
+    """The paper's Figures 8a and 8b, and the shifted form's parameters."""
+    losses, shapes = Grid(), Grid()
+    papers, shifted = (grouped(form, "corpus", "family") for form in (report["rank_fits"], fits))
+    ladders = [ladder for ladder in papers if len({row.params for row in papers[ladder]}) > 1]
+    for (corpus, family), look in styles(ladders).items():
+        ours, theirs, name = (
+            shifted[corpus, family],
+            papers[corpus, family],
+            f"{family} on {corpus}",
+        )
+        if panel := losses.panel(name, "both losses, from the fitted ranks", _SIZE, "nats"):
+            for loss, own in styles(["cross_entropy", "neg_log_rbp"]).items():
+                title = "cross-entropy" if loss == "cross_entropy" else "−log RBP, k = 1"
+                size, measured = columns(ours, "params", loss)
+                panel.plot(
+                    size, np.where(measured > 0, measured, np.nan), **own, ls="", label=title
+                )
+                for rows, dashes in (ours, "-"), (theirs, ":"):
+                    panel.plot(
+                        *columns(rows, "params", f"{loss}_predicted"), color=own["color"], ls=dashes
+                    )
+            key(panel, "shifted lognormal", ls="-")
+            key(panel, "the paper's", ls=":")
+        for part, symbol in (
+            {"mu": "μ", "sigma": "σ", "shift": "s"}.items() if ours[0].mu is not None else ()
+        ):
+            if panel := shapes.panel(
+                f"{symbol} over size",
+                "RBP = Φ((log(k − 1 + s) − μ) / σ)",
+                _SIZE,
+                symbol,
+                log_y=False,
+            ):
+                size, value, low, high = columns(
+                    ours, "params", part, f"{part}_low", f"{part}_high"
+                )
+                panel.plot(size, value, **look, label=label(name))
+                panel.vlines(size, low, high, color=look["color"], lw=0.8)
+    yield from losses.finish("lognormal_losses")
+    yield from shapes.finish("lognormal_parameters")
+
+
+def answer_figures(results: Rows, report: Inquiry) -> Figures:
+    grid = Grid()
+    lengths = {row.answer_length for row in results} - {ALL_LENGTHS}
+    colours = ramp(sorted(lengths, key=lambda length: int(length.partition("-")[0])))
+    for (corpus, family, k), rows in grouped(results, "corpus", "family", "k").items():
+        if panel := grid.panel(
+            f"{family} on {corpus}",
+            f"whole answers in the top {k}",
+            _SIZE,
+            f"rate{RATE}",
+            log_y=False,
+        ):
+            for length, own in grouped(rows, "answer_length").items():
+                size, rate, low, high = columns(own, "params", "rate", "rate_low", "rate_high")
+                if length == ALL_LENGTHS:
+                    panel.plot(size, rate, "s--", color="black", label="all answers", zorder=3)
+                    panel.vlines(size, low, high, color="black", lw=0.8)
+                    name_points(panel, [row.model for row in own], size, rate, "black")
+                else:
+                    panel.plot(size, rate, "o-", color=colours[length], label=f"{length} tokens")
+    yield from grid.finish("answers")
+
+
+def position_figures(results: Rows, report: Inquiry) -> Figures:
+    grid, k = Grid(), report.ks[0]
+    for corpus, rows in grouped(results.where(k=k), "corpus").items():
+        if panel := grid.panel(
+            corpus, f"RBP at k = {k}, by context", "tokens seen, up to", f"RBP{RATE}", log_y=False
+        ):
+            models = grouped(sorted(rows, key=lambda row: row.params), "model", "family")
+            for model, colour in ramp(thinned(list(models))).items():
+                points = models[model]
+                seen = [int(point.position.rpartition("-")[2]) for point in points]
+                panel.plot(
+                    seen,
+                    *columns(points, "rbp"),
+                    "o-",
+                    ms=2.5,
+                    color=colour,
+                    label=model_label(points[0]),
+                )
+    yield from grid.finish("positions")

@@ -1,0 +1,117 @@
+"""An option as a Python keyword and as a flag of the command."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from dataclasses import MISSING, dataclass, field, fields
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar, get_args, get_origin
+
+from ranklaw.errors import RanklawError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Flag:
+    keyword: str
+    type: Any  # Of the value as it is typed.
+    help: str
+    default: Any = None
+    name: str = ""  # Where it is not the keyword with two dashes.
+    parse: Callable[[Any], Any] | None = None  # Its ValueError says how to write the value.
+    is_argument: bool = False
+    panel: str | None = None  # Its heading in --help.
+
+    @property
+    def spelling(self) -> str:
+        return self.name or "--" + self.keyword.replace("_", "-")
+
+    def read(self, typed: Any) -> Any:
+        try:
+            return self.parse(typed) if self.parse else typed
+        except ValueError as error:
+            raise RanklawError(f"{self.spelling} {typed} {error}.") from None
+
+    def words(self, value: Any) -> list[str]:
+        """What to type for this value of the keyword."""
+        if value is None or value is False:
+            return []
+        if self.is_argument or value is True:
+            return [str(value) if self.is_argument else self.spelling]
+        if isinstance(value, dict):
+            value = [f"{key}={item}" for key, item in value.items()]
+        items = list(map(str, value if isinstance(value, list | tuple) else [value]))
+        is_repeatable = any(get_origin(kind) is list for kind in get_args(self.type))
+        typed = items if is_repeatable else [",".join(items)]
+        return [word for text in typed if text != self.default for word in (self.spelling, text)]
+
+
+def option(default: Any, help: str, **flag: Any) -> Any:
+    """A dataclass field that is a flag too. With a `type` of its own, the flag has no default."""
+    return field(default=default, metadata={"help": help, **flag})
+
+
+def flags_of(options: Any, panel: str | None = None) -> list[Flag]:
+    flags = []
+    for part in (part for part in fields(options) if part.metadata):
+        usual = {} if "type" in part.metadata else {"type": part.type, "default": part.default}
+        flags.append(Flag(part.name, **{"panel": panel, **usual, **part.metadata}))
+    return flags
+
+
+def keywords_of(
+    options: Any,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Makes a function's `**options` exactly the fields of a dataclass, in `help()` too."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        signature = inspect.signature(function)
+        *own, _ = signature.parameters.values()
+        shared = [
+            inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default)
+            for f in fields(options)
+            if f.default is not MISSING
+        ]
+        signature = signature.replace(parameters=[*own, *shared])
+
+        @wraps(function)
+        def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+            signature.bind(*arguments, **keywords)
+            return function(*arguments, **keywords)
+
+        vars(checked)["__signature__"] = signature
+        return checked
+
+    return decorate
+
+
+def check_choice(name: str, value: object, choices: Any) -> None:
+    """`choices` is a Literal. The command checks these itself, and Python does not."""
+    if value is not None and value not in get_args(choices):
+        raise RanklawError(f"{name} cannot be {value!r}. Use {' or '.join(get_args(choices))}.")
+
+
+def counts(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError("is not a list of whole numbers. Write it as 1,10,100") from None
+
+
+def shares(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise ValueError("is not a list of numbers. Write it as 0.9,0.95") from None
+
+
+def pairs(texts: Iterable[str]) -> dict[str, str]:
+    if any("=" not in text for text in texts):
+        raise ValueError("has no =. Write it as params=HEADER")
+    return dict(text.split("=", 1) for text in texts)
+
+
+def unescaped(text: str) -> str:
+    return text.replace(r"\n", "\n").replace(r"\t", "\t")

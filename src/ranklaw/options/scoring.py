@@ -1,0 +1,32 @@
+"""How models are run."""
+
+import importlib.util
+from dataclasses import dataclass
+
+from ranklaw.errors import RanklawError
+from ranklaw.options.defaults import DEFAULT_CONTEXT, Dtype
+from ranklaw.options.flags import option
+
+
+@dataclass(frozen=True)
+class ScoringOptions:
+    context: int = option(DEFAULT_CONTEXT, "The most tokens that a model sees at once.")
+    stride: int | None = option(None, "How far each window moves on. Default: no overlap.")
+    truncate: bool = option(False, "Score only each document's first window, as the paper does.")
+    dtype: Dtype = option("float32", "Of the model. Its output head always works in float32.")
+    plain: bool = option(False, "Use the model's own layers and logits, with no fast path.")
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
+    family: str | None = option(None, "Fit these models together, under this name.")
+    workers: int | None = option(None, "Ray workers, or else CPU threads.")
+    ray: str | None = option(None, "A Ray cluster's address, or local.")
+    trust_remote_code: bool = option(False, "Run a model's own code.")
+    refresh: bool = option(False, "Score anew what was stored without today's columns.")
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if self.workers is not None and self.workers < 1:
+            raise RanklawError(f"--workers {self.workers} would score nothing. Use 1 or more.")
+        if self.ray and not importlib.util.find_spec("ray"):
+            raise RanklawError(
+                "--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'"
+            )

@@ -1,0 +1,54 @@
+"""Each question, declared once. Its command, sentence, table and part of the report follow.
+
+These modules import nothing heavy, so that --help is quick.
+"""
+
+from ranklaw.questions import (
+    comparing,
+    distribution,
+    divergence,
+    emergence,
+    fitting,
+    forecasting,
+    measuring,
+    over_k,
+    sampling,
+    scoring,
+    tasks,
+)
+from ranklaw.questions.question import Layout, Rows
+
+QUESTIONS = [
+    scoring.RUN,
+    scoring.SCORE,
+    measuring.METRICS,
+    measuring.INSPECT,
+    measuring.MEASUREMENTS,
+    scoring.REPORT,
+    forecasting.FORECAST,
+    forecasting.BACKTEST,
+    comparing.COMPARE,
+    divergence.DIVERGENCE,
+    divergence.DRAFTS,
+    sampling.SAMPLING,
+    tasks.CHOICES,
+    tasks.ANSWERS,
+    fitting.FIT,
+    over_k.SWEEP,
+    over_k.TRADEOFF,
+    over_k.SURFACE,
+    emergence.EMERGENCE,
+    distribution.LOGNORMAL,
+    distribution.SIMULATE,
+]
+_LAYOUTS = {layout.row: layout for question in QUESTIONS for layout in question.layouts}
+
+
+def layout_of(rows: Rows) -> Layout:
+    return _LAYOUTS[type(rows[0]).__name__]
+
+
+def headline(rows: Rows) -> str:
+    """The answer that the rows give, in a sentence. Empty for rows that are only detail."""
+    sentence = layout_of(rows).sentence if rows else None
+    return sentence(rows[0], rows) if sentence else ""

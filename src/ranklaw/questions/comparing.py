@@ -1,0 +1,143 @@
+"""Two models on the same text."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Literal
+
+import ranklaw
+from ranklaw.errors import note
+from ranklaw.options.flags import Flag
+from ranklaw.questions.columns import Column, key, label
+from ranklaw.questions.measuring import A_TARGET, IN_STORE, ON_CORPUS
+from ranklaw.questions.phrases import short_name, with_interval
+from ranklaw.questions.question import KS, SERVE, Exhibit, Inquiry, Keywords, Layout, Question, Rows
+from ranklaw.traits import Quantity
+
+if TYPE_CHECKING:
+    from ranklaw import Difference
+
+_Part = Literal["differences", "tokens", "documents"]
+_MOST_PAIRS = 6
+
+
+def _difference(first: Difference, rows: Rows) -> str:
+    own = rows.where(corpus=first.corpus)
+    row = (own.where(metric="cross_entropy") or own)[0]
+    a, b = (
+        (row.model_a, row.model_b)
+        if short_name(row.model_a) == short_name(row.model_b)
+        else map(short_name, (row.model_a, row.model_b))
+    )
+    change = (
+        f"{Quantity(row.metric, row.k)} differs by "
+        f"{with_interval(row, 'difference', '{:+.3g}'.format)}"
+    )
+    change += (
+        f", and they agree on {row.top1_agreement:.1%} of first choices"
+        if row.top1_agreement
+        else ""
+    )
+    if row.verdict in ("better", "worse"):
+        return f"On {row.corpus}, {b} is {row.verdict} than {a}: {change}."
+    needed = (
+        f"; about {row.text_needed:,.2g} times the text would settle it" if row.text_needed else ""
+    )
+    return f"On {row.corpus}, {b} and {a} are too close to tell: {change}{needed}."
+
+
+def _answer(only: _Part | None = None, **keywords: Any) -> list[Rows]:
+    parts = vars(ranklaw.compare(**keywords))
+    return [parts[only]] if only else list(parts.values())
+
+
+def _twins(report: Inquiry, only: _Part) -> Iterator[Keywords]:
+    """Models of one size and tokenizer are a quantised, tuned or later copy of one another."""
+    twins = defaultdict(list)
+    for row, found in zip(report["entries"], report["entries"].basis, strict=True):
+        if row.status == "current" and not row.base:  # A divergence says more.
+            twins[row.corpus, row.params, found.manifest.model.tokenizer].append(found.folder.name)
+    couples = [couple for folders in twins.values() for couple in pairwise(folders)]
+    if len(couples) > _MOST_PAIRS:
+        note(
+            f"The report compares {_MOST_PAIRS} of {len(couples)} pairs. "
+            "`ranklaw compare` does any other."
+        )
+    for a, b in couples[:_MOST_PAIRS]:
+        yield {"a": a, "b": b, "k": report.ks, "top": 5, "only": only}
+
+
+COMPARE = Question(
+    "compare",
+    SERVE,
+    "Which of two models is better, and what changed most.",
+    "pythia-70m pythia-70m:bfloat16",
+    [
+        replace(A_TARGET, keyword="a"),
+        replace(A_TARGET, keyword="b"),
+        KS,
+        IN_STORE,
+        ON_CORPUS,
+        Flag("top", int, "How many changed tokens and documents.", 10),
+        Flag("only", _Part | None, "One of the three tables. --json gives the first unless told."),
+    ],
+    [
+        Layout(
+            "Difference",
+            "B against A",
+            [
+                label("corpus"),
+                label("model_a", "A"),
+                label("quantization_a", "A quantised"),
+                label("model_b", "B"),
+                label("quantization_b", "B quantised"),
+                key("metric"),
+                key("k"),
+                Column("a", "A", "{:.4f}"),
+                Column("b", "B", "{:.4f}"),
+                Column("difference", "B − A", "{:+.4f}"),
+                Column("verdict", "B is"),
+                Column(
+                    "text_needed", "needs", "{:,.2g}×", "so many times the text would settle it"
+                ),
+            ],
+            _difference,
+        ),
+        Layout(
+            "ChangedToken",
+            "Tokens that changed most",
+            [
+                label("corpus"),
+                key("document_id", "document"),
+                Column("preceding_text", "after", lambda text: repr(text[-12:])),
+                Column("text", "token", repr),
+                Column("rank_a", "A", meaning="its rank under A"),
+                Column("rank_b", "B"),
+                Column("top_text_a", "A chose", repr),
+                Column("top_text_b", "B chose", repr),
+                Column("logprob_difference", "Δ log p", "{:+.2f}"),
+            ],
+        ),
+        Layout(
+            "ChangedDocument",
+            "Documents that changed most, in bits per byte",
+            [
+                label("corpus"),
+                key("document_id", "document"),
+                Column("bits_per_byte_a", "A", "{:.3f}"),
+                Column("bits_per_byte_b", "B", "{:.3f}"),
+                Column("difference", "B − A", "{:+.3f}"),
+            ],
+        ),
+    ],
+    [
+        Exhibit("comparisons", "pairs", partial(_twins, only="differences"), lead=10),
+        Exhibit("changed_tokens", "pairs", partial(_twins, only="tokens")),
+        Exhibit("changed_documents", "pairs", partial(_twins, only="documents")),
+    ],
+    _answer,
+)

@@ -1,0 +1,122 @@
+"""The distribution of ranks."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ranklaw.options.defaults import Form
+from ranklaw.options.flags import REQUIRED, Flag, flags_of
+from ranklaw.options.series import TableOptions
+from ranklaw.quantities import format_rate
+from ranklaw.questions.columns import CROSS_ENTROPY, MISSING, NAME, SIZE, Column, label
+from ranklaw.questions.question import (
+    A_STORE,
+    LAW,
+    VOCABULARY,
+    Exhibit,
+    Layout,
+    Question,
+    Rows,
+    of_a_store,
+)
+
+if TYPE_CHECKING:
+    from ranklaw import RankFit, Simulation
+
+
+def _rank_fit(first: RankFit, rows: Rows) -> str:
+    errors = [abs(row.neg_log_rbp_error) for row in rows if row.neg_log_rbp_error is not None]
+    if not errors:
+        return "The ranks vary too little for a distribution to be fitted."
+    limits = len(rows.where(verdict="power-law limit"))
+    caveat = f", and is no better than a power law for {limits} of {len(rows)}" if limits else ""
+    form = "The paper's" if first.form == "paper" else "The shifted"
+    return f"{form} lognormal misses −log RBP at k = 1 by up to {max(errors):.1%}{caveat}."
+
+
+def _simulation(first: Simulation, rows: Rows) -> str:
+    if first.alpha_rbp is None or first.alpha_cross_entropy is None:
+        return (
+            f"The first distribution gives an RBP of {format_rate(math.exp(-first.neg_log_rbp))} "
+            "at k = 1."
+        )
+    return (
+        f"These distributions give α = {first.alpha_rbp:.3f} for RBP at k = 1, and "
+        f"{first.alpha_cross_entropy:.3f} for cross-entropy."
+    )
+
+
+LOGNORMAL = Question(
+    "lognormal",
+    LAW,
+    "Fit the distribution of ranks.",
+    "--form shifted",
+    [A_STORE, Flag("form", Form, "The paper's density, or the shifted one.", "paper")],
+    [
+        Layout(
+            "RankFit",
+            "Rank distributions",
+            [
+                *NAME,
+                label("form"),
+                Column("verdict", "fit", lambda v: MISSING if v == "lognormal" else v),
+                Column("mu", "μ", "{:.2f}"),
+                Column("sigma", "σ", "{:.2f}"),
+                Column("shift", "shift", "{:.2f}", is_bare=True),
+                Column("neg_log_rbp_error", "k = 1", "{:+.1%}", "the error in −log RBP there"),
+                Column("error_up_to_10", "k ≤ 10", "{:+.1%}"),
+                Column("error_at_100", "k = 100", "{:+.1%}"),
+                Column(
+                    "cross_entropy_error", "CE", "{:+.0%}", "the entropy's error as cross-entropy"
+                ),
+            ],
+            _rank_fit,
+        )
+    ],
+    [
+        Exhibit(
+            "shifted_fits",
+            "distribution",
+            of_a_store(form="shifted"),
+            "tokens:lognormal_figures",
+            {
+                "lognormal_losses": "Measured losses, and what each form implies (Figure 8a, b).",
+                "lognormal_parameters": "The shifted form’s parameters.",
+            },
+        ),
+        Exhibit(
+            "rank_fits",
+            "distribution",
+            of_a_store(),
+            "tokens:distribution_figures",
+            {"rank_distributions": "Each ladder’s smallest and largest model (Figure 8c)."},
+        ),
+    ],
+)
+SIMULATE = Question(
+    "simulate",
+    LAW,
+    "Both scaling laws, from given lognormal rank distributions.",
+    "shapes.csv",
+    [
+        Flag("table", Path, "With the columns params, mu and sigma.", REQUIRED, is_argument=True),
+        VOCABULARY,
+        *flags_of(TableOptions),
+    ],
+    [
+        Layout(
+            "Simulation",
+            "Simulated losses",
+            [
+                SIZE,
+                Column("mu", "μ", "{:.2f}"),
+                Column("sigma", "σ", "{:.2f}"),
+                Column("neg_log_rbp", "−log RBP", "{:.3f}"),
+                CROSS_ENTROPY,
+            ],
+            _simulation,
+        )
+    ],
+)

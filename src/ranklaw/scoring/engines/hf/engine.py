@@ -1,0 +1,86 @@
+"""transformers as an engine, in this process or on Ray."""
+
+import gc
+from collections.abc import Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Protocol
+
+from ranklaw.options.scoring import ScoringOptions
+from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
+from ranklaw.scoring.engines.hf.devices import choose_device
+from ranklaw.scoring.engines.hf.loading import Recipe, explained
+from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
+from ranklaw.store.columns import SCORES
+from ranklaw.store.manifest import ModelInfo, Settings
+
+_BYTES_WORTH_COLLECTING = 1 << 26
+
+
+class Runner(Protocol):
+    on_gpu: bool
+
+    def serving(self, recipe: Recipe) -> AbstractContextManager[Served]: ...
+
+
+@contextmanager
+def started(options: ScoringOptions) -> Iterator[Engine]:
+    if not options.ray:
+        yield _Transformers(options, LocalRunner(options.device, options.workers))
+        return
+    from ranklaw.scoring.engines.hf.cluster import connected
+
+    with connected(options.ray, options.workers, options.device) as runner:
+        yield _Transformers(options, runner)
+
+
+@dataclass
+class _Transformers:
+    options: ScoringOptions
+    runner: Runner
+    columns: Collection[str] = SCORES
+
+    def prepare(self, name: str, source: str, settings: Settings) -> Prepared:
+        with explained(name):
+            checkpoint = Checkpoint.locate(source)
+        recipe = Recipe(name, checkpoint, settings, self.options.trust_remote_code)
+        return _Model(recipe, self.options.family or checkpoint.family, self.runner)
+
+
+class _Model:
+    def __init__(self, recipe: Recipe, family: str | None, runner: Runner) -> None:
+        self._recipe, self._runner = recipe, runner
+        self.model, self.tokenizer = recipe.preview(family)
+        self.settings, self.is_altered = recipe.settings, recipe.is_altered
+        self.on_gpu = runner.on_gpu
+
+    def fetch(self) -> None:
+        with suppress(Exception):
+            self._recipe.checkpoint.weight_files()
+
+    def identified(self) -> ModelInfo:
+        return self._recipe.checkpoint.identify(self.model)
+
+    def serving(self, role: Role = None) -> AbstractContextManager[Served]:
+        return self._runner.serving(replace(self._recipe, role=role))
+
+
+class LocalRunner:
+    def __init__(self, device: str, threads: int | None) -> None:
+        self._device, self._threads = choose_device(device), threads
+        self.on_gpu = self._device.startswith(("cuda", "xpu"))
+
+    @contextmanager
+    def serving(self, recipe: Recipe) -> Iterator[Served]:
+        scorer = cache(lambda: recipe.scorer(self._device))
+        try:
+            yield Served(
+                lambda shards: scorer().score(shards, self._threads), lambda: scorer().head
+            )
+        finally:
+            was_loaded = scorer.cache_info().currsize
+            scorer.cache_clear()
+            # A model refers to itself, so only a full collection frees it, which takes a while.
+            if was_loaded and recipe.checkpoint.stored_bytes() > _BYTES_WORTH_COLLECTING:
+                gc.collect()

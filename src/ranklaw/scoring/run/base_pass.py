@@ -1,0 +1,68 @@
+"""Runs a base model once, and keeps what every other model's divergence from it needs."""
+
+from collections.abc import Generator, Iterable
+from contextlib import closing
+from dataclasses import replace
+
+from ranklaw.errors import RanklawError
+from ranklaw.scoring.run.scores import Scores, ScoreShards, join, split
+from ranklaw.scoring.text.cut_sample import CutSample
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.window import Window
+from ranklaw.spool import Spool
+
+_NEEDED = ("hidden", "log_norm", "logprob", "top_token_id")
+
+
+class BasePass:
+    """The base's scores and its head's input for some windows, in a temporary file."""
+
+    def __init__(self, windows: CutSample, parts: list[range], score_shards: ScoreShards) -> None:
+        self._places: dict[tuple[int, int | None, int], int] = {}
+
+        def by_window() -> Generator[Scores, None, None]:
+            with closing(score_shards(map(windows.load, parts))) as results:
+                for part, scores in zip(parts, results, strict=True):
+                    shard = windows.load(part)
+                    for window, own in zip(
+                        shard, split(scores, [w.targets for w in shard]), strict=True
+                    ):
+                        self._places[_key(window)] = len(self._places)
+                        yield own
+
+        self._spool = Spool(by_window() if parts else ())
+
+    def __len__(self) -> int:
+        return len(self._spool)
+
+    def replay(self, shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
+        """The base's own scores, for its own measurement."""
+        for shard in shards:
+            scores = join([self._of(window) for window in shard])
+            yield {name: column for name, column in scores.items() if name != "hidden"}
+
+    def beside(self, score_shards: ScoreShards) -> ScoreShards:
+        def with_base(window: Window) -> Window:
+            scores = self._of(window)
+            return replace(window, base={name: scores[name] for name in _NEEDED})
+
+        return lambda shards: score_shards(list(map(with_base, shard)) for shard in shards)
+
+    def _of(self, window: Window) -> Scores:
+        if _key(window) not in self._places:
+            raise RanklawError("The store changed while the base ran. Repeat the command.")
+        return self._spool[self._places[_key(window)]]
+
+
+def check_same_tokens(base: Tokenizer, other: Tokenizer) -> None:
+    """One may have tokens added at the end, as an instruct model or a GGUF file often has."""
+    fewer, more = sorted([base.vocabulary, other.vocabulary], key=len)
+    if not fewer.items() <= more.items():
+        raise RanklawError(
+            f"{other.model_name} and {base.model_name} have different tokenizers, so their "
+            "distributions cannot be set side by side. Score both, and use `ranklaw compare`."
+        )
+
+
+def _key(window: Window) -> tuple[int, int | None, int]:
+    return window.document, window.choice, window.position

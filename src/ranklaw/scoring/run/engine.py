@@ -1,0 +1,46 @@
+"""What the driver needs of whatever runs a model."""
+
+from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ranklaw.scoring.run.scores import ScoreShards
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.store.manifest import ModelInfo, Settings
+
+# In a divergence: "base", or else the `reference` that the base gave.
+Role = Any
+
+
+@dataclass(frozen=True)
+class Served:
+    score: ScoreShards
+    reference: Callable[[], Any]  # What another model needs to diverge from this one.
+
+
+class Prepared(Protocol):
+    """A model that has been checked, and whose weights may not even be here yet."""
+
+    model: ModelInfo  # Without the weights' fingerprint.
+    tokenizer: Tokenizer
+    settings: Settings
+    on_gpu: bool
+    is_altered: bool  # Adapted or quantised.
+
+    def fetch(self) -> None:
+        """Get the weights ahead of their turn. A failure may wait until then."""
+
+    def identified(self) -> ModelInfo:
+        """With the weights' fingerprint."""
+
+    def serving(self, role: Role = None) -> AbstractContextManager[Served]:
+        """Loads the model on first use, and frees it at the end."""
+
+
+class Engine(Protocol):
+    """Turns windows into columns."""
+
+    columns: Collection[str]  # Those of the store's scores that it can give.
+
+    def prepare(self, name: str, source: str, settings: Settings) -> Prepared: ...
