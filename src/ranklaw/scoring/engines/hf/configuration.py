@@ -28,15 +28,16 @@ def check_scorable(config: Any, name: str, context: int) -> None:
 
 
 def _longest_context(config: Any) -> int | None:
-    limit = next((getattr(config, k) for k in _CONTEXT_ATTRIBUTES if hasattr(config, k)), None)
+    stated = next((getattr(config, k) for k in _CONTEXT_ATTRIBUTES if hasattr(config, k)), None)
+    if not stated:
+        return None
     rope = getattr(config, "rope_parameters", None) or {}
     by_layer = [part for part in rope.values() if isinstance(part, dict)]
-    for scaling in (by_layer or [rope]) if limit else []:
-        trained_on = (
-            scaling.get("original_max_position_embeddings") or config.max_position_embeddings
-        )
-        limit = max(limit or 0, int(trained_on * (scaling.get("factor") or 1)))
-    return limit
+    longest = int(stated)
+    for scaling in by_layer or [rope]:
+        trained_on = scaling.get("original_max_position_embeddings") or stated
+        longest = max(longest, int(trained_on * (scaling.get("factor") or 1)))
+    return longest
 
 
 def auto_class(config: Any) -> Any:
