@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -42,13 +43,16 @@ class Tokens:
 
 
 class Tokenizer:
-    """Wraps a private copy of a transformers tokenizer, which is left as it was."""
+    """Wraps a private copy of a transformers tokenizer, which is left as it was.
 
-    def __init__(self, original: Any, model_name: str) -> None:
+    `file` is the model's own tokenizer.json, if it has one.
+    """
+
+    def __init__(self, original: Any, model_name: str, file: Path | None = None) -> None:
         backend = getattr(original, "backend_tokenizer", None)
         if backend is None or backend.get_vocab_size() <= len(original.all_special_ids):
             raise RanklawError(f"{model_name} has no usable tokenizer.json. {SAVE_THE_TOKENIZER}")
-        definition = backend.to_str()
+        definition = _as_trained(backend, file) if file else backend.to_str()
         self.original, self.model_name = original, model_name
         # Equal where tokenising can be shared.
         self.definition = fingerprint(
@@ -142,6 +146,21 @@ class Tokenizer:
         if len(ids) > 1 and offsets[1][0] < ends[0] and self.texts(ids[:1]) == [" "]:
             ends[0] = offsets[1][0]
         return Tokens(np.array(ids, dtype=np.int32), np.maximum.accumulate(ends) + start)
+
+
+def _as_trained(backend: Any, file: Path) -> str:
+    """transformers rebuilds a tokenizer from its class's defaults, which may split text otherwise.
+
+    So the file says how text is split, and transformers only which tokens are special.
+    """
+    rebuilt = json.loads(backend.to_str())
+    own = json.loads(tokenizers.Tokenizer.from_file(str(file)).to_str())
+    saved = {token["content"]: token for token in own["added_tokens"]}
+    added = [
+        saved.get(token["content"], token) | {"special": token["special"]}
+        for token in rebuilt["added_tokens"]
+    ]
+    return json.dumps(own | {"added_tokens": added, "post_processor": rebuilt["post_processor"]})
 
 
 def _for_plain_text(parts: dict[str, Any]) -> Any:

@@ -7,10 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import tokenizers
 import torch
 import transformers
 from accelerate.utils import align_module_device
 from torch import Tensor
+from transformers.utils import cached_file
 
 from ranklaw.corpus import Sample
 from ranklaw.scoring.engines.hf import adapters, configuration
@@ -34,7 +36,7 @@ def measure_in_memory(
 ) -> list[Measurement]:
     config = model.config
     configuration.check_scorable(config, name, settings.context)
-    tokenizer = Tokenizer(original_tokenizer, name)
+    tokenizer = Tokenizer(original_tokenizer, name, _file_of(original_tokenizer))
     # Quantised, adapted or with eyes, its own parameters would not give the text model's S.
     is_plain = not hasattr(model, "peft_config") and not hasattr(config, "quantization_config")
     is_plain &= config.get_text_config() is config
@@ -49,6 +51,19 @@ def measure_in_memory(
     with _evaluating(model):
         scorer = Scorer(model, name, settings)
         return [measure(job, store, scorer.score) for job in jobs]
+
+
+def _file_of(tokenizer: Any) -> Path | None:
+    """The tokenizer.json that it was loaded from, unless its vocabulary has changed since."""
+    source = getattr(tokenizer, "name_or_path", "")
+    try:
+        path = cached_file(source, "tokenizer.json", local_files_only=True) if source else None
+    except OSError:
+        return None
+    if path is None:
+        return None
+    saved = tokenizers.Tokenizer.from_file(path).get_vocab()
+    return Path(path) if saved.items() <= tokenizer.get_vocab().items() else None
 
 
 def bare_model(model: Any) -> Any:

@@ -105,7 +105,9 @@ class Recipe:
         original = transformers.AutoTokenizer.from_pretrained(
             folder, config=self._config(), **self._options
         )
-        return Tokenizer(original, self.name)
+        file = folder / "tokenizer.json"
+        is_own = file.is_file() and not self.checkpoint.gguf
+        return Tokenizer(original, self.name, file if is_own else None)
 
     def _load(self, device: str) -> Any:
         config, files = self._config(), (self.checkpoint.base or self.checkpoint).weight_files()
