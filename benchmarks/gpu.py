@@ -16,7 +16,7 @@ import torch
 import transformers
 
 from peak import peak_memory
-from ranklaw.scoring.engines.hf import head
+from ranklaw.scoring.engines.hf import probing
 from ranklaw.scoring.engines.hf.precision import full_float32
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.run.scores import split
@@ -45,17 +45,13 @@ def random_model(shape, dtype, device):
 
 
 def as_windows(ids):
-    texts = [""] * (ids.shape[1] - 1)
-    return [
-        Window(row, texts, 0, 1, 1, "", n, "", 0, None)
-        for n, row in enumerate(ids.astype(np.int32))
-    ]
+    return [replace(Window.of(row), document=number) for number, row in enumerate(ids)]
 
 
 def exact_logits(model, ids):
     """The model's own trunk, and its head in float64."""
-    with head.stopped_at_head(model), full_float32():
-        hidden = head.head_input(model, torch.from_numpy(ids[:, :-1])).flatten(0, 1).double()
+    with probing.stopped_at_head(model), full_float32():
+        hidden = probing.head_input(model, torch.from_numpy(ids[:, :-1])).flatten(0, 1).double()
     return torch.cat([hidden @ rows.double().T for rows in model.lm_head.weight.split(8192)], 1)
 
 
@@ -75,7 +71,7 @@ def check(model, settings, ids):
     )
     parts = split(scores, [window.targets for window in windows])
     paired = [replace(window, base=part) for window, part in zip(windows, parts, strict=True)]
-    (found,) = Scorer(model, "other", settings, base.head).score([paired])
+    (found,) = Scorer(model, "other", settings, base.reference).score([paired])
     p, q = logits.softmax(1), exact_logits(model, ids).softmax(1)
     kl, overlap = (p * (p / q).log()).sum(1).cpu(), torch.minimum(p, q).sum(1).cpu()
     np.testing.assert_allclose(found["kl"], kl, rtol=1e-2, atol=1e-6)

@@ -15,6 +15,8 @@ from tiny import save, tiny_model
 if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores already.
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -38,6 +40,21 @@ def either_library(request, monkeypatch):
     if request.param == "oneDNN" and torch.backends.cpu.get_cpu_capability()[:3] != "AVX":
         pytest.skip("oneDNN is used only on x86")
     monkeypatch.setattr("ranklaw.scoring.kernels.matmul.USE_ONEDNN", request.param == "oneDNN")
+
+
+@pytest.fixture(params=["interpreter", pytest.param("cuda", marks=pytest.mark.gpu)])
+def gpu(request, monkeypatch):
+    """The device of the GPU paths: a real one, or else the CPU with Triton's interpreter."""
+    pytest.importorskip("triton")
+    if torch.cuda.is_available() != (request.param == "cuda"):
+        pytest.skip("a GPU's kernels run on one if there is one, and else in the interpreter")
+    if request.param == "cuda":
+        return "cuda"
+    monkeypatch.setattr("ranklaw.scoring.kernels.choice.is_nvidia", lambda device: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
+    monkeypatch.setattr(torch, "mm", lambda a, b, out_dtype: a.to(out_dtype) @ b.to(out_dtype))
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 1)  # The interpreter has global state.
+    return "cpu"
 
 
 @pytest.fixture(scope="session")

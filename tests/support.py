@@ -8,8 +8,8 @@ from pydoc_data.topics import topics
 
 import numpy as np
 import pandas as pd
+import tokenizers
 import torch
-import transformers
 from typer.testing import CliRunner
 
 import ranklaw
@@ -76,8 +76,8 @@ def cli_json(*arguments):
 
 
 def expected_scores(model, folder):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=True)
-    return pd.concat(naive_scores(model, tokenizer(text).input_ids) for text in TEXTS)
+    tokenizer = tokenizers.Tokenizer.from_file(f"{folder}/tokenizer.json")
+    return pd.concat(naive_scores(model, tokenizer.encode(text).ids) for text in TEXTS)
 
 
 def edit_config(folder, **changes):

@@ -17,7 +17,7 @@ from safetensors.torch import load_file, save_file
 
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.scoring.engines.hf import configuration, devices, head, hub
+from ranklaw.scoring.engines.hf import configuration, devices, hub, probing
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.scorer import GPU_BATCH_TOKENS
 from ranklaw.scoring.run.plan import plan_shards
@@ -194,11 +194,11 @@ def test_a_quantised_model_saved_in_16_bits_runs_in_float32(tmp_path, architectu
 def test_looking_ahead_shows_under_a_large_offset():
     load = transformers.AutoModelForCausalLM.from_pretrained
     model = load("EleutherAI/pythia-70m", dtype=torch.bfloat16)
-    head.check_model(model, head.probe_ids(model, 8), "m")
+    probing.check_model(model, probing.probe_ids(model, 8), "m")
     model.config.is_causal = False
     model = load("EleutherAI/pythia-70m", config=model.config, dtype=torch.bfloat16)
     with pytest.raises(RanklawError, match="looks ahead"):
-        head.check_model(model, head.probe_ids(model, 8), "m")
+        probing.check_model(model, probing.probe_ids(model, 8), "m")
 
 
 def test_what_an_earlier_release_got_wrong_is_scored_anew(tmp_path, model, monkeypatch):

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning, ScoringError, paper
 from ranklaw.models import catalog
-from ranklaw.scoring.engines.hf import configuration, head
+from ranklaw.scoring.engines.hf import configuration, probing
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.engines.hf.scorer import Scorer
@@ -73,8 +73,8 @@ def test_common_architectures_are_tuned(tmp_path, architecture, either_library):
 
 def test_a_soft_cap_is_found_even_if_the_probe_text_stays_far_below_it():
     model = tiny_model("gemma2", final_logit_softcapping=1000.0).requires_grad_(False)
-    found = head.find_head(model, head.probe_ids(model, 8))
-    assert (found.scale, found.cap) == pytest.approx((1, 1000))
+    found = probing.find_head(model, probing.probe_ids(model, 8))
+    assert (found.head.scale, found.head.cap) == pytest.approx((1, 1000))
 
 
 def test_remote_code_runs_only_on_request_and_an_odd_head_falls_back(tmp_path):
@@ -139,9 +139,9 @@ def test_a_large_vocabulary_never_builds_full_logits(monkeypatch):
             sizes.append(result.numel() if isinstance(result, torch.Tensor) else 0)
             return result
 
-    def watched(self, windows):
+    def watched(*arguments):
         with Watch():
-            return real(self, windows)
+            return real(*arguments)
 
     monkeypatch.setattr(Scorer, "_run", watched)
     arguments = tiny_model(vocab_size=64_000), tiny_tokenizer(), ["1" * 513], 1
@@ -154,7 +154,7 @@ def test_a_large_vocabulary_never_builds_full_logits(monkeypatch):
 def test_plain_scoring_is_the_untouched_model(model, tmp_path, monkeypatch):
     ranklaw.score({"m": model}, TEXTS, tmp_path)
     monkeypatch.setattr("ranklaw.scoring.engines.hf.loading.tune", None)
-    monkeypatch.setattr(head, "find_head", None)
+    monkeypatch.setattr(probing, "find_head", None)
     (entry,) = ranklaw.score({"m": model}, TEXTS, tmp_path, plain=True)
     assert_same_scores(stored_tokens(entry), expected_scores(tiny_model(), model))
     row = ranklaw.compare("m", "m:plain", store=tmp_path).differences[-1]
@@ -305,7 +305,7 @@ def test_a_model_that_fails_to_load_spares_later_ones(tmp_path, model):
 
 
 def test_running_out_of_device_memory_shrinks_the_batch(model, monkeypatch):
-    texts, real = [TEXTS[3]] * 8, head.head_input
+    texts, real = [TEXTS[3]] * 8, probing.head_input
     expected = score_tokens(model, texts)
 
     def with_room_for(rows):
@@ -314,7 +314,7 @@ def test_running_out_of_device_memory_shrinks_the_batch(model, monkeypatch):
                 raise torch.OutOfMemoryError("CUDA out of memory")
             return real(model, ids)
 
-        monkeypatch.setattr(head, "head_input", head_input)
+        monkeypatch.setattr(probing, "head_input", head_input)
 
     with_room_for(2)
     with pytest.warns(RanklawWarning, match="smaller batches"):

@@ -1,5 +1,6 @@
 """Samplers, divergence and GGUF files, against transformers' filters and float64."""
 
+import copy
 import shutil
 from pathlib import Path
 
@@ -14,8 +15,7 @@ from ggufs import write_gguf
 from ranklaw import RanklawError, RanklawWarning
 from ranklaw.scoring.engines.hf import hub
 from ranklaw.scoring.engines.hf.loading import Recipe
-from ranklaw.scoring.kernels import divergence
-from ranklaw.scoring.kernels.ranks import Tally
+from ranklaw.scoring.kernels import rows as whole_rows
 from support import (
     ROOT,
     TEXTS,
@@ -85,17 +85,14 @@ def nudged(amount):
     return model
 
 
-@pytest.mark.parametrize("path", ["compiled", "portable"])
-def test_divergence_equals_float64_over_full_logits(model, tmp_path, monkeypatch, path):
-    monkeypatch.setattr("ranklaw.scoring.kernels.ranks.CPU_TILE", (48, 128))
-    if path == "portable":
-        monkeypatch.setattr(divergence, "fold", divergence.fold_portably)
+@pytest.mark.parametrize("ending", ["", ":plain"])
+def test_divergence_equals_float64_over_full_logits(model, tmp_path, ending):
     others = {
         "close": nudged(3e-4),
         "padded": tiny_model(vocab_size=VOCABULARY + 150, hidden_size=32),
         "capped": tiny_model("gemma2"),
     }
-    folders = {name: save(tmp_path / name, other) for name, other in others.items()}
+    folders = {name: save(tmp_path / name, other) + ending for name, other in others.items()}
     rows = ranklaw.divergence(model, folders, TEXTS, tmp_path)
     p = logits_of(tiny_model()).softmax(1)
     for row, other in zip(rows, others.values(), strict=True):
@@ -109,10 +106,20 @@ def test_divergence_equals_float64_over_full_logits(model, tmp_path, monkeypatch
         assert row.top1_agreement == pytest.approx(
             (p.argmax(1) == whole.argmax(1)).double().mean().item()
         )
-        change = whole.gather(1, TRUE) - p.gather(1, TRUE)
+        change = q.gather(1, TRUE) - p.gather(1, TRUE)
         assert row.delta_p_rms == pytest.approx(change.square().mean().sqrt().item(), rel=1e-2)
     assert set(ranklaw.divergence(tmp_path)) == set(rows)
     assert len(ranklaw.metrics(tmp_path, 1)) == 4
+
+
+def test_a_token_that_the_base_lacks_is_no_divergence(tmp_path):
+    base = tiny_model("phi")
+    grown = copy.deepcopy(base)
+    grown.resize_token_embeddings(VOCABULARY + 1, mean_resizing=False)
+    grown.lm_head.bias.data[-1] = 60
+    folders = save(tmp_path / "base", base), save(tmp_path / "grown", grown)
+    (row,) = ranklaw.divergence(*folders, TEXTS, tmp_path)
+    assert (row.kl_max, row.delta_p_rms, row.acceptance) == pytest.approx((0, 0, 1), abs=1e-5)
 
 
 @pytest.mark.usefixtures("small_shards")
@@ -141,10 +148,11 @@ def test_different_tokenizers_are_refused(model, tmp_path):
 
 
 def test_the_best_draft_length_follows_the_known_formula(model, tmp_path, monkeypatch):
-    def constant(_, other):
-        return {"kl": other.log_norm * 0, "acceptance": other.log_norm * 0 + 0.8}
+    def constant(*arguments, real=whole_rows.score_rows):
+        scores = real(*arguments)
+        return scores | {"acceptance": torch.full_like(scores["kl"], 0.8)}
 
-    monkeypatch.setattr("ranklaw.scoring.engines.hf.scorer.diverge", constant)
+    monkeypatch.setattr(whole_rows, "score_rows", constant)
     ranklaw.divergence(model, {"draft": model}, TEXTS, tmp_path)
     speedups = {n: (1 - 0.8 ** (n + 1)) / 0.2 / (1 + 0.1 * n) for n in range(1, 17)}
     (row,) = ranklaw.drafts(tmp_path, cost=0.1)
@@ -170,8 +178,6 @@ def test_a_gguf_file_scores_as_its_weights_do(tmp_path, monkeypatch):
     assert_same_scores(score_tokens("owner/name/F32.gguf", TEXTS), expected_scores(model, folder))
 
 
-def test_the_gpu_script_passes_in_miniature_on_the_portable_path(monkeypatch, capsys):
-    monkeypatch.setattr(Tally, "fold", Tally.fold_portably)
-    monkeypatch.setattr(divergence, "fold", divergence.fold_portably)
+def test_the_gpu_script_passes_in_miniature(capsys):
     gpu.main(["--device", "cpu", "--shapes", "miniature"])
     assert capsys.readouterr().out.count("| 100.0% |") == 2

@@ -30,9 +30,9 @@ def scored_documents(monkeypatch):
     """The documents that a model actually reads."""
     documents, real = set(), Scorer._run
 
-    def spy(self, windows):
+    def spy(self, batch, windows):
         documents.update(window.document for window in windows)
-        return real(self, windows)
+        return real(self, batch, windows)
 
     monkeypatch.setattr(Scorer, "_run", spy)
     return documents

@@ -3,14 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from transformers import AutoTokenizer
 
 import ranklaw
 from ranklaw import Corpus, RanklawError
 from ranklaw.corpus import draw_sample
-from ranklaw.scoring.engines.hf import head
-from ranklaw.scoring.engines.hf.sharing import Sharing
-from support import TEXTS, naive_scores, score_tokens, texts_of
+from support import TEXTS, naive_scores, texts_of
 from tiny import ARCHITECTURES, save, tiny_model, tiny_tokenizer
 
 ROWS = [
@@ -41,7 +38,7 @@ def test_choices_score_as_each_would_alone(tmp_path, architecture, shots):
     model, corpus = tiny_model(architecture, **shape), Corpus(ROWS, shots=shots, limit=6, **OPTIONS)
     (entry,) = ranklaw.score(save(tmp_path / "m", model), corpus, tmp_path)
     ours = pd.read_parquet(f"{entry.folder}/tokens").groupby(["document", "choice"]).logprob.sum()
-    plain, normalised, tokenizer = [], [], AutoTokenizer.from_pretrained(tmp_path / "m")
+    plain, normalised, tokenizer = [], [], tiny_tokenizer()
     for number, document in enumerate(draw_sample(corpus).documents):
         own = np.array(list(own_logprobs(model, document, tokenizer)))
         np.testing.assert_allclose(ours[number], own, atol=1e-3)
@@ -54,46 +51,6 @@ def test_choices_score_as_each_would_alone(tmp_path, architecture, shots):
         np.mean(plain),
         np.mean(normalised),
     )
-
-
-def test_shared_text_goes_through_the_model_once(model, monkeypatch):
-    read, real = [], head.head_input
-    monkeypatch.setattr(
-        head, "head_input", lambda m, ids, **o: read.append(ids.numel()) or real(m, ids, **o)
-    )
-    rows = [{**row, "q": f"{n} {row['q']}"} for n in range(20) for row in ROWS]
-    tokens = score_tokens(model, Corpus(rows, shots=5, **OPTIONS))
-    one_by_one = (tokens.groupby(["document", "choice"]).position.max()).sum()
-    assert sum(read) < one_by_one / 8
-
-
-@pytest.mark.parametrize("order", [1, -1])
-def test_attention_that_is_local_to_places_in_the_row(tmp_path, monkeypatch, order):
-    """The longest prompt fits GPT-Neo's local window. Many short choices in one row do not."""
-    monkeypatch.setattr("ranklaw.scoring.engines.hf.scorer.CPU_BATCH_TOKENS", 2)
-    monkeypatch.setattr("torch.get_num_threads", lambda: 1)  # So that one row follows the other.
-    shape = {"hidden_size": 16, "num_heads": 2, "num_layers": 1, "window_size": 48}
-    model = tiny_model("gpt_neo", attention_types=[[["local"], 1]], **shape)
-    rows = [
-        {"q": "?" * 30, "options": ["a!", "b!"], "a": 0},
-        {"q": "?", "options": [f"{n}!!!!!!!!" for n in "abcdefghij"], "a": 0},
-    ]
-    folder, corpus = save(tmp_path, model), Corpus(rows[::order], **OPTIONS)
-    shared, plain = (score_tokens(folder, corpus, plain=plain) for plain in (False, True))
-    np.testing.assert_allclose(shared.logprob, plain.logprob, atol=1e-4)
-
-
-def test_a_failed_check_of_sharing_outlasts_one_that_passes_beside_it(model, monkeypatch):
-    checked = []
-
-    def passes_while_another_thread_fails(sharing, *_):
-        sharing.works = False
-        checked.append(sharing)
-        return True
-
-    monkeypatch.setattr(Sharing, "_agrees", passes_while_another_thread_fails)
-    score_tokens(model, Corpus(ROWS, limit=2, **OPTIONS))
-    assert not checked[0].works
 
 
 def test_shots_are_seeded_and_never_the_example_itself():

@@ -43,6 +43,9 @@ COLUMNS = _ORIGINAL | {
     "acceptance": StoredColumn(pa.float32(), only_with="base"),
     "base_logprob": StoredColumn(pa.float32(), only_with="base"),
     "base_top_token_id": StoredColumn(pa.int32(), only_with="base"),
+    "delta_p": StoredColumn(pa.float32(), only_with="base"),
+    "base_p_of_top": StoredColumn(pa.float32(), only_with="base"),
+    "top_logprobs": StoredColumn(pa.list_(pa.float32()), only_with="keep_top"),
 }
 
 

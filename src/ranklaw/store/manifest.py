@@ -80,6 +80,7 @@ class Settings:
     truncate: bool
     dtype: Dtype
     plain: bool = False  # The model's own layers and logits, with nothing tuned or tiled.
+    keep_top: int = 0  # How many of each position's largest log-probabilities are stored.
 
     def __post_init__(self) -> None:
         if self.context < 2:

@@ -60,10 +60,10 @@ def views_with_base(store: Store) -> list[View]:
 def divergence_row(view: View) -> Divergence:
     manifest, sums = view.manifest, np.zeros((6, view.units))
     assert manifest.base
-    for chunk in view.read(*COLUMNS):
-        change = np.exp(chunk["logprob"].astype(float)) - np.exp(
-            chunk["base_logprob"].astype(float)
-        )
+    is_stored = "delta_p" in manifest.columns
+    for chunk in view.read(*COLUMNS, *["delta_p"] * is_stored):
+        ours, theirs = (np.exp(chunk[name].astype(float)) for name in ("logprob", "base_logprob"))
+        change = chunk["delta_p"].astype(float) if is_stored else ours - theirs
         agrees = chunk["top_token_id"] == chunk["base_top_token_id"]
         values = None, chunk["kl"], change, change**2, agrees, chunk["acceptance"]
         sums += [view.total(chunk["unit"], value) for value in values]

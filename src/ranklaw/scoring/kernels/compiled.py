@@ -7,11 +7,13 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 
+from ranklaw.scoring.kernels import portable
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _F = np.float32
 _LOG2_E = _F(1 / math.log(2))
-LEAST_EXPONENT, GREATEST_EXPONENT = _F(-69), _F(60)
+LEAST_EXPONENT, GREATEST_EXPONENT = _F(portable.LEAST_EXPONENT), _F(60)
 # (2**x − 1) / x as a polynomial. That gives 2**x to 2e-7 for |x| <= 1/2, and exactly 1 at 0.
 _NODES = np.cos(np.pi * (np.arange(16) + 0.5) / 16) / 2
 _C5, _C4, _C3, _C2, _C1 = map(_F, np.polyfit(_NODES, (2**_NODES - 1) / _NODES, 4, w=abs(_NODES)))

@@ -1,6 +1,6 @@
-"""Ranks and log-probabilities without full logits. Knows tensors, and no models.
+"""The kernel in plain torch, for any device. The faster ones must give what it gives.
 
-`score_hidden(head, hidden, targets)` equals this, a tile of logits at a time:
+`Kernel(head).score(hidden, targets)` equals this, a tile of logits at a time:
 
     logits = head.scale * (hidden @ head.weight.T + head.bias)
     logits = head.cap * tanh(logits / head.cap)
@@ -12,71 +12,20 @@
     entropy = -(p * p.log()).sum(1)
 """
 
-import copy
-from functools import cached_property
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ranklaw.scoring.kernels.compiled import LEAST_EXPONENT
-from ranklaw.scoring.kernels.matmul import linear
-from ranklaw.scoring.kernels.reduction import fold_tile
+from ranklaw.scoring.kernels.head import Head
 
 # Tokens by vocabulary entries. A CPU tile stays in cache; a GPU tile fills the device.
 CPU_TILE = (512, 1024)
 GPU_TILE = (2048, 8192)
-_MOST_BYTES_KEPT = 1 << 27  # A head up to this size is centred once, and a larger one per batch.
+LEAST_EXPONENT = -69.0  # Lower ones add nothing, and their subnormal results are slow.
 _TOKEN_MULTIPLE = 16  # Each new shape of product is compiled first, so few shapes are faster.
 
 
-HeadRows = tuple[Tensor, Tensor | None]  # Some weights of a head, and their biases.
 Columns = dict[str, Tensor]  # An entry per target token, under the names of the store's columns.
-
-
-class Head:
-    """An output layer, with the scale and soft cap that the model applies after it."""
-
-    def __init__(
-        self, weight: Tensor, bias: Tensor | None, scale: float = 1, cap: float | None = None
-    ) -> None:
-        self.weight, self.bias, self.scale, self.cap = weight, bias, scale, cap
-        # Logits often share a large offset that eats float32's digits. Taking the mean row out
-        # of the weights removes it, and changes neither ranks nor softmax, unless a cap follows.
-        parts = weight.split(CPU_TILE[1])
-        self.mean_row = torch.stack([part.float().sum(0) for part in parts]).sum(0) / len(weight)
-        if cap is not None:
-            self.mean_row.zero_()
-        self._kept: dict[tuple[int, int], HeadRows] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy goes without the centred tiles."""
-        return vars(self) | {"_kept": {}}
-
-    def to(self, device: torch.device) -> "Head":
-        moved = copy.copy(self)
-        moved.weight, moved.mean_row = self.weight.to(device), self.mean_row.to(device)
-        moved.bias = None if self.bias is None else self.bias.to(device)
-        return moved
-
-    def tile(self, start: int, stop: int) -> HeadRows:
-        if not (self.weight.is_cpu and 4 * self.weight.numel() <= _MOST_BYTES_KEPT):
-            return self.rows(slice(start, stop))
-        if (start, stop) not in self._kept:
-            self._kept[start, stop] = self.rows(slice(start, stop))
-        return self._kept[start, stop]
-
-    def rows(self, ids: Tensor | slice) -> HeadRows:
-        """Weights and biases of some vocabulary entries, centred and in float32."""
-        bias = None if self.bias is None else self.bias[ids].float()
-        return self.weight[ids] - self.mean_row, bias
-
-    def logits(self, hidden: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        logits = linear(hidden, weight, bias)
-        if self.cap is not None:
-            return logits.mul_(self.scale / self.cap).tanh_().mul_(self.cap)
-        return logits if self.scale == 1 else logits.mul_(self.scale)
 
 
 class Tally:
@@ -89,19 +38,8 @@ class Tally:
         # With x = logit − peak: Σ exp(x), the same above the target's logit, and Σ x · exp(x).
         self.sums = target_logit.new_zeros(3, len(targets))
 
-    @cached_property
-    def _arrays(self) -> list[Any]:
-        state = self.targets, self.target_logit, self.rank, self.higher, self.peak, self.top
-        return [part.numpy() for part in (*state, self.sums)]
-
     def fold(self, tile: Tensor, first_id: int) -> None:
-        if tile.is_cpu:
-            fold_tile(tile.numpy(), first_id, *self._arrays)
-        else:
-            self.fold_portably(tile, first_id)
-
-    def fold_portably(self, tile: Tensor, first_id: int) -> None:
-        """For any device. Nothing here reads a value back, so a GPU never waits for the host."""
+        """Nothing here reads a value back, so a GPU never waits for the host."""
         own = self.target_logit[:, None]
         ids = torch.arange(first_id, first_id + tile.shape[1], device=tile.device)
         # Computed twice, a token's own logit could round differently and outrank itself.
@@ -112,9 +50,9 @@ class Tally:
         highest, column = tile.max(1)
         self.top = torch.where(highest > self.peak, column + first_id, self.top)
         peak = torch.maximum(self.peak, highest)
-        rise = (self.peak - peak).clamp_(min=float(LEAST_EXPONENT))
+        rise = (self.peak - peak).clamp_(min=LEAST_EXPONENT)
         self.sums[2] += rise * self.sums[0]
-        exponents = tile.sub_(peak[:, None]).clamp_(min=float(LEAST_EXPONENT))
+        exponents = tile.sub_(peak[:, None]).clamp_(min=LEAST_EXPONENT)
         weights = exponents.exp()
         parts = weights, weights * is_above, exponents.mul_(weights)
         self.sums = self.sums * rise.exp() + torch.stack([part.sum(1) for part in parts])
@@ -134,32 +72,66 @@ class Tally:
         }
 
 
-def score_hidden(head: Head, hidden: Tensor, targets: Tensor) -> Columns:
-    """Score `targets` [tokens] from the head's input `hidden` [tokens, width]."""
-    device = head.weight.device
-    tile_tokens, tile_ids = CPU_TILE if device.type == "cpu" else GPU_TILE
-    tokens, padding = len(targets), -len(targets) % _TOKEN_MULTIPLE
-    blocks = pad(hidden.to(device, torch.float32), (0, 0, 0, padding)).split(tile_tokens)
-    targets = pad(targets.to(device), (0, padding))
-    with torch.autocast(device.type, enabled=False):
+class Kernel:
+    """Turns a head's input into columns. Its static methods serve logits from anywhere."""
+
+    tally = Tally
+
+    def __init__(self, head: Head) -> None:
+        self.head = head
+        self._tile_tokens, self._tile_ids = CPU_TILE if head.weight.is_cpu else GPU_TILE
+
+    def score(self, hidden: Tensor, targets: Tensor) -> Columns:
+        """Score `targets` [tokens] from `hidden` [tokens, width]."""
+        head, tokens = self.head, len(targets)
+        blocks = _padded(hidden).split(self._tile_tokens)
+        targets = pad(targets, (0, -tokens % _TOKEN_MULTIPLE))
         # The targets' logits come from the same kind of product as the tiles, not from a plain
         # dot product, so that identical rows of the head round alike and count as ties.
         tallies = [
-            Tally(ids, head.logits(block, *head.rows(ids)).diagonal().clone())
-            for block, ids in zip(blocks, targets.split(tile_tokens), strict=True)
+            self.tally(ids, head.logits(block, *head.rows(ids)).diagonal().clone())
+            for block, ids in zip(blocks, targets.split(self._tile_tokens), strict=True)
         ]
-        for first_id in range(0, len(head.weight), tile_ids):
-            rows = head.tile(first_id, first_id + tile_ids)
+        for first_id in range(0, len(head.weight), self._tile_ids):
+            rows = head.tile(first_id, first_id + self._tile_ids)
             for block, tally in zip(blocks, tallies, strict=True):
                 tally.fold(head.logits(block, *rows), first_id)
-    parts = [tally.scores() for tally in tallies]
-    return {name: torch.cat([part[name] for part in parts])[:tokens] for name in parts[0]}
+        scores = joined([tally.scores() for tally in tallies])
+        return {name: column[:tokens] for name, column in scores.items()}
+
+    def logits(self, hidden: Tensor) -> Tensor:
+        """[tokens, vocabulary], in float32. Each row may be off by a constant."""
+        head, block = self.head, _padded(hidden)
+        logits = block.new_empty(len(block), len(head.weight))
+        for first_id in range(0, len(head.weight), self._tile_ids):
+            stop = first_id + self._tile_ids
+            logits[:, first_id:stop] = head.logits(block, *head.tile(first_id, stop))
+        return logits[: len(hidden)]
+
+    @staticmethod
+    def reduce(logits: Tensor, targets: Tensor) -> Columns:
+        """Score `targets` [tokens] from `logits` [tokens, vocabulary]."""
+        tally = Tally(targets, logits.gather(1, targets[:, None])[:, 0].float())
+        for first_id in range(0, logits.shape[1], GPU_TILE[1]):
+            tally.fold(logits[:, first_id : first_id + GPU_TILE[1]].float(), first_id)
+        return tally.scores()
+
+    @staticmethod
+    def compare(base: Tensor, other: Tensor, base_norm: Tensor, norm: Tensor) -> Tensor:
+        """KL and Σ min(p, q) as [2, tokens], from two models' logits and their `log_norm`s."""
+        sums = norm.new_zeros(2, len(norm))
+        for ours, theirs in zip(*(x.split(GPU_TILE[1], 1) for x in (base, other)), strict=True):
+            log_p, log_q = ours - base_norm[:, None], theirs - norm[:, None]
+            p, q = log_p.exp(), log_q.exp()
+            # q − p sums to 0. It makes each term positive, and cancels the rounding of both norms.
+            sums[0] += (p * (log_p - log_q) + (q - p)).sum(1)
+            sums[1] += torch.minimum(p, q).sum(1)
+        return sums
 
 
-def score_logits(logits: Tensor, targets: Tensor) -> Columns:
-    """Score `targets` [tokens] from `logits` [tokens, vocabulary] that already exist."""
-    targets = targets.to(logits.device)
-    tally = Tally(targets, logits.gather(1, targets[:, None])[:, 0].float())
-    for first_id in range(0, logits.shape[1], GPU_TILE[1]):
-        tally.fold_portably(logits[:, first_id : first_id + GPU_TILE[1]].float(), first_id)
-    return tally.scores()
+def joined(parts: list[Columns]) -> Columns:
+    return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+
+def _padded(hidden: Tensor) -> Tensor:
+    return pad(hidden.float(), (0, 0, 0, -len(hidden) % _TOKEN_MULTIPLE))

@@ -1,72 +1,44 @@
-"""How far one model's next-token distribution is from a base's, without full logits.
+"""The columns that need a token's whole row of logits: divergence, and the largest few."""
 
-`diverge(base, other)` equals this, a tile of each head at a time:
-
-    p, q = base_logits.softmax(1), other_logits.softmax(1)
-    kl, acceptance = (p * (p.log() - q.log())).sum(1), torch.minimum(p, q).sum(1)
-
-Where one head has more rows than the other, those are padding, and are left out of its softmax.
-"""
-
-from dataclasses import dataclass
-
-import torch
 from torch import Tensor
 
-from ranklaw.scoring.kernels import ranks
-from ranklaw.scoring.kernels.ranks import Columns, Head
-from ranklaw.scoring.kernels.reduction import fold_pair
+from ranklaw.scoring.kernels.portable import Columns, Kernel
+
+_CPU_LOGITS_AT_ONCE, _GPU_LOGITS_AT_ONCE = 1 << 24, 1 << 27
+_TOKEN_MULTIPLE = 64
 
 
-@dataclass(frozen=True)
-class Side:
-    """All that it takes to have a model's distribution again."""
-
-    head: Head
-    hidden: Tensor  # [tokens, width]
-    log_norm: Tensor  # [tokens]: the log of the sum of exp(logit) over the whole head.
-
-    def tile(self, tokens: slice, rows: ranks.HeadRows) -> Tensor:
-        return self.head.logits(self.hidden[tokens], *rows)
-
-    def log_norm_up_to(self, vocabulary: int) -> Tensor:
-        padding = torch.zeros_like(self.log_norm)
-        for start in range(vocabulary, len(self.head.weight), ranks.CPU_TILE[1]):
-            logits = self.tile(slice(None), self.head.rows(slice(start, start + ranks.CPU_TILE[1])))
-            padding += (logits - self.log_norm[:, None]).exp().sum(1)
-        return self.log_norm + torch.log1p(-padding)
+def blocks(tokens: int, vocabulary: int, on_cpu: bool) -> list[slice]:
+    """Runs of tokens whose logits may be held at once."""
+    budget = _CPU_LOGITS_AT_ONCE if on_cpu else _GPU_LOGITS_AT_ONCE
+    size = max(1, budget // vocabulary // _TOKEN_MULTIPLE) * _TOKEN_MULTIPLE
+    return [slice(start, start + size) for start in range(0, tokens, size)]
 
 
-def diverge(base: Side, other: Side) -> Columns:
-    device, tokens = other.log_norm.device, len(other.log_norm)
-    tile_tokens, tile_ids = ranks.CPU_TILE if device.type == "cpu" else ranks.GPU_TILE
-    vocabulary = min(len(base.head.weight), len(other.head.weight))
-    blocks = [slice(start, start + tile_tokens) for start in range(0, tokens, tile_tokens)]
-    with torch.autocast(device.type, enabled=False):
-        base_norm, norm = base.log_norm_up_to(vocabulary), other.log_norm_up_to(vocabulary)
-        sums = [torch.zeros(2, len(norm[block]), device=device) for block in blocks]
-        for start in range(0, vocabulary, tile_ids):
-            ids = slice(start, min(start + tile_ids, vocabulary))
-            base_rows, rows = base.head.rows(ids), other.head.rows(ids)
-            for block, totals in zip(blocks, sums, strict=True):
-                tiles = base.tile(block, base_rows), other.tile(block, rows)
-                fold(*tiles, base_norm[block], norm[block], totals)
-    kl, overlap = torch.cat(sums, dim=1)
-    return {"kl": kl.clamp(min=0), "acceptance": overlap.clamp(max=1)}
+def score_rows(
+    kernel: type[Kernel], logits: Tensor, targets: Tensor, base: Tensor | None, keep_top: int
+) -> Columns:
+    """`base` holds the logits of a model to diverge from."""
+    scores = kernel.reduce(logits, targets)
+    if keep_top:
+        largest = logits.topk(min(keep_top, logits.shape[1])).values
+        scores["top_logprobs"] = largest - largest[:, :1] + scores["top_logprob"][:, None]
+    if base is None:
+        return scores
+    # Where one head has more rows than the other, those are left out of its softmax.
+    shared = min(base.shape[1], logits.shape[1])
+    ours = scores if shared == logits.shape[1] else kernel.reduce(logits[:, :shared], targets)
+    theirs = kernel.reduce(base[:, :shared], targets)
+    kl, overlap = kernel.compare(
+        base[:, :shared], logits[:, :shared], theirs["log_norm"], ours["log_norm"]
+    )
+    return scores | {
+        "kl": kl.clamp(min=0),
+        "acceptance": overlap.clamp(max=1),
+        "delta_p": ours["logprob"].exp() - theirs["logprob"].exp(),
+        "base_p_of_top": _probability(base, theirs["log_norm"], ours["top_token_id"]),
+    }
 
 
-def fold(*tensors: Tensor) -> None:
-    if tensors[0].is_cpu:
-        fold_pair(*(tensor.numpy() for tensor in tensors))
-    else:
-        fold_portably(*tensors)
-
-
-def fold_portably(
-    base: Tensor, other: Tensor, base_norm: Tensor, norm: Tensor, sums: Tensor
-) -> None:
-    log_p, log_q = base.sub_(base_norm[:, None]), other.sub_(norm[:, None])
-    p, q = log_p.exp(), log_q.exp()
-    # q − p sums to 0. It makes each term positive, and cancels the rounding of both norms.
-    sums[0] += (p * (log_p - log_q) + (q - p)).sum(1)
-    sums[1] += torch.minimum(p, q).sum(1)
+def _probability(logits: Tensor, log_norm: Tensor, ids: Tensor) -> Tensor:
+    return (logits.gather(1, ids[:, None])[:, 0] - log_norm).exp()

@@ -1,17 +1,18 @@
 """Runs a base model once, and keeps what every other model's divergence from it needs."""
 
+from collections import deque
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
 
 from ranklaw.errors import RanklawError
-from ranklaw.scoring.run.scores import Scores, ScoreShards, join, split
+from ranklaw.scoring.run.scores import Scores, ScoreShards, base_column, join, split
 from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.window import Window
 from ranklaw.spool import Spool
 
-_NEEDED = ("hidden", "log_norm", "logprob", "top_token_id")
+_COPIED = ("logprob", "top_token_id")
 
 
 class BasePass:
@@ -42,11 +43,21 @@ class BasePass:
             yield {name: column for name, column in scores.items() if name != "hidden"}
 
     def beside(self, score_shards: ScoreShards) -> ScoreShards:
-        def with_base(window: Window) -> Window:
-            scores = self._of(window)
-            return replace(window, base={name: scores[name] for name in _NEEDED})
+        """Gives each window its base, and each shard's scores the base's own."""
 
-        return lambda shards: score_shards(list(map(with_base, shard)) for shard in shards)
+        def score(shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
+            copied: deque[Scores] = deque()
+
+            def with_base(shard: list[Window]) -> list[Window]:
+                windows = [replace(window, base=self._of(window)) for window in shard]
+                copied.append({f"base_{name}": base_column(windows, name) for name in _COPIED})
+                return windows
+
+            with closing(score_shards(map(with_base, shards))) as results:
+                for scores in results:
+                    yield scores | copied.popleft()
+
+        return score
 
     def _of(self, window: Window) -> Scores:
         if _key(window) not in self._places:

@@ -1,6 +1,5 @@
 """Scores several models on several corpora. One model's failure does not stop the others."""
 
-import copy
 import threading
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
@@ -70,7 +69,7 @@ class Driver:
         with base.serving("base") as served:
             groups = zip(base_jobs, *jobs.values(), strict=True)
             passes = [self._base_pass(group, served.score, progress) for group in groups]
-            reference = copy.copy(served.reference()) if any(passes) else None
+            reference = served.reference() if any(passes) else None
         for prepared, own in jobs.items():
             with self._surviving(prepared.model.name), prepared.serving(reference) as served:
                 for job, base_pass in zip(own, passes, strict=True):

@@ -15,7 +15,9 @@ from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings
 from ranklaw.store.columns import SCORES, current_names
 from ranklaw.store.manifest import fingerprint
 
-_SCORING_VERSION = 2
+_SCORING_VERSION = 3
+# In others, scoring version 2 could let one choice of an example leak into the next.
+_NEVER_LEAKED = {"gpt2", "gpt_neox", "llama", "opt", "qwen2", "qwen3"}
 _LIBRARIES = ("ranklaw", "torch", "transformers", "tokenizers")
 
 
@@ -46,7 +48,15 @@ class Job:
     def trusts(self, stored: Manifest) -> bool:
         """Whether the code that made `stored` is known to score this model rightly."""
         is_delicate = self.is_altered or self.settings.dtype != "float32"
-        return stored.scoring_version >= _SCORING_VERSION or not is_delicate
+        return stored.scoring_version >= 2 or not is_delicate
+
+    def rejects(self, stored: Manifest) -> bool:
+        """Whether the code that made `stored` may have gone wrong in any one of its shards."""
+        if stored.scoring_version != 2:
+            return False
+        is_shared = stored.corpus.is_task and not self.settings.plain
+        has_other_rows = stored.base and stored.base.vocab_size != self.model.vocab_size
+        return bool(has_other_rows or (is_shared and self.model.architecture not in _NEVER_LEAKED))
 
     def shard_key(self, part: range) -> str:
         """A fingerprint of all that determines the rows of these windows."""
@@ -74,7 +84,11 @@ class Job:
             cut_prompts=self.windows.cut_prompts,
             unknown_share=self.windows.unknown_share,
         )
-        features = {"choices": sample.documents[0].choices, "base": self.base}
+        features = {
+            "choices": sample.documents[0].choices,
+            "base": self.base,
+            "keep_top": self.settings.keep_top,
+        }
         return Manifest(
             model=self.model,
             corpus=replace(corpus, name=_free_name(corpus, stored)),

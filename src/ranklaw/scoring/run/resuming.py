@@ -36,7 +36,8 @@ def measure(
     def fits(other: Measurement) -> bool:
         theirs, ours = set(other.manifest.columns), set(wanted.columns)
         is_known = theirs == ours if job.refresh else theirs <= ours
-        return is_known and bool(reusable_part(job, other.manifest.shards[:1]))
+        is_usable = is_known and not job.rejects(other.manifest)
+        return is_usable and bool(reusable_part(job, other.manifest.shards[:1]))
 
     candidates, confirmed = list(filter(fits, stored)), set()
     if score_shards and not any(job.trusts(other.manifest) for other in candidates):

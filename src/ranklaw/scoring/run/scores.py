@@ -23,3 +23,8 @@ def split(scores: Scores, sizes: Sequence[int]) -> list[Scores]:
         {name: column[stop - size : stop] for name, column in scores.items()}
         for size, stop in zip(sizes, stops, strict=True)
     ]
+
+
+def base_column(windows: list[Window], name: str) -> NDArray[Any]:
+    """What the model to diverge from gave for these windows' targets."""
+    return np.concatenate([(window.base or {})[name] for window in windows])

@@ -106,7 +106,6 @@ def _window(
         gaps.append(
             Gap(targets, later.start - earlier.stop, text_between(earlier.stop, later.start))
         )
-    shared = min(passage.shared, spans[0].start - 1)
     texts = [token_texts(passage.text, passage.tokens, span.start, span.stop) for span in spans]
     return Window(
         ids=np.append(
@@ -118,6 +117,5 @@ def _window(
         context=spans[0].start - start,
         lead_text=text_between(scored_up_to, spans[0].start),
         gaps=tuple(gaps),
-        shared=len(passage.prefix) + shared if shared > 0 and not start else 0,
         **fields,
     )

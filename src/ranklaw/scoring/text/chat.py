@@ -75,11 +75,10 @@ def chat_passage(document: Document, tokenizer: Tokenizer) -> Passage:
         stop = len(whole) - len(commonprefix([whole[start:][::-1], after[::-1]]))
         span = _with_end_of_turn(whole, tokens, start, stop, tokenizer)
         spans.append(range(max(span.start, spans[-1].stop if spans else 0), span.stop))
-    shared = spans[conversation.shots - 1].stop if conversation.shots else 0
     if not (answers := [span for span in spans[conversation.shots :] if span]):
         raise Unscorable("with no answer")
     first_characters = {ord(alias[0]): text[0] for text, alias in tokenizer.aliases.items()}
-    return Passage(whole.translate(first_characters), prefix, tokens, answers, shared)
+    return Passage(whole.translate(first_characters), prefix, tokens, answers)
 
 
 def _with_end_of_turn(

@@ -14,7 +14,7 @@ from ranklaw.scoring.text.answers import answer_windows
 from ranklaw.scoring.text.chat import looks_rendered
 from ranklaw.scoring.text.sliding import sliding_windows
 from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
-from ranklaw.scoring.text.window import Unscorable, Window
+from ranklaw.scoring.text.window import Unscorable, Window, common_length
 from ranklaw.spool import Spool
 from ranklaw.store import Settings
 
@@ -38,7 +38,7 @@ class CutSample:
         self.skipped: Counter[str] = Counter()
         self._tokenizer, self._settings = tokenizer, settings
         self._characters = self._unknown_characters = self._look_rendered = 0
-        self._digests = bytearray()
+        self._digests, self._last_inputs = bytearray(), np.zeros(0, np.int32)
         self._spool = Spool(self._cut(sample, advance))
         self._report(sample)
 
@@ -90,7 +90,9 @@ class CutSample:
 
     def _count(self, window: Window) -> None:
         self.targets.append(window.targets)
-        self.inputs.append(len(window.ids) - 1 - window.shared)
+        shared = common_length(self._last_inputs, window.ids[:-1]) if window.is_task else 0
+        self._last_inputs = window.ids[:-1]
+        self.inputs.append(len(window.ids) - 1 - shared)
         self.highest_id = max(self.highest_id, int(window.ids.max()))
         self._digests += window.digest()
         self._characters += sum(map(len, window.texts))

@@ -15,7 +15,6 @@ class Passage:
     prefix: list[int]
     tokens: Tokens
     answers: list[range]
-    shared: int = 0  # How many of the first tokens are shots, which other examples have too.
 
 
 def plain_passage(document: Document, tokens: Tokens, tokenizer: Tokenizer) -> Passage:
@@ -23,7 +22,5 @@ def plain_passage(document: Document, tokens: Tokens, tokenizer: Tokenizer) -> P
         raise Unscorable("with no answer")
     if len(tokens) < 2:
         raise Unscorable("of a single token")
-    limits = [document.shots_end, document.answer_start or 0]
-    shared, first = np.searchsorted(tokens.ends, limits, side="right").tolist()
-    answers = [range(first, len(tokens))]
-    return Passage(document.text, tokenizer.prefix, tokens, answers, shared * bool(limits[0]))
+    first = int(np.searchsorted(tokens.ends, document.answer_start or 0, side="right"))
+    return Passage(document.text, tokenizer.prefix, tokens, [range(first, len(tokens))])

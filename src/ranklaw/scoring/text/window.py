@@ -42,8 +42,20 @@ class Window:
     gaps: tuple[Gap, ...] = ()
     choice: int | None = None  # Which of an example's choices this is.
     choice_characters: int | None = None
-    shared: int = 0  # How many of the first ids other documents begin with too.
     base: dict[str, NDArray[Any]] | None = None  # What the model to diverge from gave its targets.
+
+    @classmethod
+    def of(cls, ids: NDArray[Any], answer_tokens: int = 0) -> "Window":
+        """Of bare ids, for a probe. Its targets are the answer, or else all but the first."""
+        targets = answer_tokens or len(ids) - 1
+        first = len(ids) - targets
+        return cls(
+            ids.astype(np.int32), [""] * targets, answer_tokens, first, first, "", 0, "", 0, None
+        )
+
+    @property
+    def is_task(self) -> bool:
+        return self.answer_tokens > 0 or self.choice is not None
 
     @property
     def targets(self) -> int:
@@ -74,6 +86,13 @@ class Window:
         facts += self.gaps
         facts += [] if self.choice is None else [self.choice, self.choice_characters]
         return hashlib.sha256(json.dumps(facts).encode()).digest()
+
+
+def common_length(first: NDArray[Any], second: NDArray[Any]) -> int:
+    """How many tokens both begin with."""
+    length = min(len(first), len(second))
+    differing = np.flatnonzero(first[:length] != second[:length])
+    return int(differing[0]) if len(differing) else length
 
 
 def labels(index: int, document: Document) -> dict[str, Any]:

@@ -127,7 +127,7 @@ class RayRunner:
             return pool().map("score", iter(lambda: list(islice(remaining, cores or 1)), []))
 
         try:
-            yield Served(score, lambda: next(pool().map("head", [None])))
+            yield Served(score, lambda: next(pool().map("reference", [None])))
         finally:
             if pool.cache_info().currsize:
                 pool().close()

@@ -1,10 +1,14 @@
 """Which devices a model goes on."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
+from torch import Tensor
 
 from ranklaw.errors import RanklawError
+from ranklaw.scoring.run.scores import Scores
 
 # What each GPU keeps free for activations and tiles of logits.
 _FREE_BYTES, _FREE_SHARE = 1 << 30, 0.1
@@ -46,3 +50,26 @@ def enter_device(device: torch.device) -> None:
     """A new thread starts on the first GPU, whichever one the model is on."""
     if device.type in ("cuda", "xpu"):
         torch.get_device_module(device).set_device(device)
+
+
+def sent(array: NDArray[Any], device: torch.device) -> Tensor:
+    """From pinned memory, a copy need not wait for the GPU's earlier work."""
+    tensor = torch.from_numpy(array)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def fetched(columns: dict[str, Tensor]) -> Callable[[], Scores]:
+    """Starts copying them to the host. Calling the result waits until they are there."""
+    device = next(iter(columns.values())).device
+    on_gpu = device.type == "cuda"
+    copies = {name: column.to("cpu", non_blocking=on_gpu) for name, column in columns.items()}
+    copied = torch.cuda.current_stream(device).record_event() if on_gpu else None
+
+    def wait() -> Scores:
+        if copied:
+            copied.synchronize()
+        return {name: column.numpy() for name, column in copies.items()}
+
+    return wait

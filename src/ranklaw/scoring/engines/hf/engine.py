@@ -76,7 +76,7 @@ class LocalRunner:
         scorer = cache(lambda: recipe.scorer(self._device))
         try:
             yield Served(
-                lambda shards: scorer().score(shards, self._threads), lambda: scorer().head
+                lambda shards: scorer().score(shards, self._threads), lambda: scorer().reference
             )
         finally:
             was_loaded = scorer.cache_info().currsize

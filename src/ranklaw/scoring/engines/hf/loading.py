@@ -1,6 +1,7 @@
 """Loads checkpoints with transformers, and turns its failures into plain messages."""
 
 import copy
+import gc
 import importlib.util
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -79,8 +80,9 @@ class Recipe:
     def scorer(self, device: str) -> Scorer:
         with explained(self.name):
             model = self._load(device)
-            if not self.settings.plain and not tune(model, self.settings.context):
+            if not self.settings.plain and not tune(model, self.settings.context, self.name):
                 del model
+                gc.collect()
                 model = self._load(device)
             return Scorer(model, self.name, self.settings, self.role)
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ranklaw.errors import RanklawError
 from ranklaw.scoring.engines.hf.precision import check_unrounded, float32_head
-from ranklaw.scoring.kernels.ranks import Head
+from ranklaw.scoring.kernels.head import Head, Reference
 
 _PROBE_TOKENS = 8
 
@@ -72,7 +72,7 @@ def check_model(model: Any, ids: Tensor, name: str) -> None:
         )
 
 
-def find_head(model: Any, ids: Tensor) -> Head | None:
+def find_head(model: Any, ids: Tensor) -> Reference | None:
     """A head that gives the model's own logits on `ids`, or None if no plain one does."""
     layer = model.get_output_embeddings()
     if not isinstance(layer, torch.nn.Linear) or layer.weight.is_meta:
@@ -93,7 +93,7 @@ def find_head(model: Any, ids: Tensor) -> Head | None:
     starts = range(0, len(layer.weight), 1024)
     logits = torch.cat([head.logits(hidden, *head.rows(slice(s, s + 1024))) for s in starts], dim=1)
     offset = head.scale * (hidden @ head.mean_row)[:, None]
-    return head if _agree(logits + offset, expected, model.dtype) else None
+    return Reference(head, hidden) if _agree(logits + offset, expected, model.dtype) else None
 
 
 def _find_transform(model: Any, layer: Any, ids: Tensor) -> tuple[float, float | None] | None:

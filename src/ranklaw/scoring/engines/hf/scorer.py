@@ -1,7 +1,7 @@
 """Runs one loaded model over windows: batches, threads, and recovery from a full device."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from contextvars import copy_context
@@ -12,53 +12,55 @@ import torch
 from torch import Tensor
 
 from ranklaw.errors import RanklawError, note
-from ranklaw.scoring.engines.hf import adapters, head
-from ranklaw.scoring.engines.hf.devices import enter_device
+from ranklaw.scoring.engines.hf import adapters, probing
+from ranklaw.scoring.engines.hf.devices import enter_device, fetched, sent
 from ranklaw.scoring.engines.hf.precision import float32_head, full_float32
-from ranklaw.scoring.engines.hf.sharing import Sharing, has_shared_text, shared_batches
-from ranklaw.scoring.kernels.divergence import Side, diverge
-from ranklaw.scoring.kernels.ranks import Columns, Head, score_hidden, score_logits
+from ranklaw.scoring.engines.hf.trunk import Trunk
+from ranklaw.scoring.kernels import rows
+from ranklaw.scoring.kernels.choice import kernel_for
+from ranklaw.scoring.kernels.head import Reference
+from ranklaw.scoring.kernels.portable import Columns, Kernel, joined
+from ranklaw.scoring.run.batches import Abilities, Batch, is_worth_sharing, plan_batches
 from ranklaw.scoring.run.engine import Role
-from ranklaw.scoring.run.scores import Scores, join, split
+from ranklaw.scoring.run.scores import Scores, base_column, join, split
 from ranklaw.scoring.text.window import Window
-from ranklaw.store import Settings
+from ranklaw.store.manifest import Settings
 
 # Tokens per batch, padding included.
 CPU_BATCH_TOKENS = 1024
 GPU_BATCH_TOKENS = 16384
-_PADDING_SHARE = 0.04
-_LONGEST_SHARED_ROW = 2048  # Its mask grows as the square of this.
 _CPU = torch.device("cpu")
 
-
-_Batches = list[tuple[list[int], Future[list[Scores]]]]
+# For some windows of a shard: their places in it, and a call that waits for their scores.
+_Started = list[tuple[list[int], Callable[[], Scores]]]
 
 
 class Scorer:
     """Scores with a model that is in evaluation mode. It leaves no hook behind."""
 
     def __init__(self, model: Any, name: str, settings: Settings, role: Role = None) -> None:
-        self._model, self._name = model, name
-        ids = head.probe_ids(model, settings.context)
-        self._device = next((p.device for p in model.parameters() if not p.is_meta), _CPU)
-        with torch.no_grad(), full_float32(), torch.autocast(self._device.type, enabled=False):
-            head.check_model(model, ids, name)
-            self.head = None if settings.plain else head.find_head(model, ids)
-        if role and self.head is None:
-            raise RanklawError(
-                f"Divergence tiles both output heads, and that of {name} cannot be tiled. Drop "
-                "--plain, and use a model whose head is neither offloaded nor quantised."
-            )
+        self._model, self._name, self._keep_top = model, name, settings.keep_top
         self._is_base = role == "base"
-        self._base_head = (
-            role.to(self.head.weight.device) if self.head and isinstance(role, Head) else None
-        )
-        self._sharing = Sharing(model, self._device)
+        self._device = next((p.device for p in model.parameters() if not p.is_meta), _CPU)
+        ids = probing.probe_ids(model, settings.context)
+        with torch.no_grad(), full_float32(), torch.autocast(self._device.type, enabled=False):
+            probing.check_model(model, ids, name)
+            found = None if settings.plain else probing.find_head(model, ids)
+            self.kernel = kernel_for(found, name) if found else None
+            self._base_kernel = self._kernel_of_base(role) if isinstance(role, Reference) else None
+        self.reference = found
+        if self._is_base and not found:
+            raise RanklawError(
+                f"Divergence keeps the base's output head, and that of {name} cannot be taken "
+                "apart. Drop --plain, and use a base whose head is neither offloaded nor quantised."
+            )
+        self._trunk = Trunk(model, self._device)
+        self.abilities, self._has_probed = Abilities(), False
         on_cpu = self._device == _CPU
         self._batch_tokens = CPU_BATCH_TOKENS if on_cpu else GPU_BATCH_TOKENS
         # Small products use several cores badly, so on a CPU each core takes its own batch.
-        self._is_parallel = on_cpu
-        if self.head is None and not settings.plain:
+        self._is_parallel, self._may_share = on_cpu, True
+        if not found and not settings.plain:
             note(
                 f"{name} has an output head that cannot be tiled, so its own logits are used. "
                 "That is slower, and takes more memory."
@@ -68,8 +70,8 @@ class Scorer:
                 f"{name} has 8-bit layers, whose ranks depend on the batch. "
                 "Each window is scored on its own."
             )
-        if self.head is None or _changes_while_running(model):
-            self._batch_tokens, self._is_parallel, self._sharing.works = 1, False, False
+        if not found or _changes_while_running(model):
+            self._batch_tokens, self._is_parallel, self._may_share = 1, False, False
 
     def score(
         self, shards: Iterable[list[Window]], cores: int | None = None
@@ -77,7 +79,7 @@ class Scorer:
         """The scores of each shard's targets. Batches never span shards, so resuming is exact."""
         with ExitStack() as stack:
             stack.enter_context(full_float32())
-            at_head = float32_head if self.head is None else head.stopped_at_head
+            at_head = probing.stopped_at_head if self.kernel else float32_head
             stack.enter_context(at_head(self._model))
             stack.callback(torch.set_num_threads, torch.get_num_threads())
             cores = cores or torch.get_num_threads()
@@ -85,113 +87,118 @@ class Scorer:
             pool = ThreadPoolExecutor(threads, "ranklaw", self._start_thread, (each,))
             stack.callback(pool.shutdown, cancel_futures=True)
 
-            def submit(batch: list[int], windows: list[Window]) -> tuple[list[int], Future[Any]]:
-                chosen = [windows[index] for index in batch]
-                return batch, pool.submit(copy_context().run, self._score_batch, chosen)
+            def submit(work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+                return pool.submit(copy_context().run, work, *arguments)
 
-            queued: deque[_Batches] = deque()
+            queued: deque[tuple[list[Window], list[Future[_Started]]]] = deque()
             for windows in shards:
-                queued.append([submit(batch, windows) for batch in self._batches(windows)])
+                if self._may_share and not self._has_probed and is_worth_sharing(windows):
+                    submit(self._probe).result()
+                batches = plan_batches(windows, self._batch_tokens, self.abilities)
+                queued.append((windows, [submit(self._start, each, windows) for each in batches]))
                 # Wait for a shard only once later ones can keep every thread busy.
-                while sum(map(len, queued)) - len(queued[0]) >= threads:
-                    yield _collect(queued.popleft())
-            yield from map(_collect, queued)
+                while sum(len(later) for _, later in list(queued)[1:]) >= threads:
+                    yield self._collect(*queued.popleft())
+            for shard in queued:
+                yield self._collect(*shard)
+
+    def _kernel_of_base(self, base: Reference) -> Kernel:
+        device = self.kernel.head.weight.device if self.kernel else self._device
+        return kernel_for(base.to(device), "The base")
 
     def _start_thread(self, cores: int) -> None:
         torch.set_num_threads(cores)
+        torch.set_grad_enabled(False)
         enter_device(self._device)
 
-    def _batches(self, windows: list[Window]) -> Iterator[list[int]]:
-        if self._sharing.works and any(map(has_shared_text, windows)):
-            return shared_batches(windows, min(self._batch_tokens // 2, _LONGEST_SHARED_ROW))
-        return _by_length(windows, self._batch_tokens)
+    def _probe(self) -> None:
+        self.abilities, self._has_probed = self._trunk.abilities(), True
+        if self.abilities == Abilities():
+            self._stop_sharing()
 
-    def _score_batch(self, windows: list[Window]) -> list[Scores]:
-        tokens = len(windows) * (max(len(window.ids) for window in windows) - 1)
-        is_shared = self._sharing.works and has_shared_text(windows[0])
-        if len(windows) == 1 or tokens <= self._batch_tokens or is_shared:
-            try:
-                return self._run(windows)
-            except RuntimeError as error:
-                if "out of memory" not in str(error):  # MPS has no exception class for it.
-                    raise
-            if len(windows) == 1:
+    def _stop_sharing(self) -> None:
+        self.abilities, self._may_share = Abilities(), False
+        note(
+            f"{self._name} cannot go on exactly from text that it has read before, so it reads "
+            "shots and prompts anew for each example and choice. That is slower."
+        )
+
+    def _start(self, batch: Batch, shard: list[Window]) -> _Started:
+        windows = [shard[index] for index in batch.windows]
+        is_alone = len(windows) == 1 and not batch.is_shared
+        may_fit = is_alone or batch.is_shared or batch.ids.size <= self._batch_tokens
+        try:
+            if may_fit and (columns := self._run(batch, windows)) is not None:
+                return [(batch.windows, fetched(columns))]
+        except RuntimeError as error:
+            if "out of memory" not in str(error):  # MPS has no exception class for it.
+                raise
+            if is_alone:
                 raise RanklawError(
                     f"{self._name} runs out of device memory on a single window. "
                     "Lower --context, or use --dtype bfloat16 or --device cpu."
-                )
-            self._batch_tokens = min(self._batch_tokens, tokens) // 2
+                ) from None
+            self._batch_tokens = min(self._batch_tokens, batch.ids.size) // 2
             note(f"{self._name} ran out of device memory, and goes on with smaller batches.")
-        half = len(windows) // 2
-        return self._score_batch(windows[:half]) + self._score_batch(windows[half:])
+        return [
+            ([batch.windows[index] for index in places], wait)
+            for smaller in plan_batches(windows, self._batch_tokens, Abilities())
+            for places, wait in self._start(smaller, windows)
+        ]
 
-    @torch.no_grad()
-    def _run(self, windows: list[Window]) -> list[Scores]:
-        targets = torch.from_numpy(np.concatenate([window.target_ids for window in windows])).long()
-        if self.head is None:
-            logits = self._padded(head.own_logits, windows)
-            total, scores = logits.amax(1).sum(dtype=torch.float32), score_logits(logits, targets)
-        else:
-            hidden = self._sharing.hidden(windows) if has_shared_text(windows[0]) else None
-            hidden = self._padded(head.head_input, windows) if hidden is None else hidden
-            hidden = hidden.to(self.head.weight.device, torch.float32)
-            total, scores = hidden.sum(), score_hidden(self.head, hidden, targets)
-            scores |= {"hidden": hidden} if self._is_base else {}
-            scores |= self._divergence(windows, Side(self.head, hidden, scores["log_norm"]))
-        if not (total.isfinite() and scores["logprob"].isfinite().all()):
+    def _run(self, batch: Batch, windows: list[Window]) -> Columns | None:
+        """None if the batch shares text, and that has turned out to change the model's output."""
+        if batch.is_shared and not self._may_share:
+            return None
+        if _has_dynamic_rope(self._model):  # It keeps the last window's scale, until a short one.
+            forward = probing.head_input if self.kernel else probing.own_logits
+            forward(self._model, torch.from_numpy(batch.ids[:1, :1]))
+        if self.kernel is None:
+            logits = probing.own_logits(self._model, torch.from_numpy(batch.ids))[0]
+            logits = logits[sent(batch.sources[0], logits.device)]
+            return self._columns(windows, logits, Tensor.float, logits.shape[1])
+        hidden = self._trunk.hidden(batch)
+        if not self._trunk.holds(batch, windows, hidden):
+            self._stop_sharing()
+            return None
+        weight = self.kernel.head.weight
+        hidden = hidden.to(weight.device)
+        columns = self._columns(windows, hidden, self.kernel.logits, len(weight))
+        return columns | ({"hidden": hidden.float()} if self._is_base else {})
+
+    def _columns(
+        self,
+        windows: list[Window],
+        outputs: Tensor,
+        logits_of: Callable[[Tensor], Tensor],
+        vocabulary: int,
+    ) -> Columns:
+        """`outputs` is the head's input for each target, or else the model's own logits."""
+        device, base = outputs.device, self._base_kernel
+        targets = sent(np.concatenate([window.target_ids for window in windows]), device).long()
+        if self.kernel and not base and not self._keep_top:
+            return self.kernel.score(outputs, targets)
+        kind, parts = type(self.kernel) if self.kernel else Kernel, []
+        base_hidden = sent(base_column(windows, "hidden"), device) if base else outputs
+        for part in rows.blocks(len(targets), vocabulary, outputs.is_cpu):
+            logits = logits_of(outputs[part])
+            base_logits = base.logits(base_hidden[part]) if base else None
+            parts.append(rows.score_rows(kind, logits, targets[part], base_logits, self._keep_top))
+        return joined(parts)
+
+    def _collect(self, windows: list[Window], batches: list[Future[_Started]]) -> Scores:
+        by_window: dict[int, Scores] = {}
+        for places, wait in (part for batch in batches for part in batch.result()):
+            sizes = [windows[index].targets for index in places]
+            by_window.update(zip(places, split(wait(), sizes), strict=True))
+        scores = join([by_window[index] for index in range(len(windows))])
+        if not np.isfinite(scores["logprob"]).all():
             dtype = str(self._model.dtype).removeprefix("torch.")
             raise RanklawError(
                 f"{self._name} gives NaN or infinite logits in {dtype}, so it has no ranks. "
                 "Use --dtype float32. If that fails too, its weights are broken."
             )
-        arrays = {name: column.cpu().numpy() for name, column in scores.items()}
-        return split(arrays, [window.targets for window in windows])
-
-    def _padded(self, forward: Callable[[Any, Tensor], Tensor], windows: list[Window]) -> Tensor:
-        """What `forward` gives before each target, from a row per window."""
-        ids = np.zeros((len(windows), max(len(window.ids) for window in windows)), dtype=np.int64)
-        is_target = np.zeros_like(ids, dtype=bool)
-        for row, window in enumerate(windows):
-            ids[row, : len(window.ids)] = window.ids
-            is_target[row, window.places] = True
-        inputs = torch.from_numpy(ids[:, :-1].copy())
-        if _has_dynamic_rope(self._model):  # It keeps the last window's scale, until a short one.
-            forward(self._model, inputs[:1, :1])
-        return forward(self._model, inputs)[torch.from_numpy(is_target[:, 1:])]
-
-    def _divergence(self, windows: list[Window], ours: Side) -> Columns:
-        if self._base_head is None:
-            return {}
-        given = join([window.base or {} for window in windows])
-        base = {name: torch.from_numpy(given[name]).to(ours.hidden.device) for name in given}
-        copied = {f"base_{name}": base[name] for name in ("logprob", "top_token_id")}
-        return diverge(Side(self._base_head, base["hidden"], base["log_norm"]), ours) | copied
-
-
-def _by_length(windows: list[Window], batch_tokens: int) -> Iterator[list[int]]:
-    """Longest first, within the token budget, and with little padding."""
-    batch: list[int] = []
-    width = padding = 0
-    for index in sorted(range(len(windows)), key=lambda i: -len(windows[i].ids)):
-        length = len(windows[index].ids) - 1
-        padding += width - length
-        too_large = (len(batch) + 1) * width > batch_tokens
-        if batch and (too_large or padding > _PADDING_SHARE * batch_tokens):
-            yield batch
-            batch = []
-        if not batch:
-            width, padding = length, 0
-        batch.append(index)
-    yield batch
-
-
-def _collect(batches: _Batches) -> Scores:
-    by_window = {
-        index: scores
-        for batch, future in batches
-        for index, scores in zip(batch, future.result(), strict=True)
-    }
-    return join([by_window[index] for index in sorted(by_window)])
+        return scores
 
 
 def _changes_while_running(model: Any) -> bool:

@@ -21,7 +21,7 @@ from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.devices import choose_device
 from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.engines.hf.scorer import Scorer
-from ranklaw.scoring.kernels.ranks import Head
+from ranklaw.scoring.kernels.head import Reference
 from ranklaw.scoring.run.scores import Scores
 from ranklaw.scoring.text.window import Window
 
@@ -85,9 +85,9 @@ class Worker:
         with collected_notes() as notes:
             return list(self._scorer.score(shards)), notes
 
-    def head(self, _: None) -> tuple[list[Head | None], list[str]]:
-        head = self._scorer.head
-        return [head and head.to(torch.device("cpu"))], []
+    def reference(self, _: None) -> tuple[list[Reference | None], list[str]]:
+        found = self._scorer.reference
+        return [found and found.to(torch.device("cpu"))], []
 
     @cached_property
     def _scorer(self) -> Scorer:
