@@ -157,8 +157,7 @@ class Scorer:
             logits = probing.own_logits(self._model, torch.from_numpy(batch.ids))[0]
             logits = logits[sent(batch.sources[0], logits.device)]
             return self._columns(windows, logits, Tensor.float, logits.shape[1])
-        hidden = self._trunk.hidden(batch)
-        if not self._trunk.holds(batch, windows, hidden):
+        if (hidden := self._trunk.checked_hidden(batch, windows)) is None:
             self._stop_sharing()
             return None
         weight = self.kernel.head.weight

@@ -24,7 +24,11 @@ from ranklaw.scoring.text.window import Window
 
 _CACHE_ARGUMENTS = ("cache", "past_key_values", "cache_params")
 # A tree's mask replaces those of local attention, so it is right only within their span.
-_SPANS = ("sliding_window", "window_size", "attention_chunk_size", "index_topk", "floor_scale")
+# Some models also keep a buffer as long as their context, and cut it to the row's length.
+_SPANS = (
+    "sliding_window", "window_size", "attention_chunk_size", "index_topk", "floor_scale",
+    "max_position_embeddings",
+)  # fmt: skip
 _UNLIMITED = 1 << 30
 _STEMS_KEPT = 4
 _GROWTH_BETWEEN_CHECKS = 1.25
@@ -60,7 +64,17 @@ class Trunk:
         hidden = probing.head_input(self._model, sent(batch.ids, self._device), **inputs)
         return hidden.flatten(0, 1)[sent(np.concatenate(batch.sources), hidden.device)]
 
-    def holds(self, batch: Batch, windows: list[Window], hidden: Tensor) -> bool:
+    def checked_hidden(self, batch: Batch, windows: list[Window]) -> Tensor | None:
+        """None if sharing fails on this batch."""
+        try:
+            hidden = self.hidden(batch)
+        except Exception as error:
+            if not batch.is_shared or "out of memory" in str(error):
+                raise
+            return None
+        return hidden if self._holds(batch, windows, hidden) else None
+
+    def _holds(self, batch: Batch, windows: list[Window], hidden: Tensor) -> bool:
         """False if this batch goes further than those before, and departs from a plain pass."""
         extent = stem_length(batch.stem) + batch.ids.shape[1]
         if not batch.is_shared or extent <= _GROWTH_BETWEEN_CHECKS * self._checked:
