@@ -1,13 +1,22 @@
 """Conversations, against the tokens that transformers' own generation markers give."""
 
 import json
+import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
 import transformers
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from support import assert_same_scores, naive_scores, score_tokens
+from ranklaw.corpus.sampling import draw_sample
+from ranklaw.scoring.text.chat import chat_passage
+from ranklaw.scoring.text.template import Template
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from support import assert_same_scores, naive_scores, score_tokens, stored_tokens
 from tiny import piece_tokenizer, save, tiny_model, tiny_tokenizer
 
 # What stands between « and » is the assistant's. The model's own copy has no such marks.
@@ -129,6 +138,151 @@ def test_a_missing_template_and_rendered_text_are_pointed_out(model):
         score_tokens(model, [{"messages": MESSAGES}])
     with pytest.warns(RanklawWarning, match="look like a rendered chat"):
         score_tokens(model, ["<|im_start|>user\nHello<|im_end|>"])
+
+
+HEADER = "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
+BODY = (
+    "{{ m.content | trim }}"
+    "{% for c in m.tool_calls %}{{ c.function.name }}"
+    "{{ c.function.arguments | tojson }}{% endfor %}"
+)
+# Each is the assistant's part of a template, and what goes before the content of other turns.
+STYLES = {
+    "with calls": ("«" + BODY + "</s>»", ""),
+    "opens a channel": ("«{{ 'call:' if m.tool_calls else 'final:' }}" + BODY + "</s>»", ""),
+    "calls end apart": ("«" + BODY + "{{ '<|endoftext|>' if m.tool_calls else '</s>' }}»", ""),
+    "checks results": (
+        "«" + BODY + "</s>»",
+        "{{ raise_exception('no call') if m.role == 'tool' and not loop.previtem.tool_calls }}",
+    ),
+    "names results": (
+        "«" + BODY + "</s>»",
+        "{{ loop.previtem.tool_calls[0].function.name if m.role == 'tool' }}",
+    ),
+    "thinks last": ("«{{ '<think></think>' if loop.last }}" + BODY + "</s>»", ""),
+}
+CALL = {"type": "function", "function": {"name": "get", "arguments": {"city": "Oslo"}}}
+WORDS = st.sampled_from(["yes", " the value ", "a\n\nb", "assistant", "東京"])
+
+
+def styled(own, before_others=""):
+    return (
+        "{{ tools | tojson if tools }}{% for m in messages %}<s>{{ m.role }}{{ '\n' }}"
+        f"{{% if m.role == 'assistant' %}}{own}{{% else %}}{before_others}"
+        "{{ m.content }}</s>{% endif %}{{ '\n' }}{% endfor %}" + HEADER
+    )
+
+
+def passage_of(template, record):
+    tokenizer = tiny_tokenizer(chat_template=template.replace("«", "").replace("»", ""))
+    return chat_passage(draw_sample(Corpus([record])).documents[0], Tokenizer(tokenizer, "m"))
+
+
+def counted(passage):
+    ends = passage.tokens.ends
+    return [passage.text[ends[span.start - 1] : ends[span.stop - 1]] for span in passage.answers]
+
+
+@st.composite
+def conversations(draw):
+    messages = [{"role": "system", "content": draw(WORDS)}] * draw(st.booleans())
+    for _ in range(draw(st.integers(1, 4))):
+        messages.append({"role": "user", "content": draw(WORDS)})
+        for _ in range(draw(st.integers(0, 2))):
+            content = draw(WORDS | st.just(""))
+            messages.append({"role": "assistant", "content": content, "tool_calls": [CALL]})
+            messages.append({"role": "tool", "content": draw(WORDS)})
+        messages.append({"role": "assistant", "content": draw(WORDS)})
+    return messages
+
+
+@pytest.mark.parametrize("style", STYLES)
+@settings(max_examples=15)
+@given(conversations())
+def test_generated_conversations_count_what_the_template_marks(style, messages):
+    template = styled(*STYLES[style])
+    marked = tiny_tokenizer().apply_chat_template(messages, chat_template=template, tokenize=False)
+    passage = passage_of(template, {"messages": messages})
+    assert passage.text == marked.replace("«", "").replace("»", "")
+    assert counted(passage) == re.findall("«(.*?)»", marked, re.DOTALL)
+    assert not passage.lost
+
+
+ASKED, ANSWERED = {"role": "user", "content": "Why?"}, {"role": "assistant", "content": "So."}
+CALLING = [ASKED, {"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "content": "4"}]
+
+
+def test_what_a_template_leaves_out_is_named_and_does_not_count(tmp_path):
+    template = styled("{{ m.content.split('</think>')[-1] }}</s>").replace(
+        "in messages", "in messages if m.role != 'system'"
+    )
+    thinking = {"role": "assistant", "content": "<think>Hmm, well</think>So."}
+    record = {"system": [{"type": "text", "text": "Be brief."}], "messages": [*CALLING, thinking]}
+    folder = save(tmp_path, tokenizer=tiny_tokenizer(chat_template=template))
+    lost = "9 characters of system turns, 7 characters of tool calls, 9 characters of assistant"
+    with pytest.warns(RanklawWarning, match=f"{lost}.* 1 assistant turn"):
+        assert "".join(score_tokens(folder, [record]).text) == "So.</s>"
+
+
+def test_other_forms_of_calls_and_tools_render_as_the_native_one():
+    schema, template = {"name": "get", "parameters": {}}, styled(*STYLES["with calls"])
+    native = {"messages": [*CALLING, ANSWERED], "tools": [{"type": "function", "function": schema}]}
+    as_text = {"type": "function", "function": {"name": "get", "arguments": '{"city": "Oslo"}'}}
+    openai = [
+        ASKED,
+        {"role": "assistant", "content": None, "tool_calls": [as_text]},
+        *native["messages"][2:],
+    ]
+    turns = {
+        "human": "Why?",
+        "function_call": json.dumps(CALL["function"]),
+        "observation": "4",
+        "gpt": "So.",
+    }
+    shared = [{"from": role, "value": value} for role, value in turns.items()]
+    for record in (
+        native | {"messages": openai},
+        {"conversations": shared, "tools": json.dumps([schema])},
+    ):
+        assert passage_of(template, record).text == passage_of(template, native).text
+
+
+def test_turns_of_no_weight_or_within_the_prompt_do_not_count():
+    earlier, template = {"role": "assistant", "content": "No."}, styled(*STYLES["with calls"])
+    for record in (
+        {"messages": [ASKED, earlier | {"weight": 0}, ASKED, ANSWERED]},
+        {"prompt": [ASKED, earlier, ASKED], "completion": [ANSWERED]},
+    ):
+        assert counted(passage_of(template, record)) == ["So.</s>"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("a.json", [{"messages": [ASKED, ANSWERED]}]),
+        ("a.jsonl", [[ASKED, ANSWERED]]),
+        ("a.jsonl", [[ASKED, ANSWERED]] * 3),
+    ],
+)
+def test_files_of_bare_conversations(tmp_path, name, values):
+    (tmp_path / name).write_text("\n".join(json.dumps(value) for value in values))
+    documents = draw_sample(Corpus(tmp_path / name)).documents
+    assert [d.conversation.messages for d in documents] == [[ASKED, ANSWERED]] * len(values)
+
+
+def test_a_template_is_told_one_recorded_date(tmp_path):
+    template = "{{ strftime_now('%d %b %Y') }}" + styled("{{ m.content }}</s>")
+    folder = save(tmp_path / "m", tokenizer=tiny_tokenizer(chat_template=template))
+    (entry,) = ranklaw.score(folder, [{"messages": [ASKED, ANSWERED]}], tmp_path)
+    assert stored_tokens(entry).lead_text.iloc[0].startswith("01 Jan 2025")
+    assert '"template_date": "2025-01-01"' in Path(entry.folder, "manifest.json").read_text()
+
+
+def test_a_long_chat_is_rendered_no_more_often_than_a_short_one(monkeypatch):
+    calls, real = [], Template.render
+    monkeypatch.setattr(Template, "render", lambda *a, **o: calls.append(1) or real(*a, **o))
+    passage = passage_of(styled("{{ m.content }}</s>"), {"messages": [ASKED, ANSWERED] * 300})
+    assert (counted(passage), len(calls)) == (["So.</s>"] * 300, 5)
 
 
 @pytest.mark.hub

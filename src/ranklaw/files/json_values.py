@@ -38,12 +38,15 @@ def begins_like_json(file: File) -> bool:
 def rows_of(document: Any) -> list[Any]:
     """The rows of an array, of an object around one, or of a table in any of pandas' forms."""
     if isinstance(document, list):
-        return document
+        is_one_chat = is_messages(document) and len({_role(turn) for turn in document}) > 1
+        return [document] if is_one_chat else document
     if not isinstance(document, Mapping) or isinstance(document.get("text"), str):
         return [document]
     if {"columns", "data"} <= document.keys() <= {"columns", "data", "index"}:
         return [dict(zip(document["columns"], row, strict=False)) for row in document["data"]]
     parts = list(document.values())
+    if any(map(is_messages, parts)):
+        return [document]
     arrays = [part for part in parts if isinstance(part, list)]
     if len(arrays) == 1 and all(isinstance(item, dict) for item in arrays[0]):
         return arrays[0]
@@ -56,6 +59,20 @@ def rows_of(document: Any) -> list[Any]:
     return [document]
 
 
+def is_messages(value: Any) -> bool:
+    """Whether it is the turns of a conversation, in OpenAI's form or ShareGPT's."""
+    if not (isinstance(value, list) and value and isinstance(value[0], Mapping)):
+        return False
+    keys = value[0].keys()
+    return (
+        {"role", "content"} <= keys or {"role", "tool_calls"} <= keys or {"from", "value"} <= keys
+    )
+
+
+def _role(turn: Any) -> str:
+    return str(turn.get("role", turn.get("from")) if isinstance(turn, Mapping) else None)
+
+
 def _filled_lines(file: File) -> Iterator[str]:
     return (line.strip() for line in file.lines() if line.strip())
 
@@ -63,7 +80,9 @@ def _filled_lines(file: File) -> Iterator[str]:
 def _holds_lines(file: File, has_lines: bool) -> bool:
     lines = _filled_lines(file)
     first = next(lines, "")
-    if first.startswith("[") or first == "{":
+    if first.startswith("["):
+        return first.endswith("]") and next(lines, "").startswith("[")
+    if first == "{":
         return False
     return has_lines or not first or (first.endswith("}") and next(lines, "")[:1] == "{")
 

@@ -1,6 +1,5 @@
 """Files of every tabular format as a stream of records."""
 
-import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -44,6 +43,8 @@ class Record:
             return cls(place, {"text": value})
         if isinstance(value, Mapping):
             return cls(place, value)
+        if json_values.is_messages(value):
+            return cls(place, {"messages": value})
         raise RanklawError(
             f"{place} is of type {type(value).__name__}. Make each record a text or an object."
         )
@@ -68,10 +69,6 @@ class Record:
         except KeyError:
             return None
 
-    def spell(self, value: object) -> str:
-        """A number or a truth value, as its source writes it."""
-        return str(value)
-
 
 def is_missing(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -91,11 +88,6 @@ def _lookup(value: Any, field: str) -> Any:
     if not dot:
         raise KeyError(field)
     return _lookup(_lookup(value, outer), inner)
-
-
-class _JsonRecord(Record):
-    def spell(self, value: object) -> str:
-        return json.dumps(value) if isinstance(value, bool) else str(value)
 
 
 def detect_format(file: File) -> Format:
@@ -123,7 +115,7 @@ def read_records(file: File, format: Format, expected: Expected) -> Iterator[Rec
         yield from _parquet_records(file)
     else:
         for place, value in json_values.read_values(file, has_lines=format == "jsonl"):
-            yield _JsonRecord.of(place, value)
+            yield Record.of(place, value)
 
 
 def frame_rows(frame: Any) -> list[dict[str, Any]]:

@@ -26,6 +26,16 @@ def note_caveats(manifest: Manifest) -> None:
             f"{manifest.settings.context} tokens, and were cut from the left. Raise --context.",
             about=corpus.name,
         )
+    if corpus.unrendered:
+        lost = dict(corpus.unrendered)
+        turns = lost.pop("whole turns", 0)
+        amounts = ", ".join(f"{count:,} characters of {kind}" for kind, count in lost.items())
+        rest = f" {turns:,} assistant turn(s) are empty for it, and do not count." if turns else ""
+        note(
+            f"{corpus.name}: the chat template of {manifest.model.name} leaves out "
+            f"{amounts or 'some text'}, so the model never reads that.{rest}",
+            about=manifest.model.name,
+        )
     if has_split_examples(manifest):
         note(
             f"{corpus.name}: an earlier release split examples that exceed the context, so their "

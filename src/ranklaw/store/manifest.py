@@ -7,7 +7,7 @@ default stays out of the identity, so older manifests stay valid and keep their 
 import hashlib
 import json
 import re
-from dataclasses import MISSING, asdict, dataclass, fields
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +71,11 @@ class CorpusInfo:
     cut_prompts: int | None = None  # Examples beyond the context. The first release slid over them.
     unknown_share: float = 0.0  # Of the scored text, what the tokenizer has no tokens for.
     prompting: str = ""  # A task's template, shots and chat.
+    task_versions: dict[str, str] = field(default_factory=dict)  # Of lm-eval's definitions.
+    chat_template: str = ""  # A fingerprint, where the corpus was rendered by one.
+    template_date: str | None = None  # What a template that asks for the date was told.
+    # What the template left out: characters by kind of text, and the number of "whole turns".
+    unrendered: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

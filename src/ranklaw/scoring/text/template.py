@@ -1,0 +1,111 @@
+"""A model's chat template, bound to one conversation."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from ranklaw.corpus.documents import Document
+from ranklaw.errors import RanklawError, first_line
+from ranklaw.scoring.text.tokenizer import Tokenizer
+
+Message = dict[str, Any]
+
+# What a template that asks for today's date is told, so that a record scores alike on any day.
+DATE = datetime(2025, 1, 1)
+_BREAK = "\ufdd0"  # Unicode sets it aside for a program's own use.
+_SEAMS = re.compile(r"\n|</?think>")  # Templates trim and rearrange a message at these.
+
+
+class Template:
+    """Its renderings spell special tokens by their aliases, so a message's own text stays text."""
+
+    def __init__(self, document: Document, tokenizer: Tokenizer) -> None:
+        assert document.conversation
+        if not tokenizer.original.chat_template:
+            raise RanklawError(
+                f"{tokenizer.model_name} has no chat template. Use its instruct version, or save a "
+                "template with its tokenizer."
+            )
+        self._tokenizer, self._specials = tokenizer, _spellings(tokenizer)
+        self._conversation, self._id = document.conversation, document.id
+        given = [document.conversation.messages, document.conversation.tools]
+        self.messages, self._tools = _broken(given, self._specials)
+        source = tokenizer.original.get_chat_template(tools=self._tools)
+        self._source = _fixed_clock() + source if "strftime_now" in source else source
+
+    def render(self, messages: list[Message], **options: bool) -> str:
+        try:
+            text = self._tokenizer.original.apply_chat_template(
+                messages, tools=self._tools, chat_template=self._source, tokenize=False, **options
+            )
+        except Exception as error:  # A template can raise anything.
+            raise self.refusal(f"fails ({first_line(error)})") from error
+        aliased = self._specials.sub(lambda match: self._tokenizer.aliases[match[0]], text)
+        return aliased.replace(_BREAK, "")
+
+    def refusal(self, cause: str) -> RanklawError:
+        return RanklawError(
+            f"The chat template of {self._tokenizer.model_name} refuses conversation {self._id}: "
+            f"it {cause}. Correct its roles and their order, or remove it."
+        )
+
+    def spelled_out(self, rendering: str) -> str:
+        aliases = self._tokenizer.aliases
+        return rendering.translate({ord(alias[0]): text[0] for text, alias in aliases.items()})
+
+    def lacking(self, rendering: str) -> Counter[str]:
+        """How many characters of each kind of the record's text the rendering leaves out."""
+        lost: Counter[str] = Counter()
+        for kind, text in self._texts():
+            for piece in map(str.strip, _SEAMS.split(text)):
+                escaped = (json.dumps(piece, ensure_ascii=mode)[1:-1] for mode in (False, True))
+                if piece not in rendering and not any(form in rendering for form in escaped):
+                    lost[kind] += len(piece)
+        return lost
+
+    def _texts(self) -> Iterator[tuple[str, str]]:
+        for tool in self._conversation.tools or ():
+            yield "tools' names", str(tool.get("function", tool).get("name", ""))
+        for message in self._conversation.messages:
+            yield f"{message['role']} turns", message["content"]
+            for key in "reasoning_content", "reasoning", "thinking":
+                yield "reasoning", str(message.get(key) or "")
+            for call in message.get("tool_calls") or ():
+                yield from (("tool calls", text) for text in _strings(call.get("function", call)))
+
+
+def _fixed_clock() -> str:
+    """A macro that hides transformers' function. The empty text keeps the next newline."""
+    codes = [f"%{code}" for code in "aAbBcdeFHIjmMpSTwxXyYzZ"]
+    texts = {code: DATE.strftime(code) for code in codes} | {"%-d": DATE.day, "%-m": DATE.month}
+    filters = "".join(f"|replace('{code}', '{text}')" for code, text in texts.items())
+    return "{% macro strftime_now(form) %}{{ form" + filters + " }}{% endmacro %}{{ '' }}"
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif isinstance(value, str):
+        yield value
+
+
+@lru_cache(maxsize=8)
+def _spellings(tokenizer: Tokenizer) -> re.Pattern[str]:
+    longest_first = sorted(tokenizer.aliases, key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+
+def _broken(value: Any, specials: re.Pattern[str]) -> Any:
+    """With a break in it, a special token's spelling inside a message is not given an alias."""
+    if isinstance(value, dict):
+        return {key: _broken(item, specials) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_broken(item, specials) for item in value]
+    if isinstance(value, str):
+        return specials.sub(lambda match: match[0][0] + _BREAK + match[0][1:], value)
+    return value
