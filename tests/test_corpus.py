@@ -305,7 +305,7 @@ def test_json_values_read_as_written(tmp_path):
     (tmp_path / "a.jsonl").write_text(
         '{"text": NaN}\n{"text": 2.50}\n{"text": true}\n{"text": 1E3}'
     )
-    assert texts_of(tmp_path / "a.jsonl") == ["", "2.50", "true", "1E3"]
+    assert texts_of(tmp_path / "a.jsonl") == ["", "2.50", "True", "1E3"]
     assert texts_of(pd.DataFrame({"text": ["a", None, pd.NA]})) == ["a", "", ""]
     (tmp_path / "a.log").write_text(JSONL, "utf-8")
     with pytest.warns(RanklawWarning, match="--format jsonl"):

@@ -7,6 +7,7 @@ import pytest
 import ranklaw
 from ranklaw import Corpus, RanklawError
 from ranklaw.corpus import draw_sample
+from ranklaw.errors import RanklawWarning
 from support import TEXTS, naive_scores, texts_of
 from tiny import ARCHITECTURES, save, tiny_model, tiny_tokenizer
 
@@ -84,7 +85,9 @@ def test_the_right_choice_by_index_letter_or_text(answers):
 @pytest.mark.parametrize(
     ("options", "answers", "cause"),
     [
-        (["a", "b"], [1, 2], "index from 0"),
+        (["a", "b"], [0, 2], "index from 0"),
+        ("['x y' 'z']", [0], "without commas"),
+        ("[" * 600 + "]" * 600, [0], "nests deeper"),
         (["1", "0"], ["1", "0"], "the two disagree"),
         (["a"], [0], "two or more"),
     ],
@@ -92,6 +95,46 @@ def test_the_right_choice_by_index_letter_or_text(answers):
 def test_an_answer_in_doubt_is_refused(options, answers, cause):
     with pytest.raises(RanklawError, match=cause):
         texts_of([{"q": "x", "options": options, "a": answer} for answer in answers], **OPTIONS)
+
+
+def right_choices(rows, **options):
+    corpus = Corpus(rows, prompt_field="q", answer_field="a", **options)
+    documents = sorted(draw_sample(corpus).documents, key=lambda document: int(document.id))
+    return [document.choices[document.right_choice][1] for document in documents]
+
+
+LABELLED = {"text": ["x", "y", "z", "w"], "label": ["1", "2", "3", "4"]}
+
+
+@pytest.mark.filterwarnings("error::ranklaw.RanklawWarning")
+@pytest.mark.parametrize(
+    ("row", "answers", "options", "expected"),
+    [
+        ({"c": LABELLED}, ["1", "3"], {"choices_field": "c"}, ["x", "z"]),
+        ({"c": LABELLED}, ["1", "3"], {"choices_field": "c.text"}, ["x", "z"]),
+        ({"s": "x", "t": "y", "u": None}, [0, 1], {"choices_field": "s,t,u"}, ["x", "y"]),
+        ({"s": "x", "t": "y"}, ["1", "2"], {"choices_field": "s,t"}, ["x", "y"]),
+        ({}, [True, False], {"choices": "no,yes"}, ["yes", "no"]),
+        ({}, ["TRUE", "FALSE"], {"choices": "Yes, No"}, ["Yes", "No"]),
+        ({}, [3, 0], {"choices": ["A", "B", "C", "D"]}, ["D", "A"]),
+        ({"c": [1, 2, 3, 4]}, [2], {"choices_field": "c", "answer_as": "text"}, ["2"]),
+    ],
+)
+def test_ones_own_file_needs_no_glue(row, answers, options, expected):
+    assert right_choices([row | {"q": "?", "a": a} for a in answers], **options) == expected
+
+
+@pytest.mark.parametrize(("choices", "other"), [([1, 2, 3, 4], "text"), (list("wxyz"), "number")])
+def test_a_second_reading_is_pointed_out(choices, other):
+    with pytest.warns(RanklawWarning, match=f"--answer-as {other}"):
+        found = right_choices([{"q": "?", "c": choices, "a": 2}], choices_field="c")
+    assert found == [str(choices[2])]
+
+
+def test_a_prompt_and_answer_that_run_together_are_pointed_out():
+    rows = [{"q": "The United States of", "a": "America"}]
+    with pytest.warns(RanklawWarning, match="ofAmerica.*--separator ' '"):
+        texts_of(rows, prompt_field="q", answer_field="a")
 
 
 def test_perplexity_per_answer(model, tmp_path):

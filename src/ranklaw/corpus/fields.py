@@ -2,15 +2,22 @@
 
 import ast
 import json
+import re
+from contextlib import suppress
+from itertools import accumulate
 from string import Formatter
 from typing import Any
 
 from ranklaw.errors import RanklawError, note
+from ranklaw.files import limits
 from ranklaw.files.header import Expected, plain_name
+from ranklaw.files.json_values import is_messages
 from ranklaw.files.records import Record, is_missing
 from ranklaw.options.corpus import Corpus
 
 CHAT_FIELDS = ("messages", "conversations", "conversation")
+_PROMPT_AND_COMPLETION = ("prompt", "completion")
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
 ID_FIELDS = ("id", "task_id", "_id")
 _TEXT_FIELDS = ("text", "content", "document", "body")
 
@@ -23,7 +30,11 @@ def named_fields(corpus: Corpus) -> list[str]:
     if not corpus.answer_field:
         return list(corpus.fields)
     in_prompt = [field for _, field in template_parts(corpus)]
-    return list(filter(None, [*in_prompt, corpus.choices_field, corpus.answer_field]))
+    return list(filter(None, [*in_prompt, *choice_fields(corpus), corpus.answer_field]))
+
+
+def choice_fields(corpus: Corpus) -> list[str]:
+    return [name.strip() for name in (corpus.choices_field or "").split(",")]
 
 
 def template_parts(corpus: Corpus) -> list[tuple[str, str | None]]:
@@ -54,6 +65,8 @@ def choose_fields(corpus: Corpus, record: Record) -> list[str]:
         return ["text"]
     if chats:
         return chats[:1]
+    if all(is_conversation(record, name) for name in _PROMPT_AND_COMPLETION):
+        return list(_PROMPT_AND_COMPLETION)
     candidates = [name for name in _TEXT_FIELDS if name in record] or [
         name
         for name, value in record.values.items()
@@ -73,12 +86,11 @@ def is_conversation(record: Record, field: str) -> bool:
     value = record.get(field)
     if plain_name(field) in CHAT_FIELDS:
         return isinstance(value, list) or str(value).lstrip().startswith(("[{", "[]"))
-    return (
-        isinstance(value, list)
-        and bool(value)
-        and isinstance(value[0], dict)
-        and "role" in value[0]
-    )
+    if isinstance(value, str):
+        return bool(re.match(r"""\s*\[\s*\{\s*["'](role|content)["']""", value)) and (
+            field in _PROMPT_AND_COMPLETION
+        )
+    return is_messages(value)
 
 
 def value_of(record: Record, field: str) -> Any:
@@ -100,23 +112,36 @@ def text_of(record: Record, field: str) -> str:
             f"{record.place}: {field!r} is of type {type(value).__name__}, not text. "
             f"Name a text field. A dot reaches inside, as in {field}.0 or {field}.text."
         )
-    return record.spell(value)
+    return str(value)
 
 
 def list_of(record: Record, field: str) -> list[Any]:
     """In the cell of a table, a list stands as JSON or as pandas writes it."""
     value = value_of(record, field)
-    for parse in (json.loads, ast.literal_eval) if isinstance(value, str) else ():
-        try:
-            value = parse(value)
-            break
-        except (ValueError, SyntaxError, RecursionError, MemoryError):
-            continue
+    if isinstance(value, str):
+        value = parsed(value, f"{record.place}: {field!r}")
     if not isinstance(value, list | tuple):
         raise RanklawError(
             f"{record.place}: {field!r} is not a list. Make it one, or reach inside it with a dot."
         )
     return list(value)
+
+
+def parsed(text: str, place: str) -> Any:
+    """The value that a text spells in JSON or in Python, or else the text."""
+    skeleton = _QUOTED.sub("'", text)
+    depths = accumulate(1 if mark in "[{(" else -1 for mark in re.findall(r"[][{}()]", skeleton))
+    if max(depths, default=0) > limits.NESTING:
+        raise limits.too_deep(place)
+    if skeleton.lstrip().startswith("[") and re.search(r"['}\d]\s+['{\d]", skeleton):
+        raise RanklawError(
+            f"{place} is a list without commas, as pandas prints an array, which may also cut it "
+            "short. Save the table as JSON Lines or Parquet."
+        )
+    for parse in json.loads, ast.literal_eval:
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return parse(text)
+    return text
 
 
 def _listing(record: Record) -> str:

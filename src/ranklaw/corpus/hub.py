@@ -1,5 +1,6 @@
 """Rows of a Hugging Face dataset."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -8,6 +9,7 @@ from typing import Any
 
 import datasets
 import fsspec
+import pyarrow as pa
 from huggingface_hub import hf_hub_download
 
 from ranklaw.corpus.catalog import HubDataset
@@ -104,7 +106,12 @@ def _explain(dataset: HubDataset, error: Exception) -> RanklawError:
             "Download its Parquet copy (the branch refs/convert/parquet on the Hub) "
             "and pass those files to --corpus."
         )
-    if isinstance(error, ValueError):  # datasets lists the valid configs or splits itself.
+    if isinstance(error, datasets.exceptions.DatasetGenerationError | pa.ArrowException):
+        return RanklawError(
+            f"A file of {dataset.path} cannot be read ({first_line(error.__cause__ or error)}). "
+            "Delete it from the Hugging Face cache to fetch it anew, or tell the dataset's owner."
+        )
+    if isinstance(error, ValueError) and re.search("(?i)config|split", str(error)):
         return RanklawError(
             f"Cannot load {dataset.path}: {' '.join(str(error).splitlines()[:2])} "
             "Check --config and --split."

@@ -74,7 +74,7 @@ def read_files(files: list[File], corpus: Corpus) -> Iterator[Record]:
                 yield from _text_records(file, name, corpus)
             else:
                 for record in read_records(file, format, expected_fields(corpus)):
-                    yield type(record)(record.place, record.values, file.name)
+                    yield Record(record.place, record.values, file.name)
     if binary:
         note(f"Skipped {len(binary)} of {len(files)} files as not text, such as {binary[0]}.")
 

@@ -1,17 +1,25 @@
 """What a user says about a corpus."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, fields
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 from ranklaw.errors import RanklawError
 from ranklaw.options.defaults import DEFAULT_CORPUS, DocumentPer, Fetch, Format
-from ranklaw.options.flags import check_choice, option, unescaped
+from ranklaw.options.flags import check_choice, flags_of, option, unescaped
 
 _MOST_SHOTS = 1000
+TASK_PREFIX = "task:"
+TASK_OPTIONS = ("name", "limit", "shots", "chat")  # lm-eval's definition settles the others.
+
+AnswerAs = Literal["index", "number", "letter", "text", "label"]
 
 Source = str | PathLike[str] | Iterable[str | Mapping[str, Any]]
+
+
+class Unstated(int):
+    """A default that an lm-eval task's own value replaces, unlike the same number when given."""
 
 
 @dataclass(frozen=True)
@@ -19,7 +27,7 @@ class Corpus:
     """Text to score, and how to read it. `ranklaw score --help` explains each keyword.
 
     `source` is a file, folder or glob, `-` for standard input, a Hub dataset, the name of one of
-    the paper's corpora, or an iterable of texts or records.
+    the paper's corpora, an lm-eval task as `task:NAME`, or an iterable of texts or records.
     """
 
     source: Source = DEFAULT_CORPUS
@@ -43,22 +51,67 @@ class Corpus:
         None, r"The prompt from fields: 'Q: {q}\nA:'.", parse=unescaped, panel="Task"
     )
     answer_field: str | None = option(None, "A task's answer. Only it counts.", panel="Task")
-    choices_field: str | None = option(None, "A list of choices.", panel="Task")
-    shots: int = option(0, "Solved examples before each prompt.", panel="Task")
+    choices_field: str | None = option(
+        None, "A list of choices, or several fields: sol1,sol2.", panel="Task"
+    )
+    choices: Sequence[str] = option(
+        (), "Choices that every row has: no,yes.", type=str | None, panel="Task"
+    )
+    answer_as: AnswerAs | None = option(
+        None,
+        "How an answer names its choice. An index counts from 0, a number from 1.",
+        panel="Task",
+    )
+    shots: int = option(
+        Unstated(0),
+        "Solved examples before each prompt. Default: 0, or a --task's own.",
+        panel="Task",
+    )
     chat: bool = option(False, "Use each model's chat template.", panel="Task")
 
     def __post_init__(self) -> None:
         if isinstance(self.fields, str):
             object.__setattr__(self, "fields", (self.fields,))
-        self._check_task()
+        if isinstance(self.choices, str):
+            object.__setattr__(self, "choices", tuple(map(str.strip, self.choices.split(","))))
+        if not 0 <= self.shots <= _MOST_SHOTS:
+            raise RanklawError(f"--shots cannot be {self.shots}. Use 0 to {_MOST_SHOTS}.")
+        if self.task is None:
+            self._check_own_task()
+        else:
+            self._check_named_task()
         if self.limit is not None and self.limit < 1:
             raise RanklawError(f"--limit {self.limit} leaves no documents. Use 1 or more.")
         if self.seed < 0:
             raise RanklawError(f"--seed {self.seed} is negative. Use 0 or more.")
-        for name, kind in ("format", Format), ("document_per", DocumentPer), ("fetch", Fetch):
+        kinds = {
+            "format": Format,
+            "document_per": DocumentPer,
+            "fetch": Fetch,
+            "answer_as": AnswerAs,
+        }
+        for name, kind in kinds.items():
             check_choice(name, getattr(self, name), kind)
 
-    def _check_task(self) -> None:
+    @property
+    def task(self) -> str | None:
+        """The lm-eval task that it names."""
+        source = self.source if isinstance(self.source, str) else ""
+        return source.removeprefix(TASK_PREFIX) if source.startswith(TASK_PREFIX) else None
+
+    @property
+    def has_choices(self) -> bool:
+        return bool(self.choices_field or self.choices)
+
+    def _check_named_task(self) -> None:
+        for flag, usual in zip(flags_of(Corpus), fields(Corpus)[1:], strict=True):
+            if flag.keyword not in TASK_OPTIONS and getattr(self, flag.keyword) != usual.default:
+                raise RanklawError(
+                    f"{flag.spelling} does not apply to {self.task}, whose definition in lm-eval "
+                    "settles that. Drop it, or change it in a YAML file of your own."
+                )
+
+    def _check_own_task(self) -> None:
         if self.prompt_field is not None and self.template is not None:
             raise RanklawError("--template takes the place of --prompt-field. Drop one.")
         if ((self.prompt_field or self.template) is None) != (self.answer_field is None):
@@ -67,10 +120,18 @@ class Corpus:
             )
         if self.answer_field and self.fields:
             raise RanklawError("--field and --answer-field exclude each other. Drop one.")
-        if (self.choices_field or self.shots) and not self.answer_field:
+        if (self.has_choices or self.shots) and not self.answer_field:
             raise RanklawError("--choices-field and --shots are for a task. Add --answer-field.")
-        if not 0 <= self.shots <= _MOST_SHOTS:
-            raise RanklawError(f"--shots cannot be {self.shots}. Use 0 to {_MOST_SHOTS}.")
+        if self.choices and (self.choices_field or len(self.choices) < 2 or "" in self.choices):
+            raise RanklawError("--choices takes two or more texts, in place of --choices-field.")
+        if self.answer_as and not self.has_choices:
+            raise RanklawError("--answer-as is for choices. Add --choices-field or --choices.")
+
+
+def task_sources(tasks: str | Iterable[str]) -> list[str]:
+    """From names with commas between them, or a list of such."""
+    given = [tasks] if isinstance(tasks, str | PathLike) else tasks
+    return [TASK_PREFIX + name.strip() for part in given for name in str(part).split(",")]
 
 
 Corpora = Source | Corpus | Sequence[Corpus]

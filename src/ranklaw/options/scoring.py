@@ -1,6 +1,7 @@
 """How models are run."""
 
 import importlib.util
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ranklaw.errors import RanklawError
@@ -22,6 +23,12 @@ class ScoringOptions:
     trust_remote_code: bool = option(False, "Run a model's own code.")
     refresh: bool = option(False, "Score anew what was stored without today's columns.")
     progress: bool = True
+    task: str | Sequence[str] = option(
+        (),
+        "lm-eval's tasks or groups, or their YAML files: arc_easy,mmlu. Repeatable.",
+        type=list[str] | None,
+        panel="Corpus",
+    )
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
