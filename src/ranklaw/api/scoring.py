@@ -11,7 +11,7 @@ from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
 from ranklaw.analysis.measures.inventory import StoreEntry, entry
 from ranklaw.analysis.views.lookup import select
 from ranklaw.corpus import Corpus, draw_samples
-from ranklaw.corpus.selection import as_corpora
+from ranklaw.corpus.selection import with_tasks
 from ranklaw.errors import RanklawError, ScoringError
 from ranklaw.models.names import Model, Models, model_sources
 from ranklaw.options.corpus import Corpora
@@ -101,7 +101,7 @@ def _driver(
 ) -> "Iterator[Driver]":
     settings, sources = Settings.of(options), model_sources(models)
     with waiting("Reading the corpus and loading torch", options.progress):
-        samples = draw_samples(as_corpora(corpus))
+        samples = draw_samples(with_tasks(corpus, options.task))
         from ranklaw.scoring.engines.hf.engine import started
         from ranklaw.scoring.run.driver import Driver
     with started(options) as engine:

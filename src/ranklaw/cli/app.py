@@ -55,7 +55,12 @@ def _main(
 
 
 def _add_command(question: Question) -> None:
-    def command(as_json: bool, require: list[str] | None, **typed: Any) -> None:
+    def command(
+        call: typer.Context, as_json: bool, require: list[str] | None, **typed: Any
+    ) -> None:
+        for flag in question.flags:  # Typer converts a default, and so loses that it is one.
+            if getattr(call.get_parameter_source(flag.keyword), "name", "") == "DEFAULT":
+                typed[flag.keyword] = flag.default
         with _guarded(question.is_slow):
             for text in require or ():
                 Condition.parse(text)
@@ -68,6 +73,9 @@ def _add_command(question: Question) -> None:
 
     # Typer reads a command's options from its signature and annotations.
     parameters = [_parameter(flag) for flag in [*question.flags, *_OUTPUT_FLAGS]]
+    parameters.append(
+        inspect.Parameter("call", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    )
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     text = f"{question.summary}\n\nExample: ranklaw {question.name} {question.example}"

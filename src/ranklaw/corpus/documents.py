@@ -5,11 +5,8 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ranklaw.corpus.fields import ID_FIELDS, text_of
 from ranklaw.errors import RanklawError
 from ranklaw.files import limits
-from ranklaw.files.records import Record
-from ranklaw.options.corpus import Corpus
 
 
 @dataclass(frozen=True)
@@ -25,8 +22,10 @@ class Conversation:
 class Document:
     text: str
     answer_start: int | None = None  # In a task, the character at which the answer begins.
-    shots_end: int = 0  # The character at which the solved examples before the prompt end.
+    scores_prompt: bool = True  # Whether the prompt's ranks are stored too. They never count.
+    opens_text: bool = False  # Whether the answer has only a start-of-text token before it.
     conversation: Conversation | None = None
+    continuation: str | None = None  # The answer, as bare text after a conversation's prompt.
     # In multiple choice: the example with each choice as its answer, and that choice's text.
     choices: tuple[tuple["Document", str], ...] = ()
     right_choice: int | None = None
@@ -35,16 +34,19 @@ class Document:
     digest: bytes = field(default=b"", repr=False)  # Of the above, whatever it is called.
 
 
-def labelled(document: Document, corpus: Corpus, record: Record, row: int) -> Document:
-    limits.check_length(len(document.text), record.place)
-    name = next((str(record[field]) for field in ID_FIELDS if field in record), str(row))
-    group = text_of(record, corpus.group_field) if corpus.group_field else None
+def with_choices(examples: list[Document], texts: list[str], right: int) -> Document:
+    choices = tuple(zip(examples, texts, strict=True))
+    return replace(examples[right], choices=choices, right_choice=right)
+
+
+def labelled(document: Document, name: str, group: str | None, place: str) -> Document:
+    limits.check_length(len(document.text), place)
     try:
         digest = _digest(document)
         f"{name}{group}".encode()
     except UnicodeEncodeError:
         raise RanklawError(
-            f"{record.place} holds half of a surrogate pair, which is not text. "
+            f"{place} holds half of a surrogate pair, which is not text. "
             "Correct or remove that record."
         ) from None
     return replace(document, id=name, group=group, digest=digest)
@@ -57,6 +59,8 @@ def _digest(document: Document) -> bytes:
     if document.conversation:
         facts = vars(document.conversation)
         digest.update(json.dumps(facts, sort_keys=True, ensure_ascii=False, default=str).encode())
+    if document.opens_text or document.continuation is not None:
+        digest.update(json.dumps([document.opens_text, document.continuation]).encode())
     for choice, _ in document.choices:
         digest.update(_digest(choice))
     return digest.digest()

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, cast
@@ -15,14 +15,15 @@ import numpy as np
 from ranklaw.corpus.catalog import CORPORA, PAPER_DOCUMENTS, HubDataset
 from ranklaw.corpus.conversations import conversation_document
 from ranklaw.corpus.documents import Document, labelled
-from ranklaw.corpus.fields import choose_fields, is_conversation, text_of
+from ranklaw.corpus.fields import ID_FIELDS, choose_fields, is_conversation, text_of
 from ranklaw.corpus.local import find_files, read_files
+from ranklaw.corpus.named_tasks import NamedTask
 from ranklaw.corpus.selection import choose_split, sample_order
 from ranklaw.corpus.tasks import Task
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.json_values import rows_of
 from ranklaw.files.records import Record, frame_rows
-from ranklaw.options.corpus import Corpus
+from ranklaw.options.corpus import TASK_PREFIX, Corpus
 from ranklaw.options.defaults import DEFAULT_CORPUS
 from ranklaw.spool import Spool
 
@@ -45,10 +46,13 @@ class Sample:
     prompting: str  # How a task was posed, where that was more than a prompt and an answer.
     documents: Spool[Document]
     fingerprint: str
+    task_versions: dict[str, str] = field(default_factory=dict)
 
 
 def draw_sample(corpus: Corpus) -> Sample:
     """Read `corpus` and keep its sample on disk. Memory holds one document at a time."""
+    if corpus.task is not None:
+        return _from_lm_eval(corpus)
     if not isinstance(corpus.source, str | os.PathLike):
         items = Spool(Record.of(f"item {n}", item) for n, item in enumerate(_items(corpus), 1))
         return _collect(corpus, "texts", "an iterable", _shuffle(corpus, items.__iter__))
@@ -105,6 +109,24 @@ def _items(corpus: Corpus) -> Iterable[Any]:
     return rows_of(source)
 
 
+def _from_lm_eval(corpus: Corpus) -> Sample:
+    task = NamedTask(corpus)
+    documents, source = Spool(task.documents()), TASK_PREFIX + task.name
+    path = Path(str(corpus.task)).expanduser()
+    return Sample(
+        name=corpus.name or task.name,
+        source=source,
+        origin=_origin(path if path.is_file() else source),
+        fields=(),
+        seed=corpus.seed,
+        is_task=task.has_answers,
+        prompting=_prompting(shots=task.shots, chat=corpus.chat) if task.has_answers else "",
+        documents=documents,
+        fingerprint=hashlib.sha256(b"".join(found.digest for found in documents)).hexdigest(),
+        task_versions=task.versions,
+    )
+
+
 def _from_hub(corpus: Corpus, name: str, dataset: HubDataset) -> Sample:
     from ranklaw.corpus.hub import sample_rows  # datasets takes a second to import.
 
@@ -148,7 +170,9 @@ def _collect(
             content = (
                 task.document(record) if task else _content(corpus, fields[record.file], record)
             )
-            document = labelled(content, corpus, record, row)
+            name = next((str(record[key]) for key in ID_FIELDS if key in record), str(row))
+            group = text_of(record, corpus.group_field) if corpus.group_field else None
+            document = labelled(content, name, group, record.place)
             kinds.add(document.conversation is not None)
             if len(kinds) > 1:
                 raise RanklawError(
@@ -159,36 +183,35 @@ def _collect(
             yield document
 
     spool = Spool(documents())
+    posing = {name: getattr(corpus, name) for name in ("template", "shots", "chat", "choices")}
     if not len(spool):
         raise RanklawError(f"{source} holds no documents. Give a corpus with some text in it.")
     return Sample(
         name=corpus.name or name,
         source=source.resolve().name if isinstance(source, Path) else source,
         origin=_origin(source),
-        fields=tuple(dict.fromkeys(field for chosen in fields.values() for field in chosen)),
+        fields=tuple(dict.fromkeys(chain.from_iterable(fields.values()))),
         seed=corpus.seed,
         is_task=task is not None or True in kinds,
-        prompting=_prompting(corpus),
+        prompting=_prompting(**posing) if task else "",
         documents=spool,
         fingerprint=fingerprint.hexdigest(),
     )
 
 
 def _content(corpus: Corpus, fields: list[str], record: Record) -> Document:
-    if len(fields) == 1 and is_conversation(record, fields[0]):
-        return conversation_document(record, fields[0])
+    if all(is_conversation(record, name) for name in fields):
+        return conversation_document(record, fields)
     if corpus.chat:
         raise RanklawError(
             "--chat needs a messages field, or a prompt and --answer-field. Add them."
         )
     separator = "\n" if corpus.separator is None else corpus.separator
-    return Document(separator.join(text_of(record, field) for field in fields))
+    return Document(separator.join(text_of(record, name) for name in fields))
 
 
-def _prompting(corpus: Corpus) -> str:
-    parts = {"template": corpus.template, "shots": corpus.shots, "chat": corpus.chat}
-    given = [f"{name} {value!r}" for name, value in parts.items() if value]
-    return ", ".join(given) if corpus.answer_field else ""
+def _prompting(**parts: object) -> str:
+    return ", ".join(f"{name} {value!r}" for name, value in parts.items() if value)
 
 
 def _origin(source: str | Path) -> str:

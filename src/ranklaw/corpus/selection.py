@@ -1,6 +1,6 @@
 """Which corpora, which split and which rows a user's words select."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from ranklaw.corpus.catalog import CORPORA
 from ranklaw.errors import RanklawError
-from ranklaw.options.corpus import Corpus
+from ranklaw.options.corpus import Corpus, task_sources
+from ranklaw.options.defaults import DEFAULT_CORPUS
 
 
 def sample_order(corpus: Corpus, rows: int) -> NDArray[np.int64]:
@@ -31,6 +32,13 @@ def as_corpora(given: Any) -> list[Corpus]:
         is_paper = isinstance(corpus.source, str) and corpus.source == "paper"
         corpora += [replace(corpus, source=name) for name in CORPORA] if is_paper else [corpus]
     return corpora
+
+
+def with_tasks(given: Any, tasks: str | Iterable[str]) -> list[Corpus]:
+    """Tasks join the corpora that were given, and replace the default one."""
+    named = [Corpus(source) for source in task_sources(tasks)]
+    is_default = isinstance(given, str) and given == DEFAULT_CORPUS
+    return named if named and is_default else as_corpora(given) + named
 
 
 def choose_split(asked: str | None, splits: list[str], dataset: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import ranklaw
-from ranklaw.options.corpus import Corpus
+from ranklaw.options.corpus import TASK_OPTIONS, Corpus, task_sources
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_MODELS, DEFAULT_STORE
 from ranklaw.options.flags import REQUIRED, Flag, flags_of
 from ranklaw.options.scoring import ScoringOptions
@@ -38,8 +38,12 @@ SCORING_FLAGS = [
 def with_corpora(keywords: Keywords) -> Keywords:
     """The command's options for a corpus apply to each one that it names."""
     shared = {f.name: keywords.pop(f.name) for f in fields(Corpus) if f.name in keywords}
-    sources = keywords.pop("corpus", [DEFAULT_CORPUS])
-    return keywords | {"corpus": [Corpus(source, **shared) for source in sources]}
+    tasks = task_sources(keywords.pop("task", ()))
+    sources = keywords.pop("corpus", [] if tasks else [DEFAULT_CORPUS])
+    # Beside a corpus, the options that no task could take are that corpus's alone.
+    of_tasks = {name: shared[name] for name in shared if name in TASK_OPTIONS or not sources}
+    corpora = [Corpus(source, **shared) for source in sources]
+    return keywords | {"corpus": corpora + [Corpus(task, **of_tasks) for task in tasks]}
 
 
 def _run(**keywords: Any) -> list[Rows]:

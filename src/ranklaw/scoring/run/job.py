@@ -10,6 +10,7 @@ from ranklaw.corpus import Sample
 from ranklaw.corpus.sampling import origin_of
 from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.text.cut_sample import CutSample
+from ranklaw.scoring.text.template import DATE
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings
 from ranklaw.store.columns import SCORES, current_names
@@ -69,6 +70,7 @@ class Job:
     def manifest(self, stored: list[CorpusInfo]) -> Manifest:
         """Without shards, which depend on what the store can supply."""
         sample = self.sample
+        template = sample.documents[0].conversation and self.tokenizer.original.chat_template
         corpus = CorpusInfo(
             name=sample.name,
             source=sample.source,
@@ -83,6 +85,10 @@ class Job:
             prompting=sample.prompting,
             cut_prompts=self.windows.cut_prompts,
             unknown_share=self.windows.unknown_share,
+            task_versions=sample.task_versions,
+            chat_template=fingerprint(template) if template else "",
+            template_date=str(DATE.date()) if "strftime_now" in str(template) else None,
+            unrendered=dict(self.windows.unrendered),
         )
         features = {
             "choices": sample.documents[0].choices,

@@ -1,5 +1,6 @@
 """Cuts a task's examples into windows, in which each answer sees as much prompt as fits."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
@@ -24,27 +25,38 @@ def answer_windows(
     blocks: Iterator[Tokens],
     tokenizer: Tokenizer,
     settings: Settings,
+    lost: Counter[str],
 ) -> Iterator[Window]:
+    """`lost` is told what a chat template leaves out."""
     fields = labels(index, document)
     if document.choices:
-        yield from _choice_windows(document, tokenizer, settings, fields)
+        passages = _choice_passages(document, tokenizer)
+        lost += passages[0].lost
+        yield from _choice_windows(document, passages, settings, fields)
     elif document.conversation:
-        yield from _windows(_fitted(chat_passage(document, tokenizer), settings), settings, fields)
+        passage = chat_passage(document, tokenizer)
+        lost += passage.lost
+        yield from _windows(_fitted(passage, settings), settings, fields)
+    elif document.opens_text:
+        passage = _fitted(plain_passage(document, reduce(add, blocks), tokenizer), settings)
+        yield from _windows(passage, settings, fields, is_rolling=True)
     else:
         passage = plain_passage(document, reduce(add, blocks), tokenizer)
-        yield from _windows(passage, settings, fields, with_prompt=not document.shots_end)
+        yield from _windows(passage, settings, fields, with_prompt=document.scores_prompt)
+
+
+def _choice_passages(document: Document, tokenizer: Tokenizer) -> list[Passage]:
+    examples = [example for example, _ in document.choices]
+    if document.conversation:
+        return [chat_passage(replace(e, id=document.id), tokenizer) for e in examples]
+    encoded = zip(examples, tokenizer.whole([e.text for e in examples]), strict=True)
+    return [plain_passage(example, tokens, tokenizer) for example, tokens in encoded]
 
 
 def _choice_windows(
-    document: Document, tokenizer: Tokenizer, settings: Settings, fields: dict[str, Any]
+    document: Document, passages: list[Passage], settings: Settings, fields: dict[str, Any]
 ) -> list[Window]:
     """All of them or none, since an example with a choice missing would be easier."""
-    examples = [example for example, _ in document.choices]
-    if document.conversation:
-        passages = [chat_passage(replace(e, id=document.id), tokenizer) for e in examples]
-    else:
-        encoded = zip(examples, tokenizer.whole([e.text for e in examples]), strict=True)
-        passages = [plain_passage(example, tokens, tokenizer) for example, tokens in encoded]
     windows = []
     for number, (passage, (_, text)) in enumerate(zip(passages, document.choices, strict=True)):
         for window in _windows(passage, settings, fields):
@@ -63,7 +75,11 @@ def _fitted(passage: Passage, settings: Settings) -> Passage:
 
 
 def _windows(
-    passage: Passage, settings: Settings, fields: dict[str, Any], with_prompt: bool = False
+    passage: Passage,
+    settings: Settings,
+    fields: dict[str, Any],
+    with_prompt: bool = False,
+    is_rolling: bool = False,
 ) -> list[Window]:
     """One window from the start for the answers that fit, and one ending at each later answer."""
     length = window_length(settings, len(passage.prefix))
@@ -75,7 +91,8 @@ def _windows(
     groups = [fitting] if fitting else []
     for span in passage.answers[len(fitting) :]:
         # An answer that leaves no room for a prompt goes in parts, each of half a window.
-        size = len(span) if len(span) < length else length // 2
+        # The parts of a rolling text fill theirs, as in lm-eval.
+        size = len(span) if len(span) < length else length - 1 if is_rolling else length // 2
         groups += [[span[start : start + size]] for start in range(0, len(span), size)]
     windows, scored_up_to = [], 0
     for spans in groups:

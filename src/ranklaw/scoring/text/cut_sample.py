@@ -4,6 +4,7 @@ import hashlib
 from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class CutSample:
         self.targets, self.inputs = array("i"), array("i")
         self.highest_id = self.cut_prompts = 0
         self.skipped: Counter[str] = Counter()
+        self.unrendered: Counter[str] = Counter()
         self._tokenizer, self._settings = tokenizer, settings
         self._characters = self._unknown_characters = self._look_rendered = 0
         self._digests, self._last_inputs = bytearray(), np.zeros(0, np.int32)
@@ -76,13 +78,13 @@ class CutSample:
     ) -> Iterator[Window]:
         is_task, is_cut = bool(document.conversation) or document.answer_start is not None, False
         self._look_rendered += not document.conversation and looks_rendered(document.text)
-        cut = answer_windows if is_task else sliding_windows
+        cut = partial(answer_windows, lost=self.unrendered) if is_task else sliding_windows
         try:
             if not document.text or document.text.isspace():
                 raise Unscorable("empty")
             for window in cut(index, document, blocks, self._tokenizer, self._settings):
                 self._count(window)
-                is_cut |= is_task and window.context < window.position
+                is_cut |= is_task and not document.opens_text and window.context < window.position
                 yield window
         except Unscorable as reason:
             self.skipped[str(reason)] += 1

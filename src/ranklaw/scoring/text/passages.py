@@ -1,6 +1,7 @@
 """An example as one tokenizer renders it: its tokens, and the spans of them that count."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -15,11 +16,15 @@ class Passage:
     prefix: list[int]
     tokens: Tokens
     answers: list[range]
+    lost: Counter[str] = field(default_factory=Counter)  # What a chat template left out.
 
 
 def plain_passage(document: Document, tokens: Tokens, tokenizer: Tokenizer) -> Passage:
     if document.answer_start == len(document.text):
         raise Unscorable("with no answer")
+    if document.opens_text:
+        start = Tokens(np.array([tokenizer.start_id], np.int32), np.zeros(1, np.int64))
+        return Passage(document.text, [], start + tokens, [range(1, len(tokens) + 1)])
     if len(tokens) < 2:
         raise Unscorable("of a single token")
     first = int(np.searchsorted(tokens.ends, document.answer_start or 0, side="right"))

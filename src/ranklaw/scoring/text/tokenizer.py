@@ -73,6 +73,17 @@ class Tokenizer:
         self._texts: dict[int, str] = {}
         self._anchor = self._encoder.encode("a").ids
 
+    @property
+    def start_id(self) -> int:
+        """What lm-eval puts before a text that has no context: BOS, or else EOS."""
+        ids = [self.original.bos_token_id, self.original.eos_token_id]
+        if ids == [None, None]:
+            raise RanklawError(
+                f"{self.model_name} has no BOS or EOS token, which this task puts before each "
+                "text. Name one in its tokenizer_config.json."
+            )
+        return int(ids[0] if ids[0] is not None else ids[1])
+
     def whole(self, texts: Sequence[str]) -> list[Tokens]:
         """The tokens of each text, in one call that uses every core."""
         encodings = self._encoder.encode_batch(texts, add_special_tokens=False)
