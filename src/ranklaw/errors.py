@@ -42,16 +42,17 @@ class Note(str):
     """A note's text. `about` is the stretch of it that names its subject."""
 
     about = ""
+    is_omission = False  # Rows that were asked for are missing, so no requirement can be met.
 
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 
 
-def note(message: str, about: object = "") -> None:
+def note(message: str, about: object = "", is_omission: bool = False) -> None:
     """Tell the user. The command prints notes on stderr, and the report lists them."""
-    if about:
+    if not isinstance(message, Note):
         message = Note(message)
-        message.about = str(about)
+        message.about, message.is_omission = str(about), is_omission
     if listener := _listener.get():
         listener(message)
     else:

@@ -2,9 +2,9 @@
 
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ranklaw.analysis.measures.divergence import Divergence, stored_divergences
 from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
@@ -19,7 +19,7 @@ from ranklaw.options.defaults import (
     DEFAULT_CORPUS,
     DEFAULT_STORE,
 )
-from ranklaw.options.flags import keywords_of
+from ranklaw.options.flags import check_choice, keywords_of
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import Results
 from ranklaw.scoring.run.progress import waiting
@@ -56,6 +56,8 @@ def divergence(
     models: Models | None = None,
     corpus: Corpora = DEFAULT_CORPUS,
     out: Store = DEFAULT_STORE,
+    *,
+    by: Literal["group"] | None = None,
     **options: Any,
 ) -> Results[Divergence]:
     """Exact KL from `base` to each of `models` over the whole vocabulary, and what goes with it.
@@ -63,13 +65,14 @@ def divergence(
     The options are those of `score`. Without `models`, `base` is a store whose results are read.
     """
     checked = ScoringOptions(**options)
+    check_choice("by", by, Literal["group"])
     if models is None:
-        return stored_divergences(cast(Store, base))
+        return stored_divergences(cast(Store, base), by)
     if len(bases := model_sources(base)) > 1:
         raise RanklawError(f"{base} names {len(bases)} models, and there is one base. Name one.")
     with _driver(models, corpus, out, checked) as driver:
         scored = driver.diverge_from(*bases.popitem())
-    return Results(row for found in scored for row in stored_divergences(found.folder))
+    return Results(row for found in scored for row in stored_divergences(found.folder, by))
 
 
 def inspect(
@@ -99,13 +102,16 @@ def inspect(
 def _driver(
     models: Models, corpus: Corpora, out: Store, options: ScoringOptions
 ) -> "Iterator[Driver]":
-    settings, sources = Settings.of(options), model_sources(models)
-    with waiting("Reading the corpus and loading torch", options.progress):
-        samples = draw_samples(with_tasks(corpus, options.task))
-        from ranklaw.scoring.engines.hf.engine import started
-        from ranklaw.scoring.run.driver import Driver
-    with started(options) as engine:
-        driver = Driver(sources, samples, Path(out), settings, options, engine)
+    Settings.of(options)  # Refuses bad ones before the slow imports.
+    sources = model_sources(models)
+    with ExitStack() as stack:
+        with waiting("Reading the corpus and loading torch", options.progress):
+            samples = draw_samples(with_tasks(corpus, options.task))
+            from ranklaw.scoring.engines.choice import Engines
+            from ranklaw.scoring.run.driver import Driver
+
+            engines = Engines(options, sources, stack)
+        driver = Driver(sources, samples, Path(out), options, engines.prepare)
         yield driver
     if driver.failures:
         raise ScoringError(driver.failures, len(sources))

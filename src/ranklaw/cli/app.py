@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from ranklaw.conditions import Condition
-from ranklaw.errors import RanklawError, collected_notes, merged
+from ranklaw.errors import Note, RanklawError, ScoringError, collected_notes, merged
 from ranklaw.options.flags import Flag
 from ranklaw.printable import printable
 from ranklaw.questions import QUESTIONS
@@ -61,7 +61,7 @@ def _add_command(question: Question) -> None:
         for flag in question.flags:  # Typer converts a default, and so loses that it is one.
             if getattr(call.get_parameter_source(flag.keyword), "name", "") == "DEFAULT":
                 typed[flag.keyword] = flag.default
-        with _guarded(question.is_slow):
+        with _guarded(question.is_slow, is_gate=bool(require)) as notes:
             for text in require or ():
                 Condition.parse(text)
             given = (flag for flag in question.flags if typed[flag.keyword] not in (None, []))
@@ -69,7 +69,7 @@ def _add_command(question: Question) -> None:
             with redirect_stdout(sys.stderr):  # Other libraries print too.
                 results = question.ask(**keywords)
             _print(results, as_json)
-            _enforce(require or [], results)
+            _enforce(require or [], results, notes)
 
     # Typer reads a command's options from its signature and annotations.
     parameters = [_parameter(flag) for flag in [*question.flags, *_OUTPUT_FLAGS]]
@@ -98,20 +98,22 @@ def say(message: str) -> None:
 
 
 @contextmanager
-def _guarded(is_slow: bool) -> Iterator[None]:
+def _guarded(is_slow: bool, is_gate: bool) -> Iterator[list[str]]:
     def tell(message: str) -> None:
         say(f"note: {message}")
 
     try:
         with collected_notes(tell if is_slow else None) as notes:
             try:
-                yield
+                yield notes
             finally:
                 for message in [] if is_slow else merged(notes):
                     tell(message)
         return
     except RanklawError as error:
         say(f"error: {error}")
+        if is_gate and (isinstance(error, ScoringError) or _omits(notes)):
+            raise typer.Exit(_REQUIREMENT_BROKEN) from None
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         pass
     except OSError as error:
@@ -138,13 +140,19 @@ def _print(results: list[Rows], as_json: bool) -> None:
         raise
 
 
-def _enforce(conditions: list[str], results: list[Rows]) -> None:
+def _omits(notes: list[str]) -> bool:
+    return any(isinstance(message, Note) and message.is_omission for message in notes)
+
+
+def _enforce(conditions: list[str], results: list[Rows], notes: list[str]) -> None:
     if conditions and not (results and results[0]):
         raise RanklawError("--require needs rows to check, and there are none. Drop it.")
     broken = {text: len(results[0].breaking(text)) for text in conditions}
     for text in filter(broken.get, broken):
         say(f"failed: {broken[text]} of {len(results[0])} rows break {text}")
-    if any(broken.values()):
+    if is_partial := conditions and _omits(notes):
+        say("failed: some measurements are missing, and --require holds only if all are checked")
+    if is_partial or any(broken.values()):
         raise typer.Exit(_REQUIREMENT_BROKEN)
 
 

@@ -3,17 +3,28 @@
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import get_args
 
 from ranklaw.errors import RanklawError, note
 from ranklaw.models.catalog import expand_models
-from ranklaw.models.training import checkpoints_in, is_model
+from ranklaw.models.training import STEP_IN_NAME, checkpoints_in, is_model
+from ranklaw.options.defaults import Dtype, EngineName
 
 Model = str | os.PathLike[str]
 Models = Model | Iterable[Model] | Mapping[str, Model]
 
 
+VARIANTS = (*get_args(Dtype), "plain", *get_args(EngineName))
+
+
+def split_variant(name: str) -> tuple[str, str]:
+    """A name may end in how the model is run, as in pythia-70m:bfloat16."""
+    bare, colon, variant = name.rpartition(":")
+    return (bare, variant) if colon and variant in VARIANTS else (name, "")
+
+
 def model_sources(models: Models) -> dict[str, str]:
-    """Each model's name in the store, and the folder or Hub name that it loads from."""
+    """Each model's name, with any variant, and the folder or Hub name that it loads from."""
     if isinstance(models, Mapping):
         labelled = [(str(label), str(model)) for label, model in models.items()]
     else:
@@ -21,8 +32,9 @@ def model_sources(models: Models) -> dict[str, str]:
         labelled = [_split_label(str(model)) for model in listed]
     sources: dict[str, str] = {}
     for label, model in labelled:
+        model, variant = split_variant(model)
         for name, source in _expanded(label, model):
-            if sources.setdefault(name, source) != source:
+            if sources.setdefault(f"{name}:{variant}" if variant else name, source) != source:
                 raise RanklawError(f"The label {label} names several models. Give each its own.")
     if not sources:
         raise RanklawError("No model was given. Name one, such as pythia-70m.")
@@ -35,7 +47,9 @@ def _expanded(label: str, model: str) -> list[tuple[str, str]]:
     if is_model(path) or path.is_file():
         if inside:
             note(f"{model} is a model itself. For its checkpoints, add {Path(model)}/checkpoint-*")
-        return [(label or str(Path(model)), str(Path(model)))]
+        is_bare = STEP_IN_NAME.match(str(Path(model)))  # Every run has a checkpoint-10.
+        name = f"{path.resolve().parent.name}/{path.name}" if is_bare else str(Path(model))
+        return [(label or name, str(Path(model)))]
     if inside:
         return [(f"{label or Path(model)}/{c.name}", str(Path(model, c.name))) for c in inside]
     return [(label or source, source) for source in expand_models(model)]
@@ -45,6 +59,15 @@ def _split_label(model: str) -> tuple[str, str]:
     """Both may hold an equals sign, as in lr=3e-4=runs/lr=3e-4."""
     starts = [0, *(index + 1 for index, character in enumerate(model) if character == "=")]
     start = next(
-        (s for s in starts if model[s:] and Path(model[s:]).expanduser().exists()), starts[-1]
+        (
+            s
+            for s in starts
+            if model[s:] and Path(split_variant(model[s:])[0]).expanduser().exists()
+        ),
+        starts[-1],
     )
     return model[: max(start - 1, 0)], model[start:]
+
+
+def is_gguf(source: str) -> bool:
+    return source.partition("@")[0].lower().endswith(".gguf") and not Path(source).is_dir()

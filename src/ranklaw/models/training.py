@@ -3,12 +3,14 @@
 import json
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
 
 from ranklaw.errors import note
 
+STEP_IN_NAME = re.compile(r"(?:checkpoint|ckpt|step)[-_]?(\d+)$")
 _MODEL_FILES = "config.json", "adapter_config.json"
 
 
@@ -40,8 +42,22 @@ def progress_of(folder: Path) -> tuple[int | None, int | None]:
             state = msgspec.convert(json.loads(path.read_bytes()), _State)  # It may hold NaN.
         except ValueError:
             note(f"{path} is damaged, so its step and training tokens are unknown.")
-    named = re.search(r"(?:checkpoint|ckpt|step)[-_]?(\d+)$", folder.name)
+    named = STEP_IN_NAME.search(folder.name)
     step = int(named[1]) if state.global_step is None and named else state.global_step
-    logged = [entry.get("num_tokens") for entry in state.log_history if entry.get("step") == step]
-    counts = [state.num_input_tokens_seen, *logged]  # TRL counts in its log.
-    return step, next((int(n) for n in counts if isinstance(n, int | float) and n > 0), None)
+    if state.num_input_tokens_seen:
+        return step, int(state.num_input_tokens_seen)
+    # TRL counts in its log, and starts again from 0 when a run is resumed.
+    logged = {
+        entry.get("step"): entry.get("num_tokens")
+        for entry in state.log_history
+        if "num_tokens" in entry
+    }
+    counts = {at: int(n) for at, n in logged.items() if isinstance(n, int | float) and n > 0}
+    if any(later <= earlier for earlier, later in pairwise(counts.values())):
+        note(
+            f"{folder}: its run was resumed and its count of tokens began again, so its training "
+            "tokens are unknown. Give them with --axis-table.",
+            about=folder,
+        )
+        return step, None
+    return step, counts.get(step)

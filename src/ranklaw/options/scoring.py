@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ranklaw.errors import RanklawError
-from ranklaw.options.defaults import DEFAULT_CONTEXT, Dtype
-from ranklaw.options.flags import option
+from ranklaw.options.defaults import DEFAULT_CONTEXT, Dtype, EngineName
+from ranklaw.options.flags import check_choice, option
+
+_MOST_KEPT = 1000
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,16 @@ class ScoringOptions:
     plain: bool = option(False, "Use the model's own layers and logits, with no fast path.")
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
     family: str | None = option(None, "Fit these models together, under this name.")
-    workers: int | None = option(None, "Ray workers, or else CPU threads.")
+    workers: int | None = option(None, "Ray workers, requests to a server, or else CPU threads.")
     ray: str | None = option(None, "A Ray cluster's address, or local.")
     trust_remote_code: bool = option(False, "Run a model's own code.")
     refresh: bool = option(False, "Score anew what was stored without today's columns.")
     progress: bool = True
+    engine: EngineName | None = option(
+        None, "What runs the models. Default: transformers, or with --server, vllm."
+    )
+    server: str | None = option(None, "The URL of a running vLLM. Its key goes in VLLM_API_KEY.")
+    keep_top: int = option(0, "Also store each position's N largest log-probabilities.")
     task: str | Sequence[str] = option(
         (),
         "lm-eval's tasks or groups, or their YAML files: arc_easy,mmlu. Repeatable.",
@@ -33,6 +40,9 @@ class ScoringOptions:
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise RanklawError(f"--workers {self.workers} would score nothing. Use 1 or more.")
+        check_choice("--engine", self.engine, EngineName)
+        if not 0 <= self.keep_top <= _MOST_KEPT:
+            raise RanklawError(f"--keep-top cannot be {self.keep_top}. Use 0 to {_MOST_KEPT}.")
         if self.ray and not importlib.util.find_spec("ray"):
             raise RanklawError(
                 "--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'"

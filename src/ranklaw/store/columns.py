@@ -49,13 +49,12 @@ COLUMNS = _ORIGINAL | {
 }
 
 
-# What comes from the model. The other columns describe the text, or a pair of models.
+# What an engine may be unable to give. `top_text` is null where `top_token_id` is absent.
 SCORES = (
     "rank",
     "ties",
     "logprob",
     "top_token_id",
-    "top_text",
     "top_logprob",
     "mass_above",
     "entropy",

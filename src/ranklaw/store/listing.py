@@ -1,13 +1,16 @@
 """Finds the measurements of a store, and decides which of them analysis sees."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypeGuard
 
 from ranklaw.errors import RanklawError, note
 from ranklaw.opened import unwrapped
+from ranklaw.store.failures import note_failures
 from ranklaw.store.manifest import MANIFEST_NAME, DamagedError
 from ranklaw.store.measurement import Measurement
 
@@ -22,7 +25,22 @@ def all_measurements(path: Path) -> list[Measurement]:
         raise RanklawError(
             f"{path} holds no measurements. Give the folder that `ranklaw score --out` filled."
         )
-    return sorted(map(Measurement.open, folders), key=lambda found: found.manifest.requested)
+    found = sorted(map(Measurement.open, folders), key=lambda one: one.manifest.requested)
+    return _told_apart(found)
+
+
+def _told_apart(measurements: list[Measurement]) -> list[Measurement]:
+    """Stores that were copied together may hold one task under several ways of prompting."""
+    promptings = defaultdict(set)
+    for found in measurements:
+        promptings[found.manifest.corpus.name].add(found.manifest.corpus.prompting)
+
+    def renamed(found: Measurement) -> Measurement:
+        corpus = found.manifest.corpus
+        name = f"{corpus.name} ({corpus.prompting or 'no shots'})"
+        return replace(found, manifest=replace(found.manifest, corpus=replace(corpus, name=name)))
+
+    return [renamed(m) if len(promptings[m.manifest.corpus.name]) > 1 else m for m in measurements]
 
 
 def holds_measurements(path: Path) -> bool:
@@ -61,6 +79,7 @@ def current_measurements(path: Path) -> list[Measurement]:
     """What analysis sees: the latest measurements, if finished. The rest get a note."""
     found = all_measurements(path)
     current = latest(found)
+    note_failures(path)
     if earlier := len(found) - len(current):
         note(
             f"{path} also keeps {earlier} earlier measurement(s) under the same names, with other "
@@ -73,6 +92,7 @@ def current_measurements(path: Path) -> list[Measurement]:
                 f"{measurement} is unfinished ({len(missing)} of {len(measurement.manifest.shards)}"
                 " shards missing) and left out. Repeat the command that scored it.",
                 about=measurement,
+                is_omission=True,
             )
         else:
             finished.append(measurement)
@@ -97,5 +117,6 @@ def _note_orphans(store: Path) -> None:
         if not folder.with_name(MANIFEST_NAME).exists() and any(folder.glob("*.parquet")):
             note(
                 f"{folder.parent} lacks its {MANIFEST_NAME} and is left out. "
-                "Repeat the command that scored it."
+                "Repeat the command that scored it.",
+                is_omission=True,
             )

@@ -7,15 +7,15 @@ default stays out of the identity, so older manifests stay valid and keep their 
 import hashlib
 import json
 import re
-from dataclasses import MISSING, asdict, dataclass, field, fields
+from dataclasses import MISSING, asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args
 
 import msgspec
 
 from ranklaw.errors import RanklawError
 from ranklaw.models.catalog import training_tokens_of
-from ranklaw.options.defaults import Dtype
+from ranklaw.options.defaults import Dtype, EngineName
 from ranklaw.options.flags import check_choice
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.store.columns import ORIGINAL_NAMES
@@ -83,9 +83,11 @@ class Settings:
     context: int
     stride: int
     truncate: bool
-    dtype: Dtype
+    dtype: Dtype | Literal["served"]  # Other engines than transformers choose their own.
     plain: bool = False  # The model's own layers and logits, with nothing tuned or tiled.
-    keep_top: int = 0  # How many of each position's largest log-probabilities are stored.
+    engine: EngineName = "transformers"
+    # How many of each position's largest log-probabilities are stored. It changes no other number.
+    keep_top: int = field(default=0, compare=False)
 
     def __post_init__(self) -> None:
         if self.context < 2:
@@ -96,22 +98,36 @@ class Settings:
             )
         if self.truncate and self.stride != self.context:
             raise RanklawError("--truncate keeps one window, so --stride has no effect. Drop one.")
-        check_choice("--dtype", self.dtype, Dtype)
+        if self.engine == "transformers":
+            check_choice("--dtype", self.dtype, Dtype)
 
     @classmethod
     def of(cls, options: ScoringOptions) -> "Settings":
-        """Those of the options that change the numbers."""
+        """Those of the options that change the numbers, for transformers."""
         given: dict[str, Any] = {f.name: getattr(options, f.name, f.default) for f in fields(cls)}
+        given["engine"] = "transformers"
         given["stride"] = options.context if options.stride is None else options.stride
         return cls(**given)
 
     def __str__(self) -> str:
         windows = "truncated" if self.truncate else f"stride {self.stride}"
-        return ", ".join([self.dtype, f"context {self.context}", windows, *self.departures()])
+        runner = self.dtype if self.engine == "transformers" else self.engine
+        return ", ".join([runner, f"context {self.context}", windows, *["plain"] * self.plain])
+
+    def as_variant(self, variant: str) -> "Settings":
+        """These settings of transformers, changed as the ending of a model's name asks."""
+        wanted: Any = variant
+        if variant in get_args(Dtype):
+            return replace(self, dtype=wanted)
+        if variant in ("llama.cpp", "vllm"):
+            return replace(self, engine=wanted, dtype="served", plain=False)
+        return replace(self, plain=self.plain or variant == "plain")
 
     @property
     def variant(self) -> str:
         """What follows a model's name, after a colon, to tell its measurements apart."""
+        if self.engine != "transformers":
+            return self.engine
         return "plain" if self.plain else self.dtype
 
     def required(self) -> dict[str, Any]:
@@ -142,6 +158,7 @@ class Manifest:
     requested: str  # When a command last asked for it, in UTC.
     columns: tuple[str, ...] = ORIGINAL_NAMES
     # Version 1 loaded some adapters and quantised models wrongly, and let some logits be rounded.
+    # Version 2 let choices leak in some architectures, and mistook KL across vocabularies.
     scoring_version: int = 1
     base: ModelInfo | None = None  # The model that this one's divergence is from.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ranklaw.errors import RanklawError
+from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.spool import Spool
 from ranklaw.store import shards
 from ranklaw.store.manifest import MANIFEST_NAME, Manifest
@@ -45,6 +45,11 @@ class Measurement:
         """All rows in order, in chunks of bounded size. A document may span chunks."""
         if self.missing_shards():
             raise RanklawError(f"{self} is unfinished. Repeat the command that scored it.")
+        if lacking := [name for name in columns if name not in self.manifest.columns]:
+            raise NotApplicableError(
+                f"{self} lacks the column {lacking[0]}. Score it with the engine transformers or "
+                "llama.cpp, and with --refresh if an earlier release made it."
+            )
         paths = self.shard_paths()
         chunk: list[pa.Table] = []
         rows = 0
@@ -64,6 +69,9 @@ class Measurement:
 @dataclass(frozen=True)
 class _Held(Measurement):
     names: list[str]
+
+    def held(self, columns: Collection[str]) -> Measurement:
+        return self
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         if not set(columns) <= set(self.names):

@@ -12,6 +12,7 @@ from ranklaw.store.columns import schema
 from ranklaw.store.manifest import DamagedError, Manifest, ShardInfo
 
 _KEY, _VERSIONS = b"ranklaw.key", b"ranklaw.versions"
+_FLOATS = pa.float32(), pa.list_(pa.float32())
 
 
 def encode(index: int, table: pa.Table, manifest: Manifest) -> tuple[str, bytes]:
@@ -23,7 +24,7 @@ def encode(index: int, table: pa.Table, manifest: Manifest) -> tuple[str, bytes]
         table.select(columns.names).cast(columns).replace_schema_metadata(footer),
         sink,
         compression="zstd",
-        use_dictionary=[field.name for field in columns if field.type != pa.float32()],
+        use_dictionary=[field.name for field in columns if field.type not in _FLOATS],
     )
     content = sink.getvalue().to_pybytes()
     return f"{index:06d}-{_checksum(content)}.parquet", content

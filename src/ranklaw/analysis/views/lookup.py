@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from ranklaw.analysis.views.view import View, open_views
-from ranklaw.errors import RanklawError, listing
+from ranklaw.errors import RanklawError, collected_notes, listing, note
 from ranklaw.models.catalog import expand_models
+from ranklaw.models.names import VARIANTS
 from ranklaw.store.listing import Store, holds_measurements
 
 
@@ -13,9 +14,13 @@ def select(target: Store, store: Store, corpus: str | None) -> list[View]:
     if holds_measurements(Path(target)):
         views = open_views(target)
     else:
-        everything = open_views(store)
-        if not (views := _named(everything, str(target))):
-            names = ", ".join(dict.fromkeys(view.names["model"] for view in everything))
+        with collected_notes() as notes:
+            everything = open_views(store)
+        for message in notes:  # What else the store lacks has no bearing on this model.
+            about = getattr(message, "about", "")
+            note(message if Path(target).name in message else str(message), about)
+        if not (views := named(everything, str(target))):
+            names = ", ".join(dict.fromkeys(_spelling(view) for view in everything))
             raise RanklawError(
                 f"{target} is neither a store nor a model in {store}, which has: {names}. "
                 "Name one of those, or another --store."
@@ -26,11 +31,16 @@ def select(target: Store, store: Store, corpus: str | None) -> list[View]:
     return [view for view in views if corpus in (None, view.names["corpus"])]
 
 
-def _named(views: list[View], target: str) -> list[View]:
+def _spelling(view: View) -> str:
+    variant = view.manifest.settings.variant
+    return view.names["model"] + ("" if variant == "float32" else f":{variant}")
+
+
+def named(views: list[View], target: str) -> list[View]:
     if by_folder := [view for view in views if view.measurement.folder.name == target]:
         return by_folder
     name, _, variant = target.rpartition(":")
-    if variant not in {view.manifest.settings.variant for view in views}:
+    if variant not in VARIANTS:
         name, variant = target, ""
     spellings = {name, str(Path(name))}
     known = list(dict.fromkeys(view.names["model"] for view in views))
@@ -42,4 +52,7 @@ def _named(views: list[View], target: str) -> list[View]:
         raise RanklawError(f"{target} names several models: {listing(meant)}. Name one of them.")
     found = [view for view in views if view.names["model"] in spellings]
     chosen = [v for v in found if v.manifest.settings.variant == (variant or "float32")]
-    return chosen if chosen or variant else found
+    if variant == "transformers" or not (chosen or variant):
+        own = [view for view in found if view.names["engine"] == "transformers"]
+        return own if variant else own or found
+    return chosen

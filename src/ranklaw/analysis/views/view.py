@@ -2,13 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
+from ranklaw.errors import LimitError, NotApplicableError
 from ranklaw.opened import Opened, once
 from ranklaw.store import Measurement, current_measurements
 from ranklaw.store.caveats import note_caveats
@@ -26,6 +27,8 @@ _REREAD = (
     "document", "is_answer", "position", "context", "rank", "logprob", "bytes", "group",
     "top_logprob", "mass_above", "choice", "choice_characters",
 )  # fmt: skip
+_OF_A_PAIR = "kl", "acceptance", "base_logprob", "top_token_id", "base_top_token_id", "delta_p"
+MAX_GROUPS = 1000
 
 
 class Names(TypedDict):
@@ -34,6 +37,7 @@ class Names(TypedDict):
     family: str
     params: int
     quantization: str | None
+    engine: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +67,7 @@ class View:
             family=self.family,
             params=manifest.model.params,
             quantization=manifest.model.quantization,
+            engine=manifest.settings.engine,
         )
 
     def has(self, column: str) -> bool:
@@ -94,6 +99,39 @@ class View:
         return counts.reshape(-1, self.units)[:-1].cumsum(0)
 
 
+def _groups(view: View) -> Iterator[tuple[str, View]]:
+    """A view of each group's documents."""
+    members: dict[str, set[int]] = defaultdict(set)
+    for table in view.measurement.read(["document", "group"]):
+        for row in table.group_by(["document", "group"]).aggregate([]).drop_null().to_pylist():
+            members[row["group"]].add(row["document"])
+        check_groups(view, len(members))
+    for group, documents in sorted(members.items()):
+        renumbering = np.full(view.documents, -1)
+        renumbering[sorted(documents)] = np.arange(len(documents))
+        yield group, replace(view, documents=len(documents), renumbering=renumbering)
+
+
+def in_parts(views: list[View], by: str | None, store: Store) -> list[tuple[str | None, View]]:
+    """Each view whole, or with `by` its groups."""
+    if not by:
+        return [(None, view) for view in views]
+    held = (
+        replace(view, measurement=view.measurement.held(_REREAD + _OF_A_PAIR)) for view in views
+    )
+    if not (parts := [part for view in held for part in _groups(view)]):
+        raise NotApplicableError(f"No corpus in {store} has groups. Score with --group-field.")
+    return list(parts)
+
+
+def check_groups(view: View, count: int) -> None:
+    if count > MAX_GROUPS:
+        raise LimitError(
+            f"{view.names['corpus']} has over {MAX_GROUPS} groups. "
+            "Score with a --group-field that has fewer values."
+        )
+
+
 def open_views(store: Store, every_base: bool = False) -> list[View]:
     """Every current measurement in full, by corpus, family and size.
 
@@ -102,18 +140,26 @@ def open_views(store: Store, every_base: bool = False) -> list[View]:
     bases appears once, unless `every_base` is asked for.
     """
     current = once(store, "measurements", lambda: _measurements(store))
-    kept = latest(sorted(current, key=lambda found: found.manifest.requested), every_base)
+    # Beside a base, a model reads the base's tokens, so its own measurement has the last word.
+    own = {_subject(found) for found in current if not found.manifest.base}
+    in_order = sorted(current, key=lambda found: found.manifest.requested)
+    usable = [m for m in in_order if every_base or not (m.manifest.base and _subject(m) in own)]
+    kept = latest(usable, every_base)
     folders = {found.folder for found in kept}
     measurements = [found for found in current if found.folder in folders]
     return once(store, frozenset(folders), lambda: _views(measurements))
+
+
+def _subject(found: Measurement) -> tuple[object, ...]:
+    model, corpus = found.manifest.model, found.manifest.corpus
+    return model.name, model.weights, corpus.name, corpus.text, found.manifest.settings
 
 
 def _measurements(store: Store) -> list[Measurement]:
     current = current_measurements(Path(store))
     if not isinstance(store, Opened):
         return current
-    of_a_pair = "kl", "acceptance", "base_logprob", "top_token_id", "base_top_token_id"
-    return [found.held(_REREAD + of_a_pair * bool(found.manifest.base)) for found in current]
+    return [found.held(_REREAD + _OF_A_PAIR * bool(found.manifest.base)) for found in current]
 
 
 def _views(measurements: list[Measurement]) -> list[View]:

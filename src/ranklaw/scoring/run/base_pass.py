@@ -4,13 +4,17 @@ from collections import deque
 from collections.abc import Generator, Iterable
 from contextlib import closing
 from dataclasses import replace
+from operator import ne
 
-from ranklaw.errors import RanklawError
+from ranklaw.errors import RanklawError, note
+from ranklaw.scoring.run.engine import Prepared
+from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.scores import Scores, ScoreShards, base_column, join, split
 from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.window import Window
 from ranklaw.spool import Spool
+from ranklaw.store.manifest import fingerprint
 
 _COPIED = ("logprob", "top_token_id")
 
@@ -65,9 +69,32 @@ class BasePass:
         return self._spool[self._places[_key(window)]]
 
 
+def beside_base(job: Job, prepared: Prepared, base_job: Job) -> Job:
+    """The job as a divergence from the base, whose identity covers how the base was run."""
+    base, settings = base_job.model, base_job.settings
+    if "vllm" in (settings.engine, job.settings.engine):
+        raise RanklawError(
+            "A server gives no whole distributions, so KL needs the engine transformers or "
+            "llama.cpp. Score both models, and use `ranklaw compare`."
+        )
+    if base.weights == job.model.weights and settings.dtype == job.settings.dtype != "float32":
+        note(
+            f"The base has the weights of {job.model.name} and is run alike, so nothing differs. "
+            "For what a precision costs, drop --dtype and write BASE MODEL:bfloat16."
+        )
+    templates = (one.original.chat_template for one in (prepared.tokenizer, job.tokenizer))
+    if job.sample.documents[0].conversation and ne(*templates):
+        note(f"{job.model.name} reads chats as the base's template renders them, not as its own.")
+    if settings != job.settings:
+        name = base.name if settings.variant == "float32" else f"{base.name}:{settings.variant}"
+        base = replace(base, name=name, weights=fingerprint(base.weights, str(settings)))
+    return replace(job, base=base)
+
+
 def check_same_tokens(base: Tokenizer, other: Tokenizer) -> None:
     """One may have tokens added at the end, as an instruct model or a GGUF file often has."""
     fewer, more = sorted([base.vocabulary, other.vocabulary], key=len)
+    fewer = {text: token for text, token in fewer.items() if not text.startswith("[PAD")}
     if not fewer.items() <= more.items():
         raise RanklawError(
             f"{other.model_name} and {base.model_name} have different tokenizers, so their "

@@ -1,7 +1,7 @@
 """Scores several models on several corpora. One model's failure does not stop the others."""
 
 import threading
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import zip_longest
@@ -10,17 +10,16 @@ from pathlib import Path
 from ranklaw.corpus.sampling import Sample
 from ranklaw.errors import RanklawError, note
 from ranklaw.options.scoring import ScoringOptions
-from ranklaw.scoring.run.base_pass import BasePass, check_same_tokens
-from ranklaw.scoring.run.engine import Engine, Prepared
+from ranklaw.scoring.run.base_pass import BasePass, beside_base, check_same_tokens
+from ranklaw.scoring.run.engine import Prepared
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.plan import missing_parts
 from ranklaw.scoring.run.progress import LadderProgress, waiting
 from ranklaw.scoring.run.resuming import measure
 from ranklaw.scoring.run.scores import Scores, ScoreShards
 from ranklaw.scoring.text.cut_sample import CutSample
-from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.window import Window
-from ranklaw.store.manifest import Settings
+from ranklaw.store.failures import record_failures
 from ranklaw.store.measurement import Measurement
 from ranklaw.store.writing import WriteError
 
@@ -33,81 +32,91 @@ class Driver:
         sources: Mapping[str, str],
         samples: Sequence[Sample],
         store: Path,
-        settings: Settings,
         options: ScoringOptions,
-        engine: Engine,
+        prepare: Callable[..., Prepared],
     ) -> None:
         self.failures: dict[str, str] = {}
         self._samples, self._store, self._options = samples, store, options
-        self._settings, self._engine, self._is_alone = settings, engine, len(sources) == 1
+        self._prepare, self._names = prepare, list(sources)
         self._windows: dict[str, list[CutSample]] = {}
-        self._models: list[Prepared] = []
+        self._models: dict[str, Prepared] = {}
+        self._errors: list[Exception] = []
         for name, source in sources.items():
             with self._surviving(name):
-                self._models.append(self._prepare(name, source))
+                self._models[name] = prepare(name, source)
 
     def score(self) -> list[Measurement]:
         progress, measurements = self._progress(self._models), []
-        for prepared in self._in_turn():
-            with self._surviving(prepared.model.name), prepared.serving() as served:
-                for job in self._jobs(prepared, prepared.tokenizer):
+        for name, prepared in self._in_turn():
+            with self._surviving(name), prepared.serving() as served:
+                for job in self._jobs(prepared, prepared):
                     measurements.append(self._measure(job, served.score, progress))
-        return measurements
+        return self._unless_alone_and_failed(measurements)
 
     def diverge_from(self, name: str, source: str) -> list[Measurement]:
         """Each model reads the base's tokens. Only one model's trunk is loaded at a time."""
-        base, jobs = self._prepare(name, source), {}
-        base_jobs = self._jobs(base, base.tokenizer)
-        for prepared in self._in_turn():
-            with self._surviving(prepared.model.name):
-                check_same_tokens(base.tokenizer, prepared.tokenizer)
-                own = self._jobs(prepared, base.tokenizer)
-                jobs[prepared] = [replace(job, base=base_jobs[0].model) for job in own]
+        measurements = self._diverge(name, self._prepare(name, source, is_base=True))
+        record_failures(self._store, self._names, self.failures)
+        return self._unless_alone_and_failed(measurements)
+
+    def _diverge(self, base_name: str, base: Prepared) -> list[Measurement]:
+        base_jobs, jobs = self._jobs(base, base), {}
+        for name, prepared in self._in_turn():
+            with self._surviving(name):
+                own = self._jobs(prepared, base)
+                jobs[name] = [beside_base(job, prepared, base_jobs[0]) for job in own]
         if not jobs:
             return []
-        progress, measurements = self._progress([base, *jobs], base.tokenizer), []
+        readers = {f"{base_name} as the base": base} | {name: self._models[name] for name in jobs}
+        progress, measurements = self._progress(readers, base), []
         with base.serving("base") as served:
             groups = zip(base_jobs, *jobs.values(), strict=True)
             passes = [self._base_pass(group, served.score, progress) for group in groups]
             reference = served.reference() if any(passes) else None
-        for prepared, own in jobs.items():
-            with self._surviving(prepared.model.name), prepared.serving(reference) as served:
+        for name, own in jobs.items():
+            with self._surviving(name), self._models[name].serving(reference) as served:
                 for job, base_pass in zip(own, passes, strict=True):
-                    measurements.append(
-                        self._measure(job, base_pass.beside(served.score), progress)
-                    )
+                    score_shards = base_pass.beside(served.score)
+                    measurements.append(self._measure(job, score_shards, progress))
         return measurements
 
-    def _prepare(self, name: str, source: str) -> Prepared:
-        return self._engine.prepare(name, source, self._settings)
+    def _unless_alone_and_failed(self, measurements: list[Measurement]) -> list[Measurement]:
+        if self._errors and len(self._names) == 1:
+            raise self._errors[0]
+        return measurements
 
-    def _in_turn(self) -> Iterator[Prepared]:
+    def _in_turn(self) -> Iterator[tuple[str, Prepared]]:
         """While one is scored, the next one's weights are fetched."""
-        models = [prepared for prepared in self._models if prepared.model.name not in self.failures]
-        for prepared, following in zip_longest(models, models[1:]):
+        names = [name for name in self._models if name not in self.failures]
+        for name, following in zip_longest(names, names[1:]):
             if following:
-                prepared.fetch()
-                threading.Thread(target=following.fetch, daemon=True).start()
-            yield prepared
+                self._models[name].fetch()
+                threading.Thread(target=self._models[following].fetch, daemon=True).start()
+            yield name, self._models[name]
 
-    def _cut(self, tokenizer: Tokenizer) -> list[CutSample]:
+    def _cut(self, reader: Prepared) -> list[CutSample]:
+        tokenizer = reader.tokenizer
         if tokenizer.definition not in self._windows:
             with waiting("Tokenising", self._options.progress) as advance:
-                cut = [CutSample(s, tokenizer, self._settings, advance) for s in self._samples]
+                cut = [CutSample(s, tokenizer, reader.settings, advance) for s in self._samples]
             self._windows[tokenizer.definition] = cut
         return self._windows[tokenizer.definition]
 
     def _progress(
-        self, models: list[Prepared], tokenizer: Tokenizer | None = None
+        self, models: dict[str, Prepared], base: Prepared | None = None
     ) -> LadderProgress:
         work = 0
-        for prepared in models:
-            with self._surviving(prepared.model.name):
-                cut = self._cut(tokenizer or prepared.tokenizer)
+        for name, prepared in models.items():
+            with self._surviving(name):
+                cut = self._cut(base or prepared)
                 work += prepared.model.total_params * sum(sum(windows.targets) for windows in cut)
         return LadderProgress(work, self._options.progress)
 
-    def _jobs(self, prepared: Prepared, tokenizer: Tokenizer) -> list[Job]:
+    def _jobs(self, prepared: Prepared, reader: Prepared) -> list[Job]:
+        """`reader` is the model whose tokens are scored."""
+        tokenizer = reader.tokenizer
+        if reader is not prepared:
+            check_same_tokens(tokenizer, prepared.tokenizer)
         model = replace(prepared.identified(), tokenizer=tokenizer.fingerprint)
         return [
             Job(
@@ -119,9 +128,9 @@ class Driver:
                 is_altered=prepared.is_altered,
                 on_gpu=prepared.on_gpu,
                 refresh=self._options.refresh,
-                scores=self._engine.columns,
+                scores=prepared.columns,
             )
-            for sample, windows in zip(self._samples, self._cut(tokenizer), strict=True)
+            for sample, windows in zip(self._samples, self._cut(reader), strict=True)
         ]
 
     def _measure(
@@ -154,8 +163,11 @@ class Driver:
         try:
             yield
         except Exception as error:
-            if self._is_alone or isinstance(error, WriteError):
+            if isinstance(error, WriteError):
                 raise
+            if len(self._names) == 1:  # Among several, its traceback would keep a model in memory.
+                self._errors.append(error)
             known = isinstance(error, RanklawError)
             self.failures[name] = str(error) if known else f"{name} failed with {error!r}."
-            note(f"Going on without {name}. {self.failures[name]}")
+            if len(self._names) > 1:
+                note(f"Going on without {name}. {self.failures[name]}")

@@ -27,6 +27,7 @@ class Prepared(Protocol):
     settings: Settings
     on_gpu: bool
     is_altered: bool  # Adapted or quantised.
+    columns: Collection[str]  # Those of the store's scores that its engine can give.
 
     def fetch(self) -> None:
         """Get the weights ahead of their turn. A failure may wait until then."""
@@ -40,7 +41,5 @@ class Prepared(Protocol):
 
 class Engine(Protocol):
     """Turns windows into columns."""
-
-    columns: Collection[str]  # Those of the store's scores that it can give.
 
     def prepare(self, name: str, source: str, settings: Settings) -> Prepared: ...

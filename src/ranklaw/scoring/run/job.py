@@ -48,6 +48,8 @@ class Job:
 
     def trusts(self, stored: Manifest) -> bool:
         """Whether the code that made `stored` is known to score this model rightly."""
+        if self.settings.engine == "vllm":  # Nothing proves that a server has kept its weights.
+            return False
         is_delicate = self.is_altered or self.settings.dtype != "float32"
         return stored.scoring_version >= 2 or not is_delicate
 

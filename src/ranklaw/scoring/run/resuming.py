@@ -64,17 +64,21 @@ def measure(
 def _holds_up(stored: Measurement, job: Job, score_shards: ScoreShards) -> bool:
     """Whether today's code gives what the first shard holds, but for rounding."""
     first = stored.manifest.shards[0]
+    names = [name for name in ("logprob", "ties") if name in job.scores]
     try:
-        theirs = shards.read(stored.shard_paths()[0], first, ["logprob", "ties"])
+        theirs = shards.read(stored.shard_paths()[0], first, names)
     except (KeyError, DamagedError):
         return False
     (ours,) = score_shards([job.windows.load(range(first.windows))])
     drift = np.abs(ours["logprob"] - theirs["logprob"].to_numpy()).mean()
-    more_ties = (theirs["ties"].to_numpy() > 0).mean() - (ours["ties"] > 0).mean()
+    more_ties = 0.0
+    if "ties" in names:
+        more_ties = (theirs["ties"].to_numpy() > 0).mean() - (ours["ties"] > 0).mean()
     rounding = 1e-3 if job.settings.dtype == "float32" else 2e-2
     if drift <= rounding and more_ties <= _TIES_TO_MENTION:
         return True
-    note(f"An earlier release gave other numbers for {stored}, so it is scored anew.")
+    cause = "The server" if job.settings.engine == "vllm" else "An earlier release"
+    note(f"{cause} gave other numbers for {stored}, so it is scored anew.")
     return False
 
 
@@ -118,7 +122,8 @@ def _score_missing(
         for index, scores in zip(missing, results, strict=True):
             table = shard_table(job.windows.load(parts[index]), scores, job.tokenizer)
             writing.write_shard(measurement, index, table)
-            tied, tokens = tied + int(np.count_nonzero(scores["ties"])), tokens + len(table)
+            tied += int(np.count_nonzero(scores.get("ties", 0)))
+            tokens += len(table)
             advance(len(table), False)
     if tied > _TIES_TO_MENTION * tokens:
         note(

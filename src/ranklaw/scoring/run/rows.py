@@ -37,7 +37,16 @@ def shard_table(windows: list[Window], scores: Scores, tokenizer: Tokenizer) -> 
         "is_answer": np.arange(len(window_of)) >= answer_starts[window_of],
         "bytes": pc.binary_length(texts),
         "text": texts,
-        "top_text": tokenizer.texts(scores["top_token_id"].tolist()),
-        "lead_text": lead_texts,
+        "top_text": _top_texts(scores, tokenizer),
+        "lead_text": pa.array(lead_texts, pa.string()),
     }
+    if (top := scores.get("top_logprobs")) is not None:
+        columns["top_logprobs"] = pa.FixedSizeListArray.from_arrays(top.ravel(), top.shape[1])
     return pa.table(columns)
+
+
+def _top_texts(scores: Scores, tokenizer: Tokenizer) -> pa.Array:
+    if "top_token_id" not in scores:
+        return pa.nulls(len(scores["rank"]), pa.string())
+    ids = pa.array(scores["top_token_id"]).dictionary_encode()
+    return pa.array(tokenizer.texts(ids.dictionary.to_pylist()), pa.string()).take(ids.indices)
