@@ -8,10 +8,13 @@ import numpy as np
 _QUANTISED_FILES = {"F32": "ALL_F32", "Q8_0": "MOSTLY_Q8_0", "Q4_0": "MOSTLY_Q4_0"}
 
 
-def write_gguf(path, model, tokenizer, kind="F32", pre_tokenizer="gpt-2"):
+def write_gguf(path, model, tokenizer, kind="F32", pre_tokenizer="gpt-2", keys=None, **options):
+    """`keys` are further keys of the architecture, and `options` those of the writer."""
     config, is_llama = model.config, model.config.model_type == "llama"
     architecture = gguf.MODEL_ARCH.LLAMA if is_llama else gguf.MODEL_ARCH.GPTNEOX
-    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture])
+    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture], **options)
+    for key, value in (keys or {}).items():
+        writer.add_key_value(f"{writer.arch}.{key}", value, gguf.GGUFValueType.get_type(value))
     writer.add_file_type(gguf.LlamaFileType[_QUANTISED_FILES[kind]])
     _add_shape(writer, config)
     _add_tokenizer(writer, tokenizer, config.vocab_size, pre_tokenizer)

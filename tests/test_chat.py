@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
 from ranklaw.corpus.sampling import draw_sample
+from ranklaw.scoring.engines.hf.tokenizer import HubTokenizer
 from ranklaw.scoring.text.chat import chat_passage
 from ranklaw.scoring.text.template import Template
-from ranklaw.scoring.text.tokenizer import Tokenizer
 from support import assert_same_scores, naive_scores, score_tokens, stored_tokens
 from tiny import piece_tokenizer, save, tiny_model, tiny_tokenizer
 
@@ -175,7 +175,7 @@ def styled(own, before_others=""):
 
 def passage_of(template, record):
     tokenizer = tiny_tokenizer(chat_template=template.replace("«", "").replace("»", ""))
-    return chat_passage(draw_sample(Corpus([record])).documents[0], Tokenizer(tokenizer, "m"))
+    return chat_passage(draw_sample(Corpus([record])).documents[0], HubTokenizer(tokenizer, "m"))
 
 
 def counted(passage):

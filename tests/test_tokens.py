@@ -11,6 +11,7 @@ from tokenizers import Regex, normalizers
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
 from ranklaw.corpus import draw_sample
+from ranklaw.scoring.engines.hf.tokenizer import HubTokenizer
 from ranklaw.scoring.text import tokenizer as blocking
 from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.store import Settings
@@ -129,7 +130,7 @@ def test_tokenising_in_blocks_equals_tokenising_whole(parts):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocking, "BLOCK_CHARACTERS", 96)
         patch.setattr(blocking, "OVERLAP_CHARACTERS", 48)
-        blocks = list(blocking.Tokenizer(original, "tiny").blocks(text))
+        blocks = list(HubTokenizer(original, "tiny").blocks(text))
     assert np.concatenate([block.ids for block in blocks]).tolist() == original(text).input_ids
 
 
@@ -157,7 +158,7 @@ def test_bytes_add_up(kind, normalizer):
     rng, pieces = np.random.default_rng(0), [*"aen É東京ﬁ🙂\n\u200b", "  ", "the", "<s>"]
     texts = ["".join([*rng.choice(pieces, 4), "a b", *rng.choice(pieces, 9)]) for _ in range(60)]
     sample = draw_sample(Corpus(texts))
-    windows = CutSample(sample, blocking.Tokenizer(original, "m"), Settings(6, 4, False, "float32"))
+    windows = CutSample(sample, HubTokenizer(original, "m"), Settings(6, 4, False, "float32"))
     found = [""] * len(texts)
     for window in windows.load(range(len(windows))):
         found[int(window.document_id)] += window.lead_text + "".join(window.texts)

@@ -14,7 +14,8 @@ from ranklaw.corpus import Document
 from ranklaw.scoring.text.chat import chat_passage
 from ranklaw.scoring.text.passages import Passage, plain_passage
 from ranklaw.scoring.text.sliding import window_length
-from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.tokens import Tokens
 from ranklaw.scoring.text.window import Gap, Unscorable, Window, labels, token_texts
 from ranklaw.store import Settings
 

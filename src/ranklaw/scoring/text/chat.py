@@ -7,7 +7,8 @@ import numpy as np
 from ranklaw.corpus import Document
 from ranklaw.scoring.text.passages import Passage
 from ranklaw.scoring.text.template import Template
-from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.tokens import Tokens
 from ranklaw.scoring.text.turns import Opening, find_contents
 from ranklaw.scoring.text.window import Unscorable
 

@@ -14,7 +14,8 @@ from ranklaw.scoring.text import tokenizer as tokenizing
 from ranklaw.scoring.text.answers import answer_windows
 from ranklaw.scoring.text.chat import looks_rendered
 from ranklaw.scoring.text.sliding import sliding_windows
-from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.tokens import Tokens
 from ranklaw.scoring.text.window import Unscorable, Window, common_length
 from ranklaw.spool import Spool
 from ranklaw.store import Settings
@@ -30,6 +31,8 @@ class CutSample:
         settings: Settings,
         advance: Callable[[int], None] = lambda documents: None,
     ) -> None:
+        if tokenizer.fault:
+            raise RanklawError(tokenizer.fault)
         if settings.context - len(tokenizer.prefix) < 1 + settings.truncate:
             raise RanklawError(
                 f"--context {settings.context} leaves no room beside the BOS token. Raise it."

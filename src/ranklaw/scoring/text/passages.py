@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ranklaw.corpus import Document
-from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.tokens import Tokens
 from ranklaw.scoring.text.window import Unscorable
 
 

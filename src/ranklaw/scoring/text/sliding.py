@@ -6,7 +6,8 @@ from itertools import chain
 import numpy as np
 
 from ranklaw.corpus import Document
-from ranklaw.scoring.text.tokenizer import Tokenizer, Tokens
+from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.tokens import Tokens
 from ranklaw.scoring.text.window import Unscorable, Window, labels, token_texts
 from ranklaw.store import Settings
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranklaw.corpus import Document
-from ranklaw.scoring.text.tokenizer import Tokens
+from ranklaw.scoring.text.tokens import Tokens
 
 
 class Unscorable(Exception):

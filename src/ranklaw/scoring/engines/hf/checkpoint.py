@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ranklaw.errors import RanklawError, note
 from ranklaw.models.catalog import family_of
+from ranklaw.models.names import is_gguf
 from ranklaw.scoring.engines.hf import hub
 from ranklaw.store.manifest import ModelInfo, fingerprint
 
@@ -29,14 +30,14 @@ class Checkpoint:
     folder: Path
     on_hub: bool = False
     base: "Checkpoint | None" = None
-    gguf: str | None = None  # The one file in the folder that is the whole model.
+    gguf: str | None = None  # The file in the folder that is the whole model, or a part of it.
 
     @classmethod
-    def locate(cls, source: str) -> "Checkpoint":
+    def locate(cls, source: str, needs_weights: bool = True) -> "Checkpoint":
         """Find a folder or a Hub model. Only its small files are downloaded."""
         path = Path(source).expanduser()
         is_local = path.exists() or source.startswith(("/", ".", "~"))
-        if source.partition("@")[0].lower().endswith(".gguf") and not path.is_dir():
+        if is_gguf(source):
             return cls._locate_gguf(source, path, is_local or source.count("/") < 2)
         if is_local and not path.is_dir():
             raise RanklawError(f"{source} is not a folder. Give the folder that holds {_CONFIG}.")
@@ -50,7 +51,7 @@ class Checkpoint:
                 "or name one GGUF file within it."
             )
         checkpoint = cls(source, folder, on_hub)
-        if not on_hub:
+        if needs_weights and not on_hub:
             checkpoint.weight_files()
         return checkpoint
 
@@ -62,10 +63,14 @@ class Checkpoint:
         else:
             location, at, revision = source.partition("@")
             owner, name, file = location.split("/", 2)
-            folder = hub.download(f"{owner}/{name}{at}{revision}", [file])
+            folder = hub.download(f"{owner}/{name}{at}{revision}", _parts(file))
             checkpoint = cls(source, folder, on_hub=True, gguf=file)
-        if not checkpoint.weight_files()[0].is_file():
-            raise RanklawError(f"{source} does not exist. Give a file, or OWNER/NAME/FILE.gguf.")
+        for part in checkpoint.weight_files():
+            if not part.is_file():
+                missing = source if part.name == path.name else f"{part.name}, a part of {source},"
+                raise RanklawError(
+                    f"{missing} does not exist. Give a file, or OWNER/NAME/FILE.gguf."
+                )
         return checkpoint
 
     @property
@@ -127,7 +132,7 @@ class Checkpoint:
     def weight_files(self) -> list[Path]:
         """Downloads them, if need be."""
         if self.gguf:
-            return [self.folder / self.gguf]
+            return [self.folder / part for part in _parts(self.gguf)]
         for stem, suffix in _SUFFIXES.items():
             names = [f"adapter_model{suffix}" if self.base else stem + suffix]
             index = self.folder / f"{names[0]}.index.json"
@@ -161,7 +166,7 @@ class Checkpoint:
     def fingerprint(self) -> str:
         """Covers the weights, and the configuration and code that give them meaning."""
         if self.gguf:
-            return fingerprint(self._digest(self.folder / self.gguf))
+            return fingerprint(*map(self._digest, self.weight_files()))
         config = json.loads(
             (self.folder / (_ADAPTER_CONFIG if self.base else _CONFIG)).read_bytes()
         )
@@ -186,3 +191,10 @@ class Checkpoint:
             return name
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _parts(gguf: str) -> list[str]:
+    """The files of a GGUF model, which llama.cpp may have split."""
+    if not (match := re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", gguf)):
+        return [gguf]
+    return [f"{match[1]}-{n + 1:05d}-of-{match[2]}.gguf" for n in range(int(match[2]))]

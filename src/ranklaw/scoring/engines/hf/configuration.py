@@ -19,7 +19,10 @@ def check_scorable(config: Any, name: str, context: int) -> None:
         raise RanklawError(f"{name} is an encoder-decoder model. Use a causal language model.")
     if "MaskedLM" in kinds:
         raise RanklawError(f"{name} is a masked language model. Use a causal one.")
-    limit = _longest_context(config.get_text_config())
+    check_context(name, _longest_context(config.get_text_config()), context)
+
+
+def check_context(name: str, limit: int | None, context: int) -> None:
     if limit and 0 < limit < context:
         raise RanklawError(
             f"{name} reads at most {limit} tokens, and --context is {context}. "
@@ -38,6 +41,11 @@ def _longest_context(config: Any) -> int | None:
         trained_on = scaling.get("original_max_position_embeddings") or stated
         longest = max(longest, int(trained_on * (scaling.get("factor") or 1)))
     return longest
+
+
+def caps_attention(config: Any) -> bool:
+    """As Gemma 2 does. Older versions of transformers apply the cap only in eager attention."""
+    return bool(getattr(config.get_text_config(), "attn_logit_softcapping", None))
 
 
 def auto_class(config: Any) -> Any:

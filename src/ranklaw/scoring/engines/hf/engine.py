@@ -7,10 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol
 
+from ranklaw.errors import RanklawError, note
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.devices import choose_device
 from ranklaw.scoring.engines.hf.loading import Recipe, explained
+from ranklaw.scoring.kernels.head import Reference
 from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
 from ranklaw.store.columns import SCORES
 from ranklaw.store.manifest import ModelInfo, Settings
@@ -39,7 +41,6 @@ def started(options: ScoringOptions) -> Iterator[Engine]:
 class _Transformers:
     options: ScoringOptions
     runner: Runner
-    columns: Collection[str] = SCORES
 
     def prepare(self, name: str, source: str, settings: Settings) -> Prepared:
         with explained(name):
@@ -49,11 +50,18 @@ class _Transformers:
 
 
 class _Model:
+    columns: Collection[str] = SCORES
+
     def __init__(self, recipe: Recipe, family: str | None, runner: Runner) -> None:
         self._recipe, self._runner = recipe, runner
         self.model, self.tokenizer = recipe.preview(family)
         self.settings, self.is_altered = recipe.settings, recipe.is_altered
         self.on_gpu = runner.on_gpu
+        if recipe.checkpoint.gguf:
+            note(
+                "transformers dequantises a GGUF file, so this measures its weights alone. "
+                "For llama.cpp's own kernels too, add --engine llama.cpp."
+            )
 
     def fetch(self) -> None:
         with suppress(Exception):
@@ -63,6 +71,11 @@ class _Model:
         return self._recipe.checkpoint.identify(self.model)
 
     def serving(self, role: Role = None) -> AbstractContextManager[Served]:
+        if not (role in (None, "base") or isinstance(role, Reference)):
+            raise RanklawError(
+                f"{self.model.name} runs in transformers, which cannot diverge from a base that "
+                "runs in llama.cpp. Swap the two, or run both in one engine."
+            )
         return self._runner.serving(replace(self._recipe, role=role))
 
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,8 @@ from huggingface_hub import (
     snapshot_download,
     try_to_load_from_cache,
 )
+from huggingface_hub.utils._headers import build_hf_headers
+from huggingface_hub.utils._http import http_backoff
 from huggingface_hub.utils.tqdm import tqdm
 
 from ranklaw.errors import RanklawError, first_line
@@ -19,6 +22,7 @@ from ranklaw.errors import RanklawError, first_line
 # Configuration, tokenizer and code. Folders within a repository hold exports, not the model.
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.py", "*.jinja"]
 _SECONDS_OF_PATIENCE = 2
+_BUSY = (429, 500, 502, 503, 504)
 _REFUSALS = errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError
 
 
@@ -45,14 +49,27 @@ def download(name: str, weights: list[str] | None = None, commit: str | None = N
     The folder is named for the commit.
     """
     repository, _, revision = name.partition("@")
+    fetch = partial(
+        snapshot_download,
+        repository,
+        revision=commit or revision or None,
+        allow_patterns=weights or _SMALL_FILES,
+        ignore_patterns=None if weights else ["*/*"],
+        tqdm_class=_PatientBar,
+    )
     try:
-        folder = snapshot_download(
-            repository,
-            revision=commit or revision or None,
-            allow_patterns=weights or _SMALL_FILES,
-            ignore_patterns=None if weights else ["*/*"],
-            tqdm_class=_PatientBar,
-        )
+        try:
+            folder = fetch()
+        except Exception as error:
+            # The Hub's client backs off for files, but not for the list of them.
+            if not (busy := _busy_response(error)) or (
+                not weights and _cached(repository, revision)
+            ):
+                raise
+            http_backoff(
+                "GET", str(busy.url), retry_on_status_codes=_BUSY, headers=build_hf_headers()
+            )
+            folder = fetch()
     except Exception as error:  # The HTTP library's errors come through unwrapped.
         # transformers caches only the files that it needs, which the Hub calls incomplete.
         cached = None if weights or isinstance(error, _REFUSALS) else _cached(repository, revision)
@@ -70,6 +87,12 @@ def is_copy_of_main(repository: str, commit: str, digests: dict[str, str]) -> bo
     return found[0].commit_hash != commit and [f.etag for f in found] == list(digests.values())
 
 
+def _busy_response(error: BaseException | None) -> Any:
+    while error and getattr(getattr(error, "response", None), "status_code", 0) not in _BUSY:
+        error = error.__cause__
+    return getattr(error, "response", None)
+
+
 def _cached(repository: str, revision: str) -> Path | None:
     for name in "config.json", "adapter_config.json":
         if isinstance(
@@ -80,6 +103,11 @@ def _cached(repository: str, revision: str) -> Path | None:
 
 
 def _explain(name: str, error: Exception) -> str:
+    if busy := _busy_response(error):
+        return (
+            f"The Hub is busy or limits your requests (HTTP {busy.status_code}), so {name} cannot "
+            "be fetched. Try again later. `hf auth login` raises the limit."
+        )
     if isinstance(error, errors.GatedRepoError):
         return (
             f"{name} is gated. Accept its terms at https://huggingface.co/{name.partition('@')[0]}"

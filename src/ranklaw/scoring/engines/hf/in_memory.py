@@ -17,10 +17,10 @@ from transformers.utils import cached_file
 from ranklaw.corpus import Sample
 from ranklaw.scoring.engines.hf import adapters, configuration
 from ranklaw.scoring.engines.hf.scorer import Scorer
+from ranklaw.scoring.engines.hf.tokenizer import HubTokenizer
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.resuming import measure
 from ranklaw.scoring.text.cut_sample import CutSample
-from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import Measurement, Settings
 from ranklaw.store.manifest import fingerprint
 
@@ -36,7 +36,7 @@ def measure_in_memory(
 ) -> list[Measurement]:
     config = model.config
     configuration.check_scorable(config, name, settings.context)
-    tokenizer = Tokenizer(original_tokenizer, name, _file_of(original_tokenizer))
+    tokenizer = HubTokenizer(original_tokenizer, name, _file_of(original_tokenizer))
     # Quantised, adapted or with eyes, its own parameters would not give the text model's S.
     is_plain = not hasattr(model, "peft_config") and not hasattr(config, "quantization_config")
     is_plain &= config.get_text_config() is config
@@ -86,6 +86,9 @@ def _evaluating(model: Any) -> Iterator[None]:
             if original := vars(module).get("_original_forward"):
                 stack.callback(setattr, module, "forward", module.forward)
                 module.forward = original
+        if configuration.caps_attention(model.config):
+            stack.callback(model.set_attn_implementation, model.config._attn_implementation)
+            model.set_attn_implementation("eager")
         model.eval()
         yield
 

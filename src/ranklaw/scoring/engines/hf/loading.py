@@ -22,8 +22,9 @@ from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.devices import placement
 from ranklaw.scoring.engines.hf.fast_layers import tune
 from ranklaw.scoring.engines.hf.scorer import Scorer
+from ranklaw.scoring.engines.hf.tokenizer import SAVE_THE_TOKENIZER, HubTokenizer
 from ranklaw.scoring.run.engine import Role
-from ranklaw.scoring.text.tokenizer import SAVE_THE_TOKENIZER, Tokenizer
+from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import ModelInfo, Settings
 
 _TUNABLE = ("cpu", "float32", ".safetensors")
@@ -58,7 +59,8 @@ class Recipe:
         with explained(self.name):
             config = self._config()
             configuration.check_scorable(config, self.name, self.settings.context)
-            tensor_checks.check_quantiser(config, self.name)
+            if self.settings.engine == "transformers":
+                tensor_checks.check_quantiser(config, self.name)
             tokenizer = self._tokenizer()
             skeleton = configuration.text_skeleton(config, self.trust_remote_code)
             source = checkpoint.pinned_source
@@ -68,7 +70,9 @@ class Recipe:
                 step, tokens = step_of(checkpoint.source), training_tokens_of(checkpoint.source)
             model = replace(model, step=step, training_tokens=tokens)
             if checkpoint.gguf:
-                kind = gguf_files.quantization_of(checkpoint.weight_files()[0], config, self.name)
+                path = checkpoint.weight_files()[0]
+                gguf_files.check_applied(path, skeleton, self.name)
+                kind = gguf_files.quantization_of(gguf_files.metadata_of(path))
                 model = replace(model, quantization=kind)
             if checkpoint.base:
                 checkpoint.weight_files()
@@ -107,9 +111,14 @@ class Recipe:
         original = transformers.AutoTokenizer.from_pretrained(
             folder, config=self._config(), **self._options
         )
-        file = folder / "tokenizer.json"
-        is_own = file.is_file() and not self.checkpoint.gguf
-        return Tokenizer(original, self.name, file if is_own else None)
+        if not self.checkpoint.gguf:
+            file = folder / "tokenizer.json"
+            return HubTokenizer(original, self.name, file if file.is_file() else None)
+        metadata = gguf_files.metadata_of(self.checkpoint.weight_files()[0])
+        fault = gguf_files.follow_file(original, metadata, self.name)
+        tokenizer = HubTokenizer(original, self.name)
+        tokenizer.fault = fault  # It matters only if its own tokens are used, and not a base's.
+        return tokenizer
 
     def _load(self, device: str) -> Any:
         config, files = self._config(), (self.checkpoint.base or self.checkpoint).weight_files()
@@ -125,6 +134,8 @@ class Recipe:
             "ignore_mismatched_sizes": True,  # They are refused below, by name.
             **placement(device, model_bytes),
         }
+        if configuration.caps_attention(config):
+            options["attn_implementation"] = "eager"
         if self.checkpoint.gguf:
             options["quantization_config"] = transformers.GgufConfig(dequantize=True)
         is_plain = kind.config_class is type(config) and not is_quantised
@@ -185,6 +196,8 @@ def explained(name: str) -> Iterator[None]:
         fix = (
             "Use --dtype bfloat16, or a larger device."
             if "out of memory" in str(error)
+            else "Score it with --engine llama.cpp, or check that the file is whole."
+            if "gguf" in f"{name} {error}".lower()
             else "Check that it is a complete causal language model that transformers can load."
         )
         raise RanklawError(f"Cannot load {name}: {first_line(error)}. {fix}") from error

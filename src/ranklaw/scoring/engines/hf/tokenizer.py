@@ -1,0 +1,125 @@
+"""A tokenizer of the `tokenizers` library, as transformers loads it."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tokenizers
+
+from ranklaw.errors import RanklawError
+from ranklaw.scoring.text.tokenizer import Tokenizer, to_the_end
+from ranklaw.scoring.text.tokens import Tokens
+from ranklaw.store.manifest import fingerprint
+
+SAVE_THE_TOKENIZER = "Save its fast tokenizer beside the weights, with tokenizer.save_pretrained."
+
+
+class HubTokenizer(Tokenizer):
+    """Wraps a private copy of a transformers tokenizer, which is left as it was.
+
+    `file` is the model's own tokenizer.json, if it has one.
+    """
+
+    def __init__(self, original: Any, model_name: str, file: Path | None = None) -> None:
+        backend = getattr(original, "backend_tokenizer", None)
+        if backend is None or backend.get_vocab_size() <= len(original.all_special_ids):
+            raise RanklawError(f"{model_name} has no usable tokenizer.json. {SAVE_THE_TOKENIZER}")
+        definition = _as_trained(backend, file) if file else backend.to_str()
+        self.original, self.model_name = original, model_name
+        self.definition = fingerprint(
+            definition, original.chat_template, original.special_tokens_map
+        )
+        self._decoder = tokenizers.Tokenizer.from_str(definition)
+        self._decoder.no_truncation()
+        self._decoder.no_padding()
+        marked = self._decoder.encode("a")
+        self.prefix = marked.ids[: [*marked.special_tokens_mask, 0].index(0)]
+        self.vocabulary = self._decoder.get_vocab()
+        added = self._decoder.get_added_tokens_decoder().values()
+        self.specials = [token.content for token in added if token.special]
+        parts = json.loads(definition)
+        model = parts["model"]
+        self.unknown_id = model.get("unk_id", self.vocabulary.get(model.get("unk_token")))
+        self._encoder = _for_plain_text(parts)
+        self._texts: dict[int, str] = {}
+        self._anchor = self._encoder.encode("a").ids
+
+    def whole(self, texts: Sequence[str]) -> list[Tokens]:
+        """In one call that uses every core."""
+        encodings = self._encoder.encode_batch(texts, add_special_tokens=False)
+        return [
+            to_the_end(self._tokens(encoding), len(text))
+            for encoding, text in zip(encodings, texts, strict=True)
+        ]
+
+    def with_aliases(self, text: str) -> Tokens:
+        encoder, real_ids = self._alias_encoder
+        tokens = self._tokens(encoder.encode(text, add_special_tokens=False), real_ids)
+        return to_the_end(tokens, len(text))
+
+    @cached_property
+    def _alias_encoder(self) -> tuple[Any, dict[int, int]]:
+        encoder = tokenizers.Tokenizer.from_str(self._encoder.to_str())
+        encoder.encode_special_tokens = True
+        real_ids: dict[Any, int] = {}
+        for real_id, token in self._decoder.get_added_tokens_decoder().items():
+            if alias := self.aliases.get(token.content):
+                options = {
+                    name: getattr(token, name) for name in ("lstrip", "rstrip", "normalized")
+                }
+                encoder.add_tokens([tokenizers.AddedToken(alias, **options)])
+                real_ids[encoder.token_to_id(alias)] = real_id
+        return encoder, real_ids
+
+    def texts(self, ids: list[int]) -> list[str]:
+        """Some decoders drop a text's first space, so another token goes before each."""
+        skip = len(self._decoder.decode(self._anchor, False))
+        for token in set(ids) - self._texts.keys():
+            self._texts[token] = self._decoder.decode([*self._anchor, token], False)[skip:]
+        return [self._texts[token] for token in ids]
+
+    def _tokens(self, encoding: Any, real_ids: dict[int, int] | None = None) -> Tokens:
+        ids, offsets = encoding.ids, encoding.offsets
+        if real_ids:
+            ids = [real_ids.get(token, token) for token in ids]
+        ends = np.array([end for _, end in offsets], dtype=np.int64)
+        # A space that the tokenizer put in front is credited with the first character.
+        if len(ids) > 1 and offsets[1][0] < ends[0] and self.texts(ids[:1]) == [" "]:
+            ends[0] = offsets[1][0]
+        return Tokens(np.array(ids, dtype=np.int32), np.maximum.accumulate(ends))
+
+
+def _as_trained(backend: Any, file: Path) -> str:
+    """transformers rebuilds a tokenizer from its class's defaults, which may split text otherwise.
+
+    So the file says how text is split, and transformers only which tokens are special.
+    """
+    rebuilt = json.loads(backend.to_str())
+    own = json.loads(tokenizers.Tokenizer.from_file(str(file)).to_str())
+    saved = {token["content"]: token for token in own["added_tokens"]}
+    added = [
+        saved.get(token["content"], token) | {"special": token["special"]}
+        for token in rebuilt["added_tokens"]
+    ]
+    return json.dumps(own | {"added_tokens": added, "post_processor": rebuilt["post_processor"]})
+
+
+def _for_plain_text(parts: dict[str, Any]) -> Any:
+    """A tokenizer that gives the same tokens each time, and takes "<s>" for text."""
+    model = parts["model"]
+    if model.get("dropout"):
+        model["dropout"] = None
+    if model["type"] == "Unigram":  # Its vocabulary would match their spelling all the same.
+        for token in parts["added_tokens"]:
+            if token["special"]:
+                token["content"] = f"\ufdd2{token['content']}"
+                if token["id"] < len(model["vocab"]):
+                    model["vocab"][token["id"]][0] = token["content"]
+    # A post-processor would trim spaces from the offsets.
+    plain = parts | {"truncation": None, "padding": None, "post_processor": None}
+    encoder = tokenizers.Tokenizer.from_str(json.dumps(plain))
+    encoder.encode_special_tokens = True
+    return encoder
