@@ -1,0 +1,1 @@
+"""A running vLLM, through its HTTP API."""
