@@ -21,6 +21,7 @@ from support import (
     TEXTS,
     assert_same_scores,
     cli,
+    cli_json,
     expected_scores,
     score_tokens,
     stored_tokens,
@@ -62,6 +63,27 @@ def test_a_target_gives_the_tightest_settings(store):
     for row in ranklaw.sampling(store, target=0.8):
         tighter = {"top_k": row.value - 1, "top_p": row.value - 1e-4, "min_p": row.value * 1.001}
         assert kept_by_transformers(row.sampler, tighter[row.sampler]) < 0.8 <= row.coverage
+
+
+@pytest.mark.parametrize("temperature", [0.6, 1, 1.5])
+@pytest.mark.parametrize(
+    ("engine", "order"), [("transformers", "top_k top_p min_p"), ("vllm", "min_p top_k top_p")]
+)
+def test_a_chain_keeps_what_transformers_filters_keep_in_turn(
+    model, tmp_path, engine, order, temperature
+):
+    ranklaw.score(model, TEXTS, tmp_path, keep_top=120)
+    values, logits = (
+        {"top_k": 120, "top_p": 0.8, "min_p": 0.1},
+        logits_of(tiny_model()) / temperature,
+    )
+    for sampler in order.split():
+        logits = WARPERS[sampler](values[sampler])(None, logits)
+    (row,) = ranklaw.sampling(tmp_path, engine=engine, temperature=temperature, **values)
+    assert row.sampler == "chain"
+    assert row.coverage == pytest.approx(logits.gather(1, TRUE).isfinite().double().mean().item())
+    with pytest.raises(RanklawError, match="--keep-top 300"):
+        ranklaw.sampling(tmp_path, engine=engine, top_k=300, top_p=0.9)
 
 
 @pytest.mark.hub
@@ -160,6 +182,70 @@ def test_the_best_draft_length_follows_the_known_formula(model, tmp_path, monkey
     assert row.speedup == pytest.approx(speedups[row.length], rel=0.005)
 
 
+@pytest.mark.parametrize(("engine", "temperature"), [("transformers", 1), ("vllm", 1), ("vllm", 0)])
+def test_drafts_follow_the_engines_rule(model, tmp_path, engine, temperature):
+    draft = nudged(0.05)
+    ranklaw.divergence(model, {"d": save(tmp_path / "d", draft)}, TEXTS, tmp_path)
+    p, q = logits_of(tiny_model()).softmax(1), logits_of(draft).softmax(1)
+    chances = {
+        ("transformers", 1): torch.minimum(p, q).sum(1),
+        ("vllm", 1): p[range(len(p)), q.argmax(1)],
+        ("vllm", 0): (p.argmax(1) == q.argmax(1)).double(),
+    }[engine, temperature]
+    arguments = "--engine", engine, "--temperature", temperature, "--cost", "d=5"
+    (row,) = cli_json("drafts", tmp_path, *arguments)
+    # At that cost one token is drafted, and a step gives two tokens if it is accepted.
+    assert (row["cost"], row["length"], row["rule"]) == (5, 1, engine)
+    assert row["tokens_per_step"] == pytest.approx(1 + chances.mean().item(), abs=0.02)
+
+
+def test_a_gate_fails_while_a_candidate_is_missing(model, ladder, tmp_path):
+    def gate():
+        return cli("divergence", tmp_path, "--require", "kl<100").exit_code
+
+    with pytest.raises(ranklaw.ScoringError):
+        ranklaw.divergence(model, {"a": ladder[0], "b": tmp_path / "absent"}, TEXTS, tmp_path)
+    assert gate() == 3
+    ranklaw.divergence(model, {"a": ladder[0], "b": ladder[2]}, TEXTS, tmp_path)
+    assert gate() == 0
+    next(tmp_path.glob("b--*/tokens/*")).unlink()
+    assert gate() == 3
+
+
+def test_what_a_precision_costs(model, tmp_path):
+    with pytest.warns(RanklawWarning, match="MODEL:bfloat16"):
+        assert ranklaw.divergence(model, model, TEXTS, tmp_path, dtype="bfloat16")[0].kl < 1e-9
+    (row,) = ranklaw.divergence(model, f"{model}:bfloat16", TEXTS, tmp_path)
+    assert (row.dtype, row.kl > 1e-6) == ("bfloat16", True)
+
+
+def test_divergence_by_group_equals_that_of_each_group_alone(model, ladder, tmp_path):
+    rows = [{"text": text, "kind": "ab"[n % 2]} for n, text in enumerate(TEXTS)]
+    corpus = ranklaw.Corpus(rows, group_field="kind")
+    groups = ranklaw.divergence(model, ladder[0], corpus, tmp_path / "all", by="group")
+    (alone,) = ranklaw.divergence(model, ladder[0], TEXTS[1::2], tmp_path / "b")
+    assert (groups[1].group, groups[1].tokens) == ("b", alone.tokens)
+    assert (groups[1].kl, groups[1].kl_max) == pytest.approx((alone.kl, alone.kl_max), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("changes", "keys", "cause"),
+    [
+        ({}, {"rope.scale_linear": 4.0}, "scale_linear"),
+        ({}, {"rope.scaling.factor": 4.0}, "scaling.factor"),
+        ({}, {"attention.clamp_kqv": 8.0}, "clamp_kqv"),
+        ({"attention_bias": True}, {}, r"attn_q\.bias"),
+    ],
+)
+def test_a_gguf_file_that_would_load_as_another_model_is_refused(tmp_path, changes, keys, cause):
+    harmless = {"attention.key_length": 8, "rope.scaling.type": "none"}
+    file = write_gguf(
+        tmp_path / "m.gguf", tiny_model(**changes), tiny_tokenizer(), keys=keys | harmless
+    )
+    with pytest.raises(RanklawError, match=rf"has \S*{cause}.*--engine llama\.cpp"):
+        score_tokens(file, TEXTS)
+
+
 def test_a_gguf_file_scores_as_its_weights_do(tmp_path, monkeypatch):
     rope = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "low_freq_factor": 1.0}
     rope |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 16}
@@ -169,7 +255,7 @@ def test_a_gguf_file_scores_as_its_weights_do(tmp_path, monkeypatch):
         write_gguf(tmp_path / f"{kind}.gguf", model, tiny_tokenizer(), kind)
         for kind in ("F32", "Q8_0", "Q4_0")
     ]
-    with pytest.warns(RanklawWarning, match="not llama.cpp's kernels"):
+    with pytest.warns(RanklawWarning, match=r"add --engine llama\.cpp"):
         exact, fine, coarse = ranklaw.divergence(folder, files, TEXTS, tmp_path)
     assert exact.kl < 1e-8 < fine.kl < coarse.kl / 30
     assert len({entry.params for entry in ranklaw.measurements(tmp_path)}) == 1

@@ -51,7 +51,7 @@ def unless_plain(verdict: str) -> str:
 
 
 LADDER = [label("corpus"), label("family")]
-NAME = [label("corpus"), key("model"), key("quantization", "quantised")]
+NAME = [label("corpus"), key("model"), key("quantization", "quantised"), label("engine")]
 AXIS = label("axis", "over", lambda axis: "non-embedding parameters" if axis == "params" else axis)
 QUANTITY = [key("k"), key("n", "N"), key("answer_length", "answer tokens")]
 SIZE = Column("params", "S", format_size, "parameters, without embeddings")

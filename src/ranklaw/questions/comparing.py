@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import ranklaw
 from ranklaw.errors import note
 from ranklaw.options.flags import Flag
+from ranklaw.quantities import counted, format_size
 from ranklaw.questions.columns import Column, key, label
 from ranklaw.questions.measuring import A_TARGET, IN_STORE, ON_CORPUS
 from ranklaw.questions.phrases import short_name, with_interval
@@ -27,7 +28,8 @@ _MOST_PAIRS = 6
 
 def _difference(first: Difference, rows: Rows) -> str:
     own = rows.where(corpus=first.corpus)
-    row = (own.where(metric="cross_entropy") or own)[0]
+    own = own.where(params=own[-1].params, training_tokens=own[-1].training_tokens)
+    row = (own.where(metric="accuracy") or own.where(metric="cross_entropy") or own)[0]
     a, b = (
         (row.model_a, row.model_b)
         if short_name(row.model_a) == short_name(row.model_b)
@@ -37,17 +39,26 @@ def _difference(first: Difference, rows: Rows) -> str:
         f"{Quantity(row.metric, row.k)} differs by "
         f"{with_interval(row, 'difference', '{:+.3g}'.format)}"
     )
-    change += (
-        f", and they agree on {row.top1_agreement:.1%} of first choices"
-        if row.top1_agreement
-        else ""
-    )
+    if row.gained is not None:
+        change += f", with {counted(row.gained, 'example')} gained and {row.lost} lost"
+    elif row.top1_agreement:
+        change += f", and they agree on {row.top1_agreement:.1%} of first choices"
+    place = f"On {row.corpus}" + (f" at {format_size(row.params)} parameters" if row.params else "")
     if row.verdict in ("better", "worse"):
-        return f"On {row.corpus}, {b} is {row.verdict} than {a}: {change}."
-    needed = (
-        f"; about {row.text_needed:,.2g} times the text would settle it" if row.text_needed else ""
-    )
-    return f"On {row.corpus}, {b} and {a} are too close to tell: {change}{needed}."
+        return f"{place}, {b} is {row.verdict} than {a}: {change}."
+    if row.verdict is None:
+        needs = (
+            "One seed a side cannot show how much seeds scatter, so train another of each"
+            if row.runs_a
+            else "An interval takes three documents of like length, so score more"
+        )
+        return f"{place}, {b} against {a} has no interval, and so no verdict: {change}. {needs}."
+    needed = ""
+    if row.runs_needed:
+        needed = f" About {counted(row.runs_needed, 'more seed')} of each would settle it."
+    elif row.text_needed:
+        needed = f" About {row.text_needed:,.3g} times the text would settle it."
+    return f"{place}, {b} and {a} are too close to tell: {change}.{needed}"
 
 
 def _answer(only: _Part | None = None, **keywords: Any) -> list[Rows]:
@@ -95,12 +106,19 @@ COMPARE = Question(
                 label("quantization_a", "A quantised"),
                 label("model_b", "B"),
                 label("quantization_b", "B quantised"),
+                label("params", "S", format_size),
+                label("training_tokens", "training tokens", format_size),
+                label("runs_a", "runs of A"),
+                label("runs_b", "runs of B"),
                 key("metric"),
                 key("k"),
                 Column("a", "A", "{:.4f}"),
                 Column("b", "B", "{:.4f}"),
                 Column("difference", "B − A", "{:+.4f}"),
+                Column("gained", "gained", meaning="examples that only B gets right"),
+                Column("lost", "lost"),
                 Column("verdict", "B is"),
+                Column("runs_needed", "more seeds", meaning="of each, to settle it"),
                 Column(
                     "text_needed", "needs", "{:,.2g}×", "so many times the text would settle it"
                 ),

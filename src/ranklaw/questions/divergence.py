@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import ranklaw
+from ranklaw.options.defaults import EngineName
 from ranklaw.options.flags import REQUIRED, Flag
 from ranklaw.quantities import counted, format_rate
-from ranklaw.questions.columns import NAME, Column, label
+from ranklaw.questions.columns import NAME, Column, key, label
 from ranklaw.questions.phrases import short_name, with_interval
 from ranklaw.questions.question import (
     A_STORE,
+    BY_GROUP,
     SERVE,
     Exhibit,
     Inquiry,
@@ -27,29 +29,59 @@ if TYPE_CHECKING:
     from ranklaw import Divergence, Draft
 
 
+_RULES = {
+    "transformers": "transformers' rule, which samples the draft",
+    "vllm": "vLLM's rule, which takes the draft's first choice",
+    "llama.cpp": "llama.cpp's rule, which takes the draft's first choice",
+}
+
+
 def _divergence(first: Divergence, rows: Rows) -> str:
-    alike = rows.where(corpus=first.corpus, base=first.base)
+    alike = rows.where(corpus=first.corpus, base=first.base, group=first.group)
     best = min(alike, key=lambda row: row.kl)
-    relation = "is closest to" if len(alike) > 1 else "differs from"
-    return (
-        f"On {best.corpus}, {short_name(best.model)} {relation} {short_name(best.base)}, with "
-        "a KL of "
-        f"{with_interval(best, 'kl', '{:.3g}'.format)} and the same first choice for "
-        f"{format_rate(best.top1_agreement)} of tokens."
+    place = f"On {best.corpus}" + (f" in group {best.group}" if best.group else "")
+    facts = (
+        f"a KL of {with_interval(best, 'kl', '{:.3g}'.format)}, and the same first choice for "
+        f"{format_rate(best.top1_agreement)} of tokens"
     )
+    base = short_name(best.base)
+    if len(alike) == 1:
+        return f"{place}, {_name(best)} differs from {base} by {facts}."
+    sentence = f"{place}, serve {_name(best)} to stay closest to {base}: it has {facts}."
+    smaller = [row for row in alike if 0 < (row.file_bytes or 0) < (best.file_bytes or 0)]
+    if not smaller or not best.kl:
+        return sentence
+    other = min(smaller, key=lambda row: row.kl)
+    return (
+        f"{sentence} If it is too large, {_name(other)} saves "
+        f"{1 - other.file_bytes / best.file_bytes:.0%} of the bytes, at "
+        f"{other.kl / best.kl:,.3g} times the KL."
+    )
+
+
+def _name(row: Divergence) -> str:
+    variant = row.dtype if row.engine == "transformers" else row.engine
+    return short_name(row.model) + ("" if variant == "float32" else f":{variant}")
 
 
 def _draft(first: Draft, rows: Rows) -> str:
-    if first.speedup <= 1:
-        return (
-            f"By an estimate on {first.corpus}, no draft would make "
-            f"{short_name(first.base)} faster."
-        )
-    return (
-        f"By an estimate on {first.corpus}, {short_name(first.base)} is fastest with "
-        f"{short_name(first.model)} "
-        f"drafting {counted(first.length, 'token')}, at {first.speedup:.2f} times its own speed."
+    basis = (
+        f"That is an estimate on {first.corpus} at temperature {first.temperature:g}, by "
+        f"{_RULES[first.rule] if first.temperature else 'the rule that first choices must agree'}."
     )
+    if first.speedup <= 1:
+        return f"Use no draft: none would make {short_name(first.base)} faster. {basis}"
+    return (
+        f"Let {short_name(first.model)} draft {counted(first.length, 'token')} at a time: "
+        f"{short_name(first.base)} then runs at {first.speedup:.2f} times its own speed. {basis}"
+    )
+
+
+def _costs(texts: list[str]) -> dict[str, float]:
+    try:
+        return {text.rpartition("=")[0]: float(text.rpartition("=")[2]) for text in texts}
+    except ValueError:
+        raise ValueError("is no cost. Write it as 0.1, or as MODEL=0.1") from None
 
 
 def _if_any_is_smaller(report: Inquiry) -> Iterator[Keywords]:
@@ -66,6 +98,7 @@ DIVERGENCE = Question(
     [
         Flag("base", str, "The reference model. Alone: a store.", REQUIRED, is_argument=True),
         MODELS,
+        BY_GROUP,
         *SCORING_FLAGS,
     ],
     [
@@ -75,6 +108,8 @@ DIVERGENCE = Question(
             [
                 label("base"),
                 *NAME,
+                label("dtype"),
+                key("group"),
                 label("tokens", format="{:,}"),
                 Column("file_bytes", "MB", lambda size: f"{size / 1e6:,.0f}"),
                 Column("kl", "KL", "{:.3g}", "from the base, in nats per token"),
@@ -111,7 +146,17 @@ DRAFTS = Question(
     SERVE,
     "The best draft model and length, after `divergence`.",
     "--cost 0.1",
-    [A_STORE, Flag("cost", float | None, "A draft step's time, over the base's.")],
+    [
+        A_STORE,
+        Flag(
+            "cost",
+            list[str] | None,
+            "A draft step's time over the base's: 0.1, or MODEL=0.1. Repeatable.",
+            parse=_costs,
+        ),
+        Flag("engine", EngineName, "Whose rule accepts a draft's tokens.", "transformers"),
+        Flag("temperature", float, "1, or 0 for greedy decoding.", 1.0),
+    ],
     [
         Layout(
             "Draft",

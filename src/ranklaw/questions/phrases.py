@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from ranklaw.models.training import STEP_IN_NAME
 from ranklaw.traits import Quantity
 
 
@@ -30,7 +31,9 @@ def axis_name(row: Any) -> str:
 
 
 def short_name(model: str) -> str:
-    return model.rpartition("/")[2] or model
+    """Without its owner or folders. A checkpoint keeps its run."""
+    *folders, name = model.rstrip("/").split("/")
+    return f"{folders[-1]}/{name}" if folders and STEP_IN_NAME.match(name) else name
 
 
 def place_name(k: int) -> str:

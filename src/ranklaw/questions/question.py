@@ -22,6 +22,7 @@ A_STORE = Flag("store", Path, "A store's folder.", Path(DEFAULT_STORE), is_argum
 A_SOURCE = replace(A_STORE, keyword="source", help="A store's folder, or a table of results.")
 KS = Flag("k", str, "Values of k.", "1,10,100", name="-k", parse=counts)
 ANY_KS = replace(KS, type=str | None, default=None, help="Default: 1,10,100, or all in a table.")
+BY_GROUP = Flag("by", Literal["group"] | None, "Break the results down.")
 VOCABULARY = Flag(
     "vocab_size", int, "The highest rank, where no store tells it.", PYTHIA_VOCABULARY
 )

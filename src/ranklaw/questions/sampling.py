@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ranklaw.options.defaults import EngineName
 from ranklaw.options.flags import Flag, counts, shares
 from ranklaw.quantities import format_rate, parse_number
 from ranklaw.questions.columns import NAME, Column, key, label
@@ -23,6 +24,14 @@ _REPORTED = {
 def _coverage(first: Coverage, rows: Rows) -> str:
     own = rows.where(corpus=first.corpus, family=first.family)
     own = own.where(model=own[-1].model)
+    if first.rule:
+        last = own[0]
+        return (
+            f"On {last.corpus}, {last.rule}'s samplers together keep "
+            f"{with_interval(last, 'coverage', format_rate)} of true tokens for "
+            f"{short_name(last.model)}, at top-k {last.top_k or 'off'}, top-p {last.top_p:g}, "
+            f"min-p {last.min_p:g} and temperature {last.temperature:g}."
+        )
     settings = [f"{row.sampler.replace('_', '-')} {row.value:.6g}" for row in own]
     subject = f"On {first.corpus}, {short_name(own[0].model)} keeps"
     if first.target:
@@ -30,9 +39,12 @@ def _coverage(first: Coverage, rows: Rows) -> str:
             f"{subject} {format_rate(first.target)} of true tokens with {' or '.join(settings)}, "
             "and with nothing tighter."
         )
+    # Each sampler is alone here, so the one that loses most is the one to loosen.
+    tightest = min(range(len(own)), key=lambda index: own[index].coverage)
+    advice = ", the fewest of these settings, so loosen that one first" if len(own) > 1 else ""
     return (
-        f"{subject} {with_interval(own[0], 'coverage', format_rate)} of true tokens under "
-        f"{settings[0]}."
+        f"{subject} {with_interval(own[tightest], 'coverage', format_rate)} of true tokens under "
+        f"{settings[tightest]}{advice}."
     )
 
 
@@ -48,6 +60,7 @@ SAMPLING = Question(
         Flag("min_p", str | None, "Such as 0.05.", parse=shares),
         Flag("target", str | None, "Find the tightest that keep this share.", parse=parse_number),
         Flag("temperature", float, "Top-p alone is known only at 1.", 1.0),
+        Flag("engine", EngineName | None, "Apply the samplers together, as this engine does."),
     ],
     [
         Layout(
@@ -58,6 +71,7 @@ SAMPLING = Question(
                 label("temperature", format="{:g}"),
                 label("target"),
                 key("sampler"),
+                label("rule", "in the order of"),
                 Column("value", "setting", "{:.6g}"),
                 Column("coverage", "coverage", format_rate),
             ],

@@ -9,6 +9,7 @@ from ranklaw.questions.columns import NAME, SIZE, Column, key, label
 from ranklaw.questions.phrases import place_name, short_name, with_interval
 from ranklaw.questions.question import (
     A_STORE,
+    BY_GROUP,
     KS,
     TASK,
     Exhibit,
@@ -24,11 +25,15 @@ if TYPE_CHECKING:
 
 
 def _choices(first: ChoiceAccuracy, rows: Rows) -> str:
-    best = max(rows.where(corpus=first.corpus), key=lambda row: row.accuracy)
+    alike = rows.where(corpus=first.corpus)
+    best = max(alike, key=lambda row: row.accuracy)
+    place = f"On {best.corpus}" + (f" in group {best.group}" if best.group else "")
+    verb = "does best, choosing" if len(alike) > 1 else "chooses"
+    is_guessing = (best.accuracy_low or 0) <= best.chance
     return (
-        f"On {best.corpus}, {short_name(best.model)} does best, choosing rightly "
+        f"{place}, {short_name(best.model)} {verb} rightly "
         f"{with_interval(best, 'accuracy', format_rate)} of the time against {best.chance:.0%} "
-        "by chance."
+        f"by chance.{' That is not clearly better than guessing.' if is_guessing else ''}"
     )
 
 
@@ -54,13 +59,14 @@ CHOICES = Question(
     TASK,
     "Multiple-choice accuracy, as lm-eval counts it.",
     "piqa",
-    [A_STORE],
+    [A_STORE, BY_GROUP],
     [
         Layout(
             "ChoiceAccuracy",
             "Multiple choice",
             [
                 *NAME,
+                key("group"),
                 label("examples"),
                 label("chance", format=format_rate),
                 SIZE,

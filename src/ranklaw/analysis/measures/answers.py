@@ -36,6 +36,7 @@ class AnswerRate:
     answer_perplexity_low: float | None = None
     answer_perplexity_high: float | None = None
     quantization: str | None = None
+    engine: str = "transformers"  # What ran the model.
 
 
 @dataclass(frozen=True)

@@ -25,8 +25,8 @@ class ChangedToken:
     text: str
     rank_a: int
     rank_b: int
-    top_text_a: str
-    top_text_b: str
+    top_text_a: str | None
+    top_text_b: str | None
     logprob_difference: float
 
 

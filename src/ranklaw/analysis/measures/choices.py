@@ -1,15 +1,17 @@
 """Multiple choice: how often the right choice is the likeliest, as lm-eval counts it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array, Estimate, share
-from ranklaw.analysis.views.view import View, open_views
+from ranklaw.analysis.views.view import View, in_parts, open_views
 from ranklaw.errors import NotApplicableError
+from ranklaw.options.flags import check_choice
 from ranklaw.results import Results
 from ranklaw.store.listing import Store
+from ranklaw.traits import ACCURACIES, Metric
 
 
 @dataclass(frozen=True)
@@ -27,38 +29,41 @@ class ChoiceAccuracy:
     accuracy_norm_low: float | None
     accuracy_norm_high: float | None
     quantization: str | None = None
+    engine: str = "transformers"  # What ran the model.
+    group: str | None = None
 
 
 @dataclass(frozen=True)
 class Accuracies:
-    examples: int
+    documents: Array  # The examples' numbers, in order.
     chance: float
-    accuracy: Estimate
-    accuracy_norm: Estimate
+    is_right: dict[Metric, Array]  # For each example.
+    estimates: dict[Metric, Estimate]
 
 
-def choices(store: Store) -> Results[ChoiceAccuracy]:
+def choices(store: Store, *, by: Literal["group"] | None = None) -> Results[ChoiceAccuracy]:
     """lm-eval's `acc` and `acc_norm`, for each measurement of a task with choices."""
-    rows = Results(row for view in open_views(store) for row in choice_rows(view))
-    if not rows:
-        raise NotApplicableError(f"{store} holds no multiple choice. Score with --choices-field.")
-    return rows
-
-
-def choice_rows(view: View) -> Iterator[ChoiceAccuracy]:
-    if found := accuracies(view):
-        yield ChoiceAccuracy(
-            **view.names,
-            examples=found.examples,
-            chance=found.chance,
-            **found.accuracy.keyed("accuracy"),
-            **found.accuracy_norm.keyed("accuracy_norm"),
+    check_choice("by", by, Literal["group"])
+    if not (views := [view for view in open_views(store) if view.has("choice")]):
+        raise NotApplicableError(
+            f"{store} holds no multiple choice. Score with --task or --choices-field."
         )
+    return Results(_row(view, group) for group, view in in_parts(views, by, store))
 
 
-def accuracies(view: View) -> Accuracies | None:
-    if not view.has("choice"):
-        return None
+def _row(view: View, group: str | None) -> ChoiceAccuracy:
+    found = accuracies(view)
+    return ChoiceAccuracy(
+        **view.names,
+        group=group,
+        examples=len(found.documents),
+        chance=found.chance,
+        **found.estimates["accuracy"].keyed("accuracy"),
+        **found.estimates["accuracy_norm"].keyed("accuracy_norm"),
+    )
+
+
+def accuracies(view: View) -> Accuracies:
     parts = []
     for chunk in view.read("choice", "choice_characters", "logprob", every_row=True):
         key = (chunk["document"].astype(np.int64) << 32) + chunk["choice"]
@@ -68,12 +73,12 @@ def accuracies(view: View) -> Accuracies | None:
     documents, starts, counts = np.unique(keys >> 32, return_index=True, return_counts=True)
     scores, units = np.bincount(which, logprob), documents % view.units
 
-    def accuracy(scores: Array) -> Estimate:
-        """The first of equally likely choices wins."""
-        best = np.lexsort((-scores, keys >> 32))[starts]
-        return share(view.total(units, is_answer[first][best]), view.total(units))
-
-    chance = float(np.mean(1 / counts))
-    return Accuracies(
-        len(documents), chance, accuracy(scores), accuracy(scores / characters[first])
-    )
+    with np.errstate(divide="ignore", invalid="ignore"):  # An empty choice loses, as in lm-eval.
+        by_metric = zip(ACCURACIES, [scores, scores / characters[first]], strict=True)
+    # The first of equally likely choices wins.
+    is_right = {
+        metric: is_answer[first][np.lexsort((-values, keys >> 32))[starts]]
+        for metric, values in by_metric
+    }
+    estimates = {m: share(view.total(units, is_right[m]), view.total(units)) for m in is_right}
+    return Accuracies(documents, float(np.mean(1 / counts)), is_right, estimates)

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 
 from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken, Changes
+from ranklaw.analysis.measures.choices import accuracies
 from ranklaw.analysis.measures.metrics import SUMMED, Totals
-from ranklaw.analysis.stats.resampling import Array, Estimate
+from ranklaw.analysis.stats.resampling import Array, Estimate, Interval, bounded, paired_interval
 from ranklaw.analysis.views.ladders import on_common_documents
 from ranklaw.analysis.views.lookup import select
 from ranklaw.analysis.views.pairing import paired_chunks, take
@@ -19,7 +21,7 @@ from ranklaw.opened import once
 from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE
 from ranklaw.results import Results, Standing, finite, standing, whole_numbers
 from ranklaw.store.listing import Store
-from ranklaw.traits import TRAITS, Metric
+from ranklaw.traits import ACCURACIES, TRAITS, Metric
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,13 @@ class Difference:
     text_needed: float | None = None  # If too close to tell: how many times the text would tell.
     quantization_a: str | None = None
     quantization_b: str | None = None
+    gained: int | None = None  # For accuracy: examples that only b gets right.
+    lost: int | None = None
+    params: int | None = None  # For two families: the size at which their runs are compared.
+    training_tokens: float | None = None
+    runs_a: int | None = None
+    runs_b: int | None = None
+    runs_needed: int | None = None  # If too close to tell: how many more a side would tell.
 
 
 @dataclass(frozen=True)
@@ -90,66 +99,88 @@ def compare_views(first: View, second: View, ks: list[int], top: int) -> Compari
         raise LimitError(f"{title} have nothing to compare. Score both on the same documents.")
     tally = _token_by_token(views, ks, top, title) or _document_by_document(views, ks, top, title)
     before, after = (_estimates(sums, ks) for sums in tally.sums)
-    differences = []
+    names: dict[str, Any] = {"corpus": corpus, "model_a": models[0], "model_b": models[1]}
+    for side, view in zip("ab", views, strict=True):
+        names[f"quantization_{side}"] = view.names["quantization"]
+    names["top1_agreement"] = tally.agreement
+    has_choices = all(view.has("choice") for view in views)
+    differences = list(_in_accuracy(views, names)) if has_choices else []
     for metric, k in before:
-        if tally.agreement is None and not TRAITS[metric].spans_tokenizers:
-            continue
         a, b = before[metric, k], after[metric, k]
-        if np.isnan(a.value + b.value):
-            continue
-        change, harm = b - a, a - b if TRAITS[metric].is_rate else b - a
-        verdict = standing(*harm.interval())
-        is_open = verdict == "too close to tell" and change.value != 0
-        differences.append(
-            Difference(
-                corpus,
-                *models,
-                metric,
-                k,
-                a.value,
-                b.value,
-                change.value,
-                *change.interval(),
-                tally.agreement,
-                verdict,
-                finite((change.margin / change.value) ** 2) if is_open else None,
-                *(view.names["quantization"] for view in views),
-            )
-        )
+        is_comparable = tally.is_by_token or TRAITS[metric].spans_tokenizers
+        if is_comparable and not np.isnan(a.value + b.value):
+            differences.append(difference(metric, k, a.value, b.value, (b - a).interval(), **names))
     return Comparison(Results(differences), *tally.changes.rows())
+
+
+def difference(
+    metric: Metric, k: int | None, a: float, b: float, interval: Interval, **others: Any
+) -> Difference:
+    low, high = interval
+    verdict = needed = None
+    if low is not None and high is not None:
+        verdict = standing(-high, -low) if TRAITS[metric].is_rate else standing(low, high)
+        if verdict == "too close to tell" and a != b:
+            needed = finite(((high - low) / 2 / (b - a)) ** 2)
+    keys: dict[str, Any] = bounded("difference", b - a, interval) | {
+        "verdict": verdict,
+        "text_needed": needed,
+    }
+    return Difference(metric=metric, k=k, a=a, b=b, **{**keys, **others})
+
+
+def _in_accuracy(views: list[View], names: dict[str, Any]) -> Iterator[Difference]:
+    first, second = map(accuracies, views)
+    _, ours, theirs = np.intersect1d(first.documents, second.documents, return_indices=True)
+    for metric in ACCURACIES:
+        a, b = first.is_right[metric][ours], second.is_right[metric][theirs]
+        gained, lost = int((b & ~a).sum()), int((a & ~b).sum())
+        interval = paired_interval(gained, lost, len(a))
+        means = float(a.mean()), float(b.mean())
+        yield difference(metric, None, *means, interval, gained=gained, lost=lost, **names)
 
 
 @dataclass(frozen=True)
 class _Tally:
     sums: list[Totals]
     changes: Changes
-    agreement: float | None  # None across tokenizers.
+    is_by_token: bool
+    agreement: float | None = None
 
 
 def _token_by_token(views: list[View], ks: list[int], top: int, title: str) -> _Tally | None:
     """None if the two split the text differently."""
-    if len({view.manifest.model.tokenizer for view in views}) > 1:
+    models = [view.manifest.model for view in views]
+    # A GGUF file pads its vocabulary, so its fingerprint differs where its tokens do not.
+    if len({m.tokenizer for m in models}) > 1 and len({m.vocab_size for m in models}) > 1:
         return None
+    tops = ["top_token_id"] * all(view.has("top_token_id") for view in views)
     sums: list[Totals] = []
     changes, agreeing = Changes(views, top), 0
-    for a, b in paired_chunks(views[0], views[1], ["token_id", "top_token_id", *SUMMED]):
+    for a, b in paired_chunks(views[0], views[1], ["token_id", *tops, *SUMMED]):
         if not np.array_equal(a["token_id"], b["token_id"]):
             return None
         parts = [Totals.of(view, chunk, ks) for view, chunk in zip(views, (a, b), strict=True)]
         sums = [sums[0] + parts[0], sums[1] + parts[1]] if sums else parts
-        agreeing += int(np.count_nonzero(a["top_token_id"] == b["top_token_id"]))
+        agreeing += sum(int(np.count_nonzero(a[top] == b[top])) for top in tops)
         changes.add_pair(a, b)
     if not sums:
         return None
     tokens = int(sums[0].tokens.sum())
     if any(sum(len(chunk["unit"]) for chunk in view.read()) > tokens for view in views):
         note(f"{title}: only the {tokens:,} tokens that both scored are compared.")
-    return _Tally(sums, changes, agreeing / tokens)
+    if not tops:
+        note("A server does not tell its first choices, so how often they agree is unknown.")
+    return _Tally(sums, changes, True, agreeing / tokens if tops else None)
 
 
 def _document_by_document(views: list[View], ks: list[int], top: int, title: str) -> _Tally:
+    has_one_tokenizer = len({view.manifest.model.tokenizer for view in views}) == 1
+    cause = "tokenizers"
+    if has_one_tokenizer:
+        cause = "chat templates" if views[0].manifest.corpus.is_task else "ways of splitting text"
     note(
-        f"{title}: the tokenizers differ, so ranks and cross-entropy per token are not comparable. "
+        f"{title}: the {cause} differ, so ranks and cross-entropy per token are not comparable. "
         "Only bits per byte are compared."
     )
     is_shared, changes = _with_the_same_text(views, title), Changes(views, top)
@@ -160,7 +191,7 @@ def _document_by_document(views: list[View], ks: list[int], top: int, title: str
             changes.add(side, chunk)
             yield Totals.of(views[side], chunk, ks)
 
-    return _Tally([reduce(add, parts(side)) for side in (0, 1)], changes, None)
+    return _Tally([reduce(add, parts(side)) for side in (0, 1)], changes, False)
 
 
 def _with_the_same_text(views: list[View], title: str) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ranklaw.analysis.stats.resampling import bounded, positive_ratio, ratio, share
 from ranklaw.analysis.views.quantiles import quantiles
-from ranklaw.analysis.views.view import View, open_views
+from ranklaw.analysis.views.view import View, in_parts, open_views
 from ranklaw.errors import NotApplicableError
 from ranklaw.results import Results
 from ranklaw.store.listing import Store
@@ -42,10 +42,14 @@ class Divergence:
     acceptance_high: float | None
     quantization: str | None
     file_bytes: int | None
+    engine: str = "transformers"  # What ran the model.
+    dtype: str = "float32"
+    group: str | None = None
 
 
-def stored_divergences(store: Store) -> Results[Divergence]:
-    return Results(map(divergence_row, views_with_base(store)))
+def stored_divergences(store: Store, by: str | None = None) -> Results[Divergence]:
+    parts = in_parts(views_with_base(store), by, store)
+    return Results(_row(view, group) for group, view in parts)
 
 
 def views_with_base(store: Store) -> list[View]:
@@ -57,7 +61,7 @@ def views_with_base(store: Store) -> list[View]:
     return views
 
 
-def divergence_row(view: View) -> Divergence:
+def _row(view: View, group: str | None) -> Divergence:
     manifest, sums = view.manifest, np.zeros((6, view.units))
     assert manifest.base
     is_stored = "delta_p" in manifest.columns
@@ -88,4 +92,7 @@ def divergence_row(view: View) -> Divergence:
         **share(accepted, tokens).keyed("acceptance"),
         quantization=manifest.model.quantization,
         file_bytes=manifest.model.file_bytes,
+        engine=manifest.settings.engine,
+        dtype=manifest.settings.dtype,
+        group=group,
     )

@@ -1,24 +1,29 @@
 """Estimates which draft model, at which draft length, makes speculative decoding fastest."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ranklaw.analysis.measures.divergence import views_with_base
 from ranklaw.analysis.stats.resampling import Array, positive_ratio
+from ranklaw.analysis.views.lookup import named
 from ranklaw.analysis.views.view import View
-from ranklaw.errors import RanklawError
+from ranklaw.errors import RanklawError, listing
+from ranklaw.options.defaults import EngineName
+from ranklaw.options.flags import check_choice
 from ranklaw.results import Results
 from ranklaw.store import ModelInfo
 from ranklaw.store.listing import Store
 
 LONGEST_DRAFT = 16
+_MOST_COST = 1e6
 _ENOUGH_TOKENS = 1_000_000  # The walk is slow, and documents come in random order.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Draft:
-    """An estimate on this text, at temperature 1. Nothing was timed."""
+    """An estimate on this text. Nothing was timed."""
 
     base: str
     model: str
@@ -30,25 +35,64 @@ class Draft:
     speedup_low: float | None
     speedup_high: float | None
     quantization: str | None
+    engine: str = "transformers"  # What ran the model.
+    rule: EngineName = "transformers"  # Whose rule accepts a draft's tokens.
+    temperature: float = 1.0
 
 
-def drafts(store: Store, *, cost: float | None = None) -> Results[Draft]:
+def drafts(
+    store: Store,
+    *,
+    cost: float | Mapping[str, float] | None = None,
+    engine: EngineName = "transformers",
+    temperature: float = 1.0,
+) -> Results[Draft]:
     """Each model that was set against a base, as its draft, the fastest first.
 
-    By default a step costs as much as the weights that it reads. A `cost` that you timed is better.
+    By default a step costs as much as the weights that it reads. A `cost` that you timed is better:
+    one for all drafts, or one for each by name. `engine` says whose rule accepts a draft.
     """
-    if cost is not None and not 0 <= cost < np.inf:
-        raise RanklawError(f"--cost {cost:g} is no share of the base's time. Give one such as 0.1.")
-    rows = (draft_row(view, cost) for view in views_with_base(store))
+    check_choice("--engine", engine, EngineName)
+    if temperature not in (0, 1):
+        raise RanklawError(f"Acceptance is stored at temperatures 0 and 1, not {temperature:g}.")
+    views = views_with_base(store)
+    costs = _costs(views, cost)
+    rows = (_row(view, costs.get(view), engine, temperature) for view in views)
     return Results(sorted(rows, key=lambda row: (row.corpus, row.base, -row.speedup)))
 
 
-def draft_row(view: View, cost: float | None = None) -> Draft:
+def _costs(views: list[View], given: float | Mapping[str, float] | None) -> dict[View, float]:
+    costs: dict[View, float] = {}
+    by_name = given if isinstance(given, Mapping) else {} if given is None else {"": given}
+    for name, cost in sorted(by_name.items()):
+        if not 0 <= cost <= _MOST_COST:
+            raise RanklawError(
+                f"--cost {cost:g} is no share of the base's time. Give one such as 0.1."
+            )
+        if not (meant := named(views, name) if name else views):
+            known = listing(sorted({view.names["model"] for view in views}))
+            raise RanklawError(f"--cost names {name}, which is no draft here. Use one of {known}.")
+        costs |= dict.fromkeys(meant, cost)
+    return costs
+
+
+def _acceptances(view: View, rule: EngineName, temperature: float) -> Iterator[tuple[Array, Array]]:
+    """Each token's unit, and the chance that the base accepts the draft's proposal there."""
+    if temperature == 0:
+        for chunk in view.read("top_token_id", "base_top_token_id"):
+            yield chunk["unit"], chunk["top_token_id"] == chunk["base_top_token_id"]
+        return
+    # transformers samples its draft. vLLM and llama.cpp take the draft's first choice.
+    column = "acceptance" if rule == "transformers" else "base_p_of_top"
+    yield from ((chunk["unit"], chunk[column]) for chunk in view.read(column))
+
+
+def _row(view: View, cost: float | None, rule: EngineName, temperature: float) -> Draft:
     manifest = view.manifest
     assert manifest.base
     if cost is None:
         cost = _bytes_per_step(manifest.model) / _bytes_per_step(manifest.base)
-    tokens, steps = _steps(view)
+    tokens, steps = _steps(view, _acceptances(view, rule, temperature))
     lengths = np.arange(1, LONGEST_DRAFT + 1)
     times = 1 + cost * lengths
     best = int(np.argmin(steps.sum(axis=1) * times))
@@ -58,6 +102,9 @@ def draft_row(view: View, cost: float | None = None) -> Draft:
         model=manifest.model.name,
         corpus=manifest.corpus.name,
         cost=cost,
+        engine=manifest.settings.engine,
+        rule=rule,
+        temperature=temperature,
         quantization=manifest.model.quantization,
         length=int(lengths[best]),
         tokens_per_step=float(speedup.value * times[best]),
@@ -72,7 +119,7 @@ def _bytes_per_step(model: ModelInfo) -> float:
     return weights * min(2, (model.file_bytes or 0) / model.total_params if is_small else 2)
 
 
-def _steps(view: View) -> tuple[Array, Array]:
+def _steps(view: View, acceptances: Iterator[tuple[Array, Array]]) -> tuple[Array, Array]:
     """Per unit: the tokens, and for each draft length the base's passes that they would take.
 
     Rejections come in clusters, so the text is walked in order and not averaged first.
@@ -82,14 +129,12 @@ def _steps(view: View) -> tuple[Array, Array]:
     state = np.zeros((LONGEST_DRAFT, LONGEST_DRAFT + 1))
     state[:, 0] = 1
     is_drafted = np.tri(LONGEST_DRAFT, LONGEST_DRAFT)
-    for chunk in view.read("acceptance"):
-        for unit, acceptance in zip(
-            chunk["unit"].tolist(), chunk["acceptance"].tolist(), strict=True
-        ):
+    for units, chances in acceptances:
+        for unit, acceptance in zip(units.tolist(), chances.tolist(), strict=True):
             steps[:, unit] += state[:, 0]
             state[:, 1:] = state[:, :-1] * is_drafted * acceptance
             state[:, 0] = 1 - state[:, 1:].sum(axis=1)
-        tokens += view.total(chunk["unit"])
+        tokens += view.total(units)
         if tokens.sum() > _ENOUGH_TOKENS:
             break
     return tokens, steps

@@ -31,6 +31,8 @@ class StoreEntry:
     step: int | None = None
     training_tokens: int | None = None
     base: str | None = None  # The model that its divergence is from.
+    engine: str = "transformers"  # What ran the model.
+    prompting: str | None = None  # A task's template, shots and chat.
 
 
 def measurements(store: Store) -> Results[StoreEntry]:
@@ -59,6 +61,8 @@ def entry(measurement: Measurement, is_latest: bool = True) -> StoreEntry:
         else "superseded",
         folder=str(measurement.folder),
         quantization=manifest.model.quantization,
+        engine=manifest.settings.engine,
+        prompting=manifest.corpus.prompting or None,
         step=manifest.model.step,
         training_tokens=manifest.model.trained_on,
         base=manifest.base.name if manifest.base else None,

@@ -59,6 +59,7 @@ class RankFit:
     error_up_to_10: float | None = None  # The largest of −log RBP_k, at any k up to 10.
     error_at_100: float | None = None
     quantization: str | None = None
+    engine: str = "transformers"  # What ran the model.
 
 
 @dataclass(frozen=True)

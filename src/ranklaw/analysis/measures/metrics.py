@@ -15,8 +15,8 @@ from ranklaw.analysis.stats.resampling import (
     positive_ratio,
     share,
 )
-from ranklaw.analysis.views.view import Chunk, View, open_views
-from ranklaw.errors import LimitError, NotApplicableError, note
+from ranklaw.analysis.views.view import Chunk, View, check_groups, open_views
+from ranklaw.errors import NotApplicableError, note
 from ranklaw.opened import once
 from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS, By
 from ranklaw.options.flags import check_choice
@@ -24,7 +24,6 @@ from ranklaw.results import Results, whole_numbers
 from ranklaw.store.caveats import has_bits_per_byte
 from ranklaw.store.listing import Store
 
-MAX_GROUPS = 1000
 SUMMED = ("rank", "logprob", "bytes")
 
 
@@ -55,6 +54,7 @@ class Metrics:
     bits_per_byte_high: float | None
     dtype: str
     quantization: str | None = None
+    engine: str = "transformers"  # What ran the model.
 
 
 @dataclass(frozen=True)
@@ -127,11 +127,7 @@ def _totals_by(view: View, ks: Sequence[int], by: By | None) -> dict[Any, Totals
         for label, rows in _split(chunk, by):
             part = Totals.of(view, {name: chunk[name][rows] for name in ("unit", *SUMMED)}, ks)
             sums[label] = sums[label] + part if label in sums else part
-            if len(sums) > MAX_GROUPS:
-                raise LimitError(
-                    f"{view.names['corpus']} has over {MAX_GROUPS} groups. "
-                    "Score with a --group-field that has fewer values."
-                )
+            check_groups(view, len(sums))
     return dict(sorted(sums.items()))
 
 

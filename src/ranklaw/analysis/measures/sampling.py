@@ -7,10 +7,13 @@ from typing import Literal
 
 import numpy as np
 
+from ranklaw.analysis.measures.chains import Chain
 from ranklaw.analysis.stats.resampling import Array, share
 from ranklaw.analysis.views.quantiles import quantiles
 from ranklaw.analysis.views.view import Chunk, View, open_views
 from ranklaw.errors import NotApplicableError, RanklawError, note
+from ranklaw.options.defaults import EngineName
+from ranklaw.options.flags import check_choice
 from ranklaw.results import Results, check_rate, whole_numbers
 from ranklaw.store.listing import Store
 
@@ -24,20 +27,25 @@ _DIGITS = 6
 
 @dataclass(frozen=True)
 class Coverage:
-    """The share of true tokens that one sampler, on its own, leaves in play."""
+    """The share of true tokens that one sampler on its own, or a chain of them, leaves in play."""
 
     model: str
     corpus: str
     family: str
     params: int
-    sampler: Sampler
-    value: float
+    sampler: Sampler | Literal["chain"]
+    value: float | None
     temperature: float
     target: float | None
     coverage: float
     coverage_low: float | None
     coverage_high: float | None
     quantization: str | None = None
+    engine: str = "transformers"  # What ran the model.
+    rule: EngineName | None = None  # For a chain: whose order it has, and its samplers' values.
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None
 
 
 def sampling(
@@ -48,13 +56,17 @@ def sampling(
     min_p: Shares = None,
     target: float | None = None,
     temperature: float = 1.0,
+    engine: EngineName | None = None,
 ) -> Results[Coverage]:
     """The coverage of each setting, or with `target` the tightest of each sampler that has it.
 
-    The temperature applies first, as in transformers. Top-p is known only at 1.
+    The temperature applies first, as in transformers. Top-p is known only at 1. With `engine`, one
+    value of each sampler applies together, and those not given have that engine's defaults.
     """
+    check_choice("--engine", engine, EngineName)
+    is_off = engine is not None and top_k in (0, [0])
     asked: dict[Sampler, list[float]] = {
-        "top_k": [] if top_k is None else list(whole_numbers(top_k, "top_k")),
+        "top_k": [] if top_k is None else [0] if is_off else list(whole_numbers(top_k, "top_k")),
         "top_p": _shares(top_p, "--top-p"),
         "min_p": _shares(min_p, "--min-p"),
     }
@@ -64,6 +76,12 @@ def sampling(
             raise RanklawError("--target finds the settings. Drop --top-k, --top-p and --min-p.")
     if not 0 < temperature < math.inf:
         raise RanklawError(f"--temperature {temperature:g} samples nothing. Give one above 0.")
+    if engine:
+        if target is not None or any(len(values) > 1 for values in asked.values()):
+            raise RanklawError("--engine takes one value of each sampler, and no --target.")
+        given = {str(name): values[0] for name, values in asked.items() if values}
+        chain = Chain.of(engine, temperature=temperature, **given)
+        return Results(_chain_row(view, chain) for view in open_views(store))
     settings: dict[Sampler, list[float]] = {
         name: values for name, values in asked.items() if values
     } or dict(USUAL)
@@ -75,10 +93,20 @@ def sampling(
     )
     if not rows:
         raise NotApplicableError(
-            "Nothing can be answered. Top-p and min-p need a measurement by this release: repeat "
-            "its command with --refresh. Top-p also needs temperature 1."
+            "Nothing can be answered. Top-p and min-p need the engine transformers or llama.cpp, "
+            "and --refresh if an earlier release measured. Top-p also needs temperature 1."
         )
     return rows
+
+
+def _chain_row(view: View, chain: Chain) -> Coverage:
+    sums = np.zeros((2, view.units))
+    for chunk in view.read(*chain.columns(view)):
+        sums += view.total(chunk["unit"], chain.survives(chunk)), view.total(chunk["unit"])
+    coverage = share(*sums).keyed("coverage")
+    return Coverage(
+        **view.names, sampler="chain", value=None, target=None, **vars(chain), **coverage
+    )
 
 
 def coverage_rows(
@@ -87,8 +115,11 @@ def coverage_rows(
     for sampler, values in settings.items():
         if not all(map(view.has, _COLUMNS[sampler])):
             note(
-                "An earlier release stored only what top-k needs. For top-p and min-p, repeat the "
-                "command that scored it, with --refresh."
+                "A server gives only what top-k needs. For top-p and min-p, score with the engine "
+                "transformers or llama.cpp."
+                if view.names["engine"] == "vllm"
+                else "An earlier release stored only what top-k needs. For top-p and min-p, repeat "
+                "the command that scored it, with --refresh."
             )
             continue
         if target is not None:

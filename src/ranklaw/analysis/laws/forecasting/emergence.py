@@ -42,6 +42,7 @@ class Emergence:
     independent: float  # The paper's RBP^n.
     correlated: float | None  # From easy and hard stretches, fitted on n ≤ 8.
     quantization: str | None = None
+    engine: str = "transformers"  # What ran the model.
 
 
 @dataclass(frozen=True)
