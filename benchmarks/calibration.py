@@ -1,8 +1,8 @@
 """How well each forecast predicts the largest models of published ladders.
 
-    python benchmarks/calibration.py runs.csv
+    python benchmarks/calibration.py runs.csv tasks.csv
 
-docs/forecasts.md describes the table of runs. Each source counts alike, and is predicted with
+docs/forecasts.md describes the two tables. Each source counts alike, and is predicted with
 constants that were tuned without it. Among the paper's ladders, a family counts as a source.
 """
 
@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+import accuracy
 import ranklaw
 from ranklaw import paper
 from ranklaw.analysis.laws.forecasting.backtest import trials
@@ -22,17 +23,24 @@ from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.request import Request
 
-COVERAGE = {"losses": 0.95, "joint": 0.95, "rates": 0.99}  # Rates have only five sources.
+COVERAGE = {"losses": 0.95, "joint": 0.95, "rbp": 0.95, "rates": 0.99}  # Rates stand for any rate.
 # Measured with ranklaw. They do not flatten yet, so they widen the interval, and set no bend.
 SMALL = "small Pythia"
+NO_USUAL_SLOPE = replace(CALIBRATED, rbp=replace(CALIBRATED.rbp, usual=0))
+POOLED = ("rates", "rbp")  # With so few sources, each backtest counts alike.
 SPREADS = {
     "losses": np.arange(0, 61) / 100,
     "rates": np.arange(0, 61) / 100,
+    "rbp": np.arange(0, 61) / 100,
     "joint": np.arange(0, 61) / 1000,
 }
 CANDIDATES = {
     "losses": [{"bend": b, "doubt": d} for b, d in product([0.05, 0.1, 0.15], [0.04, 0.08])],
     "rates": [{"bend": b / 100, "doubt": d} for b, d in product(range(30, 61, 2), [0, 0.3])],
+    "rbp": [
+        {"bend": b, "usual": u, "pull": p}
+        for b, u, p in product([0.3, 0.5, 0.7, 0.9], [0.09, 0.1, 0.11], [2, 3, 5])
+    ],
     "joint": [{"corner": c, "poorest": p} for c, p in product([0, -0.5, -1], [0.25, 1])],
 }
 
@@ -107,13 +115,15 @@ class Tuning:
             self.tests.append(narrow.assign(per_spread=wide.margin**2 - narrow.margin**2))
 
     def known(self, constants):
-        return replace(
-            CALIBRATED, **{self.kind: replace(getattr(CALIBRATED, self.kind), **constants)}
-        )
+        # Other rates have no usual slope, so their constants are tuned without RBP's.
+        known = NO_USUAL_SLOPE if self.kind == "rates" else CALIBRATED
+        return replace(known, **{self.kind: replace(getattr(known, self.kind), **constants)})
 
     def choose(self, without=None):
         seen = [tests[tests.source != without] for tests in self.tests]
-        errors = [summary(tests[tests.source != SMALL], self.kind != "rates")[1] for tests in seen]
+        errors = [
+            summary(tests[tests.source != SMALL], self.kind not in POOLED)[1] for tests in seen
+        ]
         best = int(np.argmin(errors))
         coverage = [summary(widened(seen[best], spread))[2] for spread in SPREADS[self.kind]]
         return best, float(SPREADS[self.kind][np.argmax(np.array(coverage) >= COVERAGE[self.kind])])
@@ -166,7 +176,8 @@ def main(path):
     kinds = {
         "joint": ("Joint law", list(grids(runs)), {"line": "plain"}),
         "losses": ("Size alone", list(loss_ladders(runs)), {"line": "line", "floor": "floor"}),
-        "rates": ("The paper's RBP", rate_ladders(), {"line": "line", "floor": "floor"}),
+        "rbp": ("The paper's RBP", rate_ladders(), {"line": "line", "floor": "floor"}),
+        "rates": ("The same, as any other rate", rate_ladders(), {}),
     }
     print("| Ladders | Method | Backtests | Mean error | Coverage | Median half-width |")
     print("| --- " * 6 + "|")
@@ -176,13 +187,14 @@ def main(path):
         results = {name: backtests(ladders, method) for method, name in methods.items()}
         results["calibrated"] = held_out = tuning.held_out()
         for name, tests in results.items():
-            figures = summary(tests[tests.source != SMALL], by_source=kind != "rates")
+            figures = summary(tests[tests.source != SMALL], by_source=kind not in POOLED)
             print("| {} | {} | {} | {:.2%} | {:.0%} | {:.3f} |".format(title, name, *figures))
         errors = (
-            f"{source} {summary(tests)[1]:.1%}" for source, tests in held_out.groupby("source")
+            "{} {:.1%} ({:.0%} covered)".format(source, *summary(tests)[1:3])
+            for source, tests in held_out.groupby("source")
         )
         tuned = summary(
-            backtests([ladder for ladder in ladders if ladder[0] != SMALL]), kind != "rates"
+            backtests([ladder for ladder in ladders if ladder[0] != SMALL]), kind not in POOLED
         )
         details.append(
             f"{title}: {', '.join(errors)}. "
@@ -200,3 +212,4 @@ def main(path):
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ranklaw.RanklawWarning)
     main(sys.argv[1])
+    accuracy.main(sys.argv[2])

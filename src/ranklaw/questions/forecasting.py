@@ -85,13 +85,14 @@ def _at_best(row: Forecast) -> str:
 
 
 def _versus(row: Forecast) -> str:
-    relation = (
-        f"{row.standing} than" if row.standing in ("better", "worse") else "too close to tell from"
+    relation = {"better": "better than", "worse": "worse than", None: "set against"}.get(
+        row.standing, "too close to tell from"
     )
     cross = f"; they cross near {format_size(row.crossover)}" if row.crossover else ""
+    lack = "" if row.standing else " There is no interval, so no verdict: add a third size to each."
     return (
         f"At {_run(row)}, {ladder_name(row)} is {relation} {row.versus}: the difference in "
-        f"{loss_name(row)} is {with_interval(row, 'difference', '{:+.3f}'.format)}{cross}."
+        f"{loss_name(row)} is {with_interval(row, 'difference', '{:+.3f}'.format)}{cross}.{lack}"
     )
 
 
@@ -104,7 +105,7 @@ def _run(row: Forecast) -> str:
 
 def _reach(row: Forecast) -> str:
     times = row.extrapolation or 0
-    reach = f", at {times:,.3g} times the largest size measured" if times > 1 else ""
+    reach = f", at {times:,.3g} times the largest run measured" if times > 1 else ""
     return reach + (", which is too far to trust" if row.verdict == "unsupported" else "")
 
 

@@ -27,13 +27,22 @@ class Calibration:
     doubt: float  # How far ladders differ in it.
     wiggle: float  # The usual scatter of a point, per unit of slope.
     spread: float  # The error that remains in a forecast, per unit of the fall that it predicts.
+    usual: float = 0.0  # For RBP: the usual slope at k = 1, at a size of 200M.
+    pull: float = (
+        0.0  # That slope counts as much as a ladder with this sum of squares of log(size).
+    )
 
 
 class BendingLaw:
     """Passes through the measured sizes, and goes on from the largest."""
 
     def __init__(
-        self, log_size: Array, log_loss: Array, noise: Array, calibration: Calibration
+        self,
+        log_size: Array,
+        log_loss: Array,
+        noise: Array,
+        calibration: Calibration,
+        usual_slope: float = 0.0,
     ) -> None:
         self._spread = calibration.spread
         self._sizes, starts, counts = np.unique(log_size, return_index=True, return_counts=True)
@@ -52,7 +61,8 @@ class BendingLaw:
         if calibration.curve == "floor":
             residuals, self._falls = _towards_a_floor(places, heights, steepness + bends)
         else:
-            residuals, self._falls = _as_a_root(centred, heights, bends)
+            share = calibration.pull / (calibration.pull + self._extent)
+            residuals, self._falls = _as_a_root(centred, heights, bends, usual_slope, share)
         # The usual wiggle counts as one more point, so that three points prove little.
         squares = np.sum(residuals**2, axis=1) + (calibration.wiggle * steepness) ** 2
         self._variances = squares / (len(log_size) - 1)
@@ -100,12 +110,16 @@ def _towards_a_floor(places: Array, heights: Array, exponents: Array) -> _Curves
     return (losses - weights @ losses + slopes * progress) / losses, falls
 
 
-def _as_a_root(centred: Array, heights: Array, bends: Array) -> _Curves:
-    """loss^−bend is a straight line in log(size), so the loss falls ever more slowly to 0."""
+def _as_a_root(centred: Array, heights: Array, bends: Array, usual: float, share: float) -> _Curves:
+    """loss^−bend is a straight line in log(size), so the loss falls ever more slowly to 0.
+
+    Beyond the ladder, the `usual` slope makes up a `share` of that line's.
+    """
     bends = bends.clip(_LEAST)
     straightened = -np.expm1(-bends * heights) / bends
     slopes = -(straightened @ centred)[:, None] / (centred @ centred)
     residuals = straightened - straightened.mean(axis=1, keepdims=True) + slopes * centred
+    slopes = slopes + share * (usual - slopes)
 
     def falls(above: Array) -> Array:
         return np.where(

@@ -27,6 +27,24 @@ class Prediction:
             return np.exp([self.log_loss, self.log_loss - self.margin, self.log_loss + self.margin])
 
 
+@dataclass(frozen=True)
+class Bounded(Prediction):
+    """Its bounds are lopsided, and hold where the forecast itself is no success at all."""
+
+    bounds: Array
+
+    @classmethod
+    def of_rates(cls, rate: Array, low: Array, high: Array) -> "Bounded":
+        with np.errstate(divide="ignore", invalid="ignore"):
+            log_loss, best, worst = np.log(-np.log([rate, high, low]) + 0.0)
+            margin = np.maximum(log_loss - best, worst - log_loss)
+        still = np.zeros((1, len(rate)))
+        return cls(log_loss, still[0], margin, still, np.exp([best, worst]))
+
+    def losses(self) -> Array:
+        return np.vstack([np.exp(self.log_loss), self.bounds])
+
+
 class Predictor(Protocol):
     """A fitted law. One over size alone ignores the tokens."""
 

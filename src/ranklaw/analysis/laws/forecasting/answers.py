@@ -5,14 +5,14 @@ be what today's largest model has at some rank, it gets the answers that lie wit
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import betaincinv
 
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.measures.answers import AnswerRanks
-from ranklaw.analysis.stats.prediction import Prediction, Predictor
+from ranklaw.analysis.stats.prediction import Bounded, Prediction, Predictor
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.traits import Quantity
 
@@ -32,28 +32,12 @@ def token_series(series: Series) -> Series:
     return replace(series, quantity=Quantity("rbp", k), points=points)
 
 
-@dataclass(frozen=True)
-class _Bounded(Prediction):
-    """Its bounds are lopsided, and hold where the forecast itself is no success at all."""
-
-    bounds: Array
-
-    def losses(self) -> Array:
-        return np.vstack([np.exp(self.log_loss), self.bounds])
-
-
 class CarriedAnswers:
     def __init__(
-        self,
-        series: Series,
-        tokens: Series,
-        token_law: Predictor,
-        token_line: Predictor,
-        answer_line: Predictor | None,
+        self, series: Series, tokens: Series, token_law: Predictor, token_line: Predictor
     ) -> None:
-        """Small models often improve on a task with no bend, so the lines set the upper bound."""
-        self._series, self._token_law = series, token_law
-        self._token_line, self._answer_line = token_line, answer_line
+        """Small models often improve on a task with no bend, so the line sets the upper bound."""
+        self._series, self._token_law, self._token_line = series, token_law, token_line
         self._k, self._token_k = series.quantity.k or 1, tokens.quantity.k or 1
         self._measured = np.exp([-point.loss for point in series.points])
         best = series.points[-1].answers
@@ -73,19 +57,9 @@ class CarriedAnswers:
         if not self._series.is_joint:  # Within the ladder, the measured rates say more.
             shift = (np.interp(log_size, sizes, self._measured) - rate) * (log_size <= sizes[-1])
             rate, high, low = (np.clip(values + shift, 0, 1) for values in (rate, high, low))
-        if self._answer_line:
-            most = np.exp(-self._answer_line.predict(log_size, log_tokens).losses()[1])
-            high = np.where((most > high) & (log_size > sizes[-1]), most, high)
         low, high = self._with_sampling_error(rate, low, high)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            log_loss, best, worst = np.log(-np.log([rate, high, low]) + 0.0)
-            widening = _MAPPING_ERROR * np.clip(log_size - sizes[-1], 0, 1)
-            below, above = (np.hypot(gap, widening) for gap in (log_loss - best, worst - log_loss))
-            bounds = np.where(
-                np.isfinite(log_loss), [log_loss - below, log_loss + above], [best, worst]
-            )
-        still = np.zeros((1, len(rate)))
-        return _Bounded(log_loss, still[0], np.maximum(below, above), still, np.exp(bounds))
+        widening = _MAPPING_ERROR * np.clip(log_size - sizes[-1], 0, 1)
+        return Bounded.of_rates(rate, low ** np.exp(widening), high ** np.exp(-widening))
 
     def _success(self, token_rbp: Array) -> Array:
         shares = np.arange(1, len(self._ranks) + 1) / len(self._ranks)

@@ -16,16 +16,17 @@ from ranklaw.analysis.laws.forecasting.methods import (
     predict_run,
     predictable,
     predictor,
+    prepared,
 )
-from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.laws.series.request import Counts, Request
 from ranklaw.errors import NotApplicableError, note
-from ranklaw.files.tables import TableSource
 from ranklaw.options.defaults import Method
 from ranklaw.options.flags import check_choice, keywords_of
 from ranklaw.options.series import SeriesOptions
 from ranklaw.results import Results, finite
+from ranklaw.tables.table import TableSource
 from ranklaw.traits import Metric
 
 _MOST_FITS = 25  # Per ladder, so that time grows no faster than the ladder.
@@ -62,10 +63,12 @@ def backtest(
 ) -> Results[Backtest]:
     """Predict each ladder's largest model from its three smallest, its four smallest, and so on.
 
-    With `joint`, predict each run of the largest size from the sizes up to a quarter of it.
+    With `joint`, predict each run of the largest size from the sizes up to a quarter of it, or
+    from all smaller ones if those are too few.
     """
     check_choice("method", method, Method)
-    all_series = load_series(source, Request(k=k, **options))
+    request = with_leading_metric(source, Request(k=k, **options))
+    all_series = [prepared(series, method) for series in load_series(source, request)]
     rows: list[Backtest] = []
     for series in predictable(all_series, method):
         if not (own := list(trials(series, method))):

@@ -9,19 +9,25 @@ import numpy as np
 from ranklaw.analysis.laws.fitting.sufficiency import note_untestable, too_few_sizes
 from ranklaw.analysis.laws.fitting.sweep import over_k, while_law_holds
 from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster, LadderLaws, crossings
-from ranklaw.analysis.laws.forecasting.methods import Run, predictable, verdict_on
+from ranklaw.analysis.laws.forecasting.methods import (
+    Run,
+    predictable,
+    prepared,
+    reach_of,
+    verdict_on,
+)
 from ranklaw.analysis.laws.forecasting.versus import against
-from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Counts, Request
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, note
-from ranklaw.files.tables import TableSource
 from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS, Method
 from ranklaw.options.flags import check_choice, keywords_of
 from ranklaw.options.series import SeriesOptions
-from ranklaw.quantities import parse_size
+from ranklaw.quantities import format_size, parse_size
 from ranklaw.results import Results, check_rate
+from ranklaw.tables.table import TableSource
 from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS
 
 
@@ -78,11 +84,14 @@ def forecast(
             )
         all_series = load_series(source, replace(request, store_ks=SWEEP_KS))
         return _ks_needed(all_series, goal.run, target, method)
+    if (target or 0) < 1:
+        request = with_leading_metric(source, request)
     smaller_ks = [k for k in SWEEP_KS if k <= max(request.ks or DEFAULT_KS)]
     request = replace(request, further_ks=smaller_ks, across_families=versus is not None)
     all_series = load_series(source, request)
     if versus is not None and _tokenizers_differ(all_series, versus):
         all_series = load_series(source, _across_tokenizers(request))
+    all_series = [prepared(series, method) for series in all_series]
     return forecast_series(all_series, goal, list(filter(request.asks_for, all_series)))
 
 
@@ -106,6 +115,7 @@ def forecast_series(all_series: list[Series], goal: Goal, asked: list[Series]) -
     ):
         if theirs := rivals.get((ours.series.corpus, ours.series.quantity)):
             is_split = ours.series.is_joint and not (goal.size or goal.training_tokens)
+            _note_unequal_tokens(ours.series, theirs.series)
             rows.append(against(_answer(ours, goal), ours, theirs, is_split))
         else:
             note(
@@ -117,13 +127,22 @@ def forecast_series(all_series: list[Series], goal: Goal, asked: list[Series]) -
     return _with_task_caveat(Results(rows))
 
 
+def _note_unequal_tokens(ours: Series, theirs: Series) -> None:
+    a, b = (series.points[-1].training_tokens for series in (ours, theirs))
+    if a and b and not ours.is_joint and not math.isclose(a, b, rel_tol=0.1):
+        note(
+            f"{ours} was trained on {format_size(a)} tokens and {theirs.family} on "
+            f"{format_size(b)}, so the verdict is of those budgets, and not of the recipes alone."
+        )
+
+
 def _with_task_caveat(rows: Results[Forecast]) -> Results[Forecast]:
     if any(
         row.metric and TRAITS[row.metric].is_task and row.verdict == "extrapolation" for row in rows
     ):
         note(
-            "A task's interval may be too low. From Pythia up to 160M, forecasts fell short on "
-            "LAMBADA, and beyond their intervals on PIQA. Score a larger model to check."
+            "A task can take off faster than small models show. From Pythia up to 160M, forecasts "
+            "fell short on LAMBADA. Score a larger model to check."
         )
     return rows
 
@@ -181,7 +200,7 @@ def _predictable(all_series: list[Series], method: Method) -> list[Series]:
         raise NotApplicableError(
             "Too few models ever succeed for a forecast. Lower -n, raise -k, or score more text."
         )
-    note_untestable(kept)
+    note_untestable([s for s in kept if not (s.quantity.traits.is_task and method == "calibrated")])
     return kept
 
 
@@ -242,5 +261,5 @@ def _k_needed(over_ks: list[Series], run: Run, target: float, method: Method) ->
         params=run.size if first.axis == "params" else None,
         size=run.size,
         training_tokens=run.training_tokens,
-        extrapolation=run.size / first.points[-1].size,
+        extrapolation=reach_of(first, run),
     )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ranklaw.analysis.laws.fitting.joint import joint_law
+from ranklaw.analysis.laws.fitting.sufficiency import is_enough
 from ranklaw.analysis.laws.forecasting.answers import token_series
 from ranklaw.analysis.laws.forecasting.backtest import trials
 from ranklaw.analysis.laws.forecasting.methods import (
@@ -18,13 +19,14 @@ from ranklaw.analysis.laws.forecasting.methods import (
     Verdict,
     can_predict,
     predictor,
+    reach_of,
     verdict_on,
 )
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.joint import JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
 from ranklaw.analysis.stats.resampling import Array, bounded
-from ranklaw.errors import note
+from ranklaw.errors import NotApplicableError, note
 from ranklaw.options.defaults import Method
 from ranklaw.quantities import format_size
 from ranklaw.results import Standing
@@ -72,7 +74,7 @@ class Forecast:
     bits_per_byte: float | None = None
     bits_per_byte_low: float | None = None
     bits_per_byte_high: float | None = None
-    extrapolation: float | None = None  # The size as a multiple of the largest measured.
+    extrapolation: float | None = None  # The size, or the tokens, over the largest measured.
     verdict: Verdict
     method: Method
     backtests: int = 0  # On this ladder.
@@ -153,7 +155,7 @@ class Forecaster:
             size=run.size,
             training_tokens=tokens,
             compute=tokens and FLOPS_PER_PARAMETER_AND_TOKEN * run.size * tokens,
-            extrapolation=run.size / series.points[-1].size,
+            extrapolation=reach_of(series, run),
         )
 
     def for_budget(self, compute: float) -> Forecast:
@@ -220,6 +222,11 @@ class Forecaster:
         """The plain one, and last the method's own."""
         is_task = self.series.quantity.metric == "answer"
         series = (token_series(self.series) if is_task else self.series).usable()
+        if not is_enough(series, "line"):
+            raise NotApplicableError(
+                f"{series}: the runs cannot tell the best split of a budget. Give --size and "
+                "--training-tokens."
+            )
         calibrations = [
             JointCalibration(),
             *[CALIBRATED.joint] * (self.ladder.method == "calibrated"),

@@ -15,11 +15,11 @@ from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.stats import shifted
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.errors import NotApplicableError
-from ranklaw.files.tables import TableSource
 from ranklaw.options.defaults import PYTHIA_VOCABULARY, SWEEP_KS
 from ranklaw.options.flags import keywords_of
 from ranklaw.options.series import TableOptions
 from ranklaw.results import Results, finite
+from ranklaw.tables.table import TableSource
 from ranklaw.traits import MIN_MISSES, Metric
 
 _FEWEST = 3  # Of sizes, and of k.

@@ -1,0 +1,93 @@
+"""The backtest of accuracy forecasts, which calibration.py runs.
+
+The targets are each ladder's runs with at least a third of its greatest compute. Each is predicted
+from the runs of up to a quarter, or a sixteenth, of its size, if those have three sizes.
+"""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from ranklaw.analysis.laws.forecasting.methods import (
+    CALIBRATED,
+    Run,
+    predict_run,
+    predictor,
+    prepared,
+)
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.stats.accuracy import AccuracyCalibration
+
+STEPS = {"a quarter": 3.9, "a sixteenth": 15.6}  # A little less, since sizes are not round.
+USUAL_SLOPES, DOUBTS = [0.15, 0.2, 0.25, 0.3, 0.35], [0.05, 0.1, 0.15, 0.2, 0.25]
+COVERAGE = 0.96
+
+
+def cases(tasks, step):
+    """The source, the smaller runs, the run to predict and its accuracy."""
+    for source, rows in tasks.rename(columns={"task": "corpus"}).groupby("source"):
+        for series in load_series(rows, Request(metric="accuracy", repeats="mean")):
+            series = prepared(series, "calibrated")
+            most = max(point.size * point.training_tokens for point in series.points)
+            for target in series.points:
+                smaller = series.up_to(target.size / step)
+                if target.size * target.training_tokens >= most / 3 and smaller.distinct_sizes > 2:
+                    yield source, smaller, Run(target.size, target.training_tokens), target.rate
+
+
+def is_above_chance(series):
+    """Whether the largest run beats chance by two standard errors."""
+    largest = series.points[-1]
+    variance = max(series.chance * (1 - series.chance), 0.01) / largest.examples
+    return largest.rate > series.chance + 2 * np.sqrt(variance)
+
+
+def backtests(all_cases, calibration):
+    rows, known = [], replace(CALIBRATED, accuracy=calibration)
+    for source, series, run, truth in all_cases:
+        losses = predict_run(predictor(series, "calibrated", known), run).losses()
+        rate, high, low = series.value_of(losses[:, 0])
+        covered = low - 1e-9 <= truth <= high + 1e-9
+        rows.append((source, is_above_chance(series), abs(rate - truth), covered, (high - low) / 2))
+    return pd.DataFrame(rows, columns=["source", "above", "error", "covered", "margin"])
+
+
+def summary(tests):
+    """The count, the mean error, the coverage, and the median half-width. Sources count alike."""
+    weights = 1 / tests.groupby("source").error.transform("size")
+    margin = np.quantile(tests.margin, 0.5, weights=weights, method="inverted_cdf")
+    error, coverage = np.average(tests[["error", "covered"]].astype(float), 0, weights)
+    return len(tests), 100 * error, coverage, 100 * margin
+
+
+def choose(tests, without=None):
+    """The slope with the least error, then the least doubt that covers enough."""
+    found = {key: summary(own[own.source != without]) for key, own in tests.items()}
+    usual = min(USUAL_SLOPES, key=lambda usual: found[usual, DOUBTS[0]][1])
+    return usual, next((d for d in DOUBTS if found[usual, d][2] >= COVERAGE), DOUBTS[-1])
+
+
+def main(path):
+    tasks = pd.read_csv(path)
+    all_cases = {name: list(cases(tasks, step)) for name, step in STEPS.items()}
+    tests = {
+        constants: backtests(all_cases["a quarter"], AccuracyCalibration(*constants))
+        for constants in product(USUAL_SLOPES, DOUBTS)
+    }
+    chosen = {
+        source: AccuracyCalibration(*choose(tests, source)) for source in tasks.source.unique()
+    }
+    print("\n| From | Ladder | Backtests | Error, points | Coverage | Median half-width |")
+    print("| --- " * 6 + "|")
+    for name, own in all_cases.items():
+        held_out = pd.concat(
+            backtests([case for case in own if case[0] == source], calibration)
+            for source, calibration in chosen.items()
+        )
+        for title, above in {"Above chance": True, "At chance": False}.items():
+            figures = summary(held_out[held_out.above == above])
+            print("| {} | {} | {} | {:.2f} | {:.0%} | {:.1f} |".format(name, title, *figures))
+    print(f"\nTuned on all: {AccuracyCalibration(*choose(tests))}")
