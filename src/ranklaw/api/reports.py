@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from ranklaw.analysis.laws.fitting.over_size import Law
 from ranklaw.api.scoring import score
 from ranklaw.errors import RanklawError, ScoringError, note
-from ranklaw.files.tables import TableSource
 from ranklaw.models.names import Models
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS, DEFAULT_MODELS, DEFAULT_STORE
@@ -17,6 +16,7 @@ from ranklaw.options.series import ReportOptions
 from ranklaw.reporting.asking import Report
 from ranklaw.results import Results, whole_numbers
 from ranklaw.store.listing import Store, is_store
+from ranklaw.tables.table import TableSource
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

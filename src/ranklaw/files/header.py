@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 from ranklaw.errors import RanklawError, note
 
@@ -10,6 +11,7 @@ ROWS_TO_SEARCH = 20
 Row = tuple[int, list[str]]  # The line number, and the cells.
 
 
+@lru_cache(maxsize=4096)
 def plain_name(name: str) -> str:
     """A field's name, less the differences of case and spacing that people do not mean."""
     return "_".join(name.casefold().replace("-", " ").split())

@@ -4,6 +4,7 @@ from ranklaw.errors import RanklawError
 
 DOCUMENT_CHARACTERS = 256_000_000
 NESTING = 100
+EMPTY_CELLS = 5_000_000  # Of one sheet.
 # A compressed file may expand freely up to this size, and by at most this factor beyond it.
 FREE_EXPANSION_BYTES = 256_000_000
 EXPANSION_FACTOR = 200

@@ -15,7 +15,7 @@ from ranklaw.files.decoding import File
 from ranklaw.files.header import Ambiguous, Expected, ambiguous_columns, plain_name
 from ranklaw.options.defaults import Format
 
-_SUFFIXES: dict[str, Format] = {
+SUFFIXES: dict[str, Format] = {
     ".json": "json",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
@@ -93,8 +93,8 @@ def _lookup(value: Any, field: str) -> Any:
 def detect_format(file: File) -> Format:
     """The format that the suffix names, or else the one that the content shows."""
     suffix = file.bare_name.suffix.lower()
-    if suffix in _SUFFIXES:
-        return _SUFFIXES[suffix]
+    if suffix in SUFFIXES:
+        return SUFFIXES[suffix]
     if file.head(4) == b"PAR1":
         return "parquet"
     if not json_values.begins_like_json(file):

@@ -1,10 +1,11 @@
 """Spreadsheets in their own formats: .xlsx, .xls and .ods."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from typing import Any
 
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from ranklaw.errors import RanklawError, first_line, note
 from ranklaw.files import limits
@@ -48,15 +49,32 @@ def _sheets(file: File) -> dict[str, _Sheet]:
         if zipfile.is_zipfile(file.path):
             with zipfile.ZipFile(file.path) as archive:
                 expanded_bytes = sum(member.file_size for member in archive.infolist())
-            limits.check_expansion(file.path.stat().st_size, expanded_bytes, file.name)
+                limits.check_expansion(file.path.stat().st_size, expanded_bytes, file.name)
+                for member in archive.namelist():
+                    if member.startswith("xl/worksheets/"):
+                        _check_extent(archive.read(member), file.name)
         with CalamineWorkbook.from_path(file.path) as book:
-            sheets = {name: _filled_rows(book.get_sheet_by_name(name)) for name in book.sheet_names}
+            names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+            sheets = {name: _filled_rows(book.get_sheet_by_name(name)) for name in names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise RanklawError(
             f"{file.name} is not a readable spreadsheet ({first_line(error)}). "
             "Save it again without a password, or as CSV."
         ) from None
     return {name: rows for name, rows in sheets.items() if rows}
+
+
+def _check_extent(sheet: bytes, name: str) -> None:
+    """The reader takes memory for the whole rectangle up to the furthest cell."""
+    cells = re.findall(rb'<c r="([A-Z]+)(\d+)"[^>]*(?<!/)>', sheet)
+    last_row = max((int(row) for _, row in cells), default=0)
+    letters = max((column for column, _ in cells), key=lambda c: (len(c), c), default=b"")
+    last_column = sum((letter - ord("@")) * 26**at for at, letter in enumerate(letters[::-1]))
+    if last_row * last_column > len(cells) + limits.EMPTY_CELLS:
+        raise RanklawError(
+            f"{name} has cells as far out as column {letters.decode()} and row {last_row}, with "
+            f"over {limits.EMPTY_CELLS:,} empty ones between. Delete the stray cells."
+        )
 
 
 def _filled_rows(sheet: Any) -> _Sheet:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ranklaw.conditions import Condition
-from ranklaw.options.defaults import Measure
+from ranklaw.options.defaults import Measure, Repeats
 from ranklaw.options.flags import counts, option, pairs
 
 
@@ -14,7 +14,9 @@ from ranklaw.options.flags import counts, option, pairs
 class TableOptions:
     columns: Mapping[str, str] | None = option(
         None,
-        "ROLE=HEADER: which of a table's columns plays a role, such as params. Repeatable.",
+        "ROLE=HEADER: which of a table's columns plays a role, such as params. A pattern's * names "
+        "the corpus, and a number is a constant: 'cross_entropy=eval/*/loss', chance=0.25. "
+        "Repeatable.",
         type=list[str] | None,
         name="--column",
         parse=pairs,
@@ -38,6 +40,8 @@ class AxisOptions(TableOptions):
         "params", "params (without embeddings), total_params, training_tokens, or a column."
     )
     axis_table: Any = option(None, "A table that gives the axis for each model.", type=Path | None)
+    repeats: Repeats | None = option(None, "Of several runs with one size and token count.")
+    checkpoints: bool = option(False, "Use every evaluated step of a history, not only its last.")
 
 
 @dataclass(kw_only=True)

@@ -13,6 +13,7 @@ from ranklaw.opened import unwrapped
 from ranklaw.store.failures import note_failures
 from ranklaw.store.manifest import MANIFEST_NAME, DamagedError
 from ranklaw.store.measurement import Measurement
+from ranklaw.tables.sources import result_files
 
 Store = str | PathLike[str]
 
@@ -53,7 +54,8 @@ def is_store(source: object) -> TypeGuard[Store]:
         return False
     if not Path(source).exists():
         raise RanklawError(f"{source} does not exist. Give a store folder or a table of results.")
-    return Path(source).is_dir()
+    folder = Path(source)
+    return folder.is_dir() and (any(folder.rglob(MANIFEST_NAME)) or not result_files(folder))
 
 
 def readable_measurements(store: Path) -> list[Measurement]:

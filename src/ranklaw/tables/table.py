@@ -1,22 +1,20 @@
-"""Tables of results that users bring, as a file or a DataFrame."""
+"""A table of runs, whose cells are read by the role of their column."""
 
 import math
+import shlex
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ranklaw.conditions import Condition
 from ranklaw.errors import NothingSelectedError, RanklawError, note
-from ranklaw.files.decoding import File
-from ranklaw.files.header import Expected, plain_name
-from ranklaw.files.records import Record, detect_format, frame_rows, read_records
-from ranklaw.opened import once, unwrapped
-from ranklaw.options.series import TableOptions
+from ranklaw.files.header import plain_name
+from ranklaw.files.records import Record
 from ranklaw.quantities import evident_marks, marks_in_doubt, parse_number
+from ranklaw.tables.roles import AXES, MEASURES, OTHER_NAMES, likeliest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,12 +22,14 @@ if TYPE_CHECKING:
 TableSource: TypeAlias = "str | PathLike[str] | pd.DataFrame"
 
 
-_RESULTS = ("rbp", "neg_log_rbp", "cross_entropy", "bits_per_byte", "accuracy", "accuracy_norm")
-MEASURES = (*_RESULTS, "mu", "sigma")
-_OTHERS = ("params", "total_params", "training_tokens", "k", "chance", "model", "family", "corpus")
+_MOST_LISTED = 12
 # What programs and spreadsheets leave where a run crashed or diverged.
 _BLANKS = {"", "nan", "na", "n/a", "none", "null", "<na>", "-", "–", "—", "inf", "infinity"}
 _BLANKS |= {"#n/a", "#div/0!", "#num!", "#value!", "#nv"}
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or cell == "" or str(cell).strip().lower() in _BLANKS
 
 
 @dataclass(frozen=True)
@@ -37,18 +37,9 @@ class Table:
     name: str
     records: list[Record]
     headers: Mapping[str, str]  # From our name for a column to the user's.
+    all_headers: Collection[str]  # Of the source, for messages.
 
-    @classmethod
-    def read(cls, source: TableSource, expected: Collection[str], options: TableOptions) -> "Table":
-        """`expected` names the columns by which to recognise the header."""
-        table = once(
-            source, tuple(expected), lambda: cls._read(unwrapped(source), expected, options)
-        )
-        for condition in options.conditions:
-            table = table._meeting(condition)
-        return table
-
-    def _meeting(self, condition: Condition) -> "Table":
+    def meeting(self, condition: Condition) -> "Table":
         if condition.key != "family":
             self.require(condition.key)
         cells: Sequence[Any] = self.texts(condition.key)
@@ -60,34 +51,18 @@ class Table:
             raise NothingSelectedError(f"No row of {self.name} meets --where. Loosen it.")
         return replace(self, records=kept)
 
-    @classmethod
-    def _read(
-        cls, source: TableSource, expected: Collection[str], options: TableOptions
-    ) -> "Table":
-        headers = dict(options.columns or {})
-        for name in headers.keys() - {*MEASURES, *_OTHERS, *expected}:
-            roles = ", ".join(dict.fromkeys([*expected, *_OTHERS, *MEASURES]))
-            raise RanklawError(
-                f"--column {name}=... names no role. Put one of these first: {roles}."
-            )
-        if isinstance(source, str | PathLike):
-            file = File(Path(source), str(source), options.encoding)
-            format = detect_format(file)
-            marks = Expected([headers.get(name, name) for name in expected])
-            records = read_records(file, "csv" if format == "text" else format, marks)
-            table = cls(file.name, list(records), headers)
-        else:
-            rows = enumerate(frame_rows(source), 1)
-            table = cls("the table", [Record(f"row {n}", row) for n, row in rows], headers)
-        for name in headers:
-            try:
-                table.require(name)
-            except NothingSelectedError as error:  # It was asked for, so a report may not go on.
-                raise RanklawError(str(error)) from None
-        return table
+    def header_of(self, column: str) -> str:
+        """As the source spells it."""
+        names = (
+            [self.headers[column]]
+            if column in self.headers
+            else [column, *OTHER_NAMES.get(column, ())]
+        )
+        spelled = (self._spellings.get(plain_name(name)) for name in names)
+        return next(filter(None, spelled), names[0])
 
     def has(self, column: str) -> bool:
-        header = self.headers.get(column, column)
+        header = self.header_of(column)
         is_nested = "." in header and any(header in record for record in self.records)
         return plain_name(header) in self._spellings or is_nested
 
@@ -95,13 +70,22 @@ class Table:
         """One of `columns` must be there."""
         if not self.records:
             raise RanklawError(f"{self.name} has no rows. Give a table with a header and rows.")
-        if not any(map(self.has, columns)):
-            wanted = " or ".join(self.headers.get(column, column) for column in columns)
-            raise NothingSelectedError(
-                f"{self.name} has no column {wanted}. Its columns are: "
-                f"{', '.join(map(str, self.records[0].values))}. "
-                f"Choose one with --column {columns[0]}=HEADER."
-            )
+        if any(map(self.has, columns)):
+            return
+        wanted = " or ".join(self.headers.get(column, column) for column in columns)
+        headers = list(map(str, self.all_headers))
+        role = max(columns, key=lambda column: bool(likeliest(column, headers)))
+        likely = likeliest(role, headers)
+        is_long = len(headers) > _MOST_LISTED
+        shown = ", ".join(((is_long and likely) or headers)[:_MOST_LISTED])
+        intro = "The likeliest of its columns" if is_long and likely else "Its columns"
+        shown += " and more" * (is_long and not likely)
+        option = shlex.quote(f"{role}={likely[0] if likely else 'HEADER'}")
+        sizes = f", or add --axis-table with the columns model and {role}" if role in AXES else ""
+        raise NothingSelectedError(
+            f"{self.name} has no column {wanted}. {intro} are: {shown}. "
+            f"Choose one with --column {option}{sizes}."
+        )
 
     def texts(self, column: str) -> list[str]:
         texts = ["" if cell is None else str(cell).strip() for cell in self._cells(column)]
@@ -114,7 +98,7 @@ class Table:
         numbers: list[float | None] = []
         for record, cell in zip(self.records, cells, strict=True):
             try:
-                if cell is None or str(cell).strip().lower() in _BLANKS:
+                if is_blank(cell):
                     numbers.append(None)
                 elif isinstance(cell, float) and math.isfinite(cell):
                     numbers.append(float(cell))
@@ -136,13 +120,13 @@ class Table:
     def _cells(self, column: str) -> list[Any]:
         if not self.has(column):
             return [None] * len(self.records)
-        header = self.headers.get(column, column)
+        header = self.header_of(column)
         return [record.get(header) for record in self.records]
 
     @cached_property
-    def _spellings(self) -> set[str]:
-        names = {name for record in self.records for name in record.values}
-        return {plain_name(str(name)) for name in names}
+    def _spellings(self) -> dict[str, str]:
+        names = set[str]().union(*(record.values for record in self.records))
+        return {plain_name(str(name)): name for name in names}
 
     def _decimal_mark(self, column: str, texts: list[str]) -> str:
         """For a number such as 1,200, which may be 1200 or 1.2."""

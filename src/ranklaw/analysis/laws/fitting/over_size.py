@@ -11,11 +11,11 @@ from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Counts, Request
 from ranklaw.analysis.stats.regression import PowerLaw
-from ranklaw.files.tables import TableSource
 from ranklaw.options.defaults import Method
 from ranklaw.options.flags import keywords_of
 from ranklaw.options.series import SeriesOptions
 from ranklaw.results import Results, finite
+from ranklaw.tables.table import TableSource
 from ranklaw.traits import Metric
 
 

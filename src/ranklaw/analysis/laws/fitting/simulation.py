@@ -8,11 +8,12 @@ import numpy as np
 from ranklaw.analysis.stats.density import implied_losses, log_probabilities, rank_features
 from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.errors import RanklawError
-from ranklaw.files.tables import Table, TableSource
 from ranklaw.options.defaults import PYTHIA_VOCABULARY
 from ranklaw.options.flags import keywords_of
 from ranklaw.options.series import TableOptions
 from ranklaw.results import Results
+from ranklaw.tables.reading import read_table
+from ranklaw.tables.table import TableSource
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ def simulate(
     """Both laws from the columns `params`, `mu` and `sigma`, by exact sums over the vocabulary."""
     if vocab_size < 2:
         raise RanklawError(f"--vocab-size {vocab_size} is too small. Use 2 or more.")
-    given = Table.read(table, ["mu", "sigma"], TableOptions(**options))
+    given = read_table(table, ["mu", "sigma"], TableOptions(**options))
     given.require("mu")
     points = []
     values = given.sizes("params"), given.numbers("mu"), given.numbers("sigma")

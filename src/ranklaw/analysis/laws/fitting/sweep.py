@@ -14,11 +14,11 @@ from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.errors import NotApplicableError
-from ranklaw.files.tables import TableSource
 from ranklaw.options.defaults import SWEEP_KS
 from ranklaw.options.flags import keywords_of
 from ranklaw.options.series import TableOptions
 from ranklaw.results import Results, finite
+from ranklaw.tables.table import TableSource
 from ranklaw.traits import MIN_MISSES, MIN_R2
 
 

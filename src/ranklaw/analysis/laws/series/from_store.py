@@ -15,11 +15,11 @@ from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.views.ladders import as_ladders
 from ranklaw.analysis.views.view import View, open_views
 from ranklaw.errors import NotApplicableError, NothingSelectedError, RanklawError, note
-from ranklaw.files.tables import Table
-from ranklaw.models.catalog import expand_models
 from ranklaw.opened import once
 from ranklaw.options.series import TableOptions
 from ranklaw.store.listing import Store
+from ranklaw.tables.axes import AxisTable
+from ranklaw.tables.reading import read_table
 from ranklaw.traits import ACCURACIES, Quantity
 
 _KNOWN_AXES = ("params", "total_params", "training_tokens", "step")
@@ -45,7 +45,7 @@ class ModelAxes:
     """Each model's size and training tokens: from the user's table, or else from its manifest."""
 
     def __init__(self, request: Request) -> None:
-        self._request, self._given = request, {}
+        self._request, self._given = request, dict[str, AxisTable]()
         names = [request.axis, "training_tokens"]
         if request.axis_table is None:
             if request.columns:
@@ -59,13 +59,9 @@ class ModelAxes:
                 )
             return
         options = TableOptions(columns=request.columns, encoding=request.encoding)
-        table = Table.read(request.axis_table, ["model", *names], options)
-        table.require("model")
-        table.require(*(names if request.axis in _KNOWN_AXES else names[:1]))
-        models = [expand_models(name)[-1] if name else name for name in table.texts("model")]
-        for name in filter(table.has, names):
-            sizes = table.sizes(name)
-            self._given[name] = dict(zip([*models, *table.texts("model")], sizes * 2, strict=True))
+        table = AxisTable(read_table(request.axis_table, names, options))
+        table.table.require(*(names if request.axis in _KNOWN_AXES else names[:1]))
+        self._given = {name: table for name in names if table.table.has(name)}
 
     def keeps(self, view: View) -> bool:
         """Whether it meets --where, which sees the keys of `measurements` and the axis."""
@@ -89,9 +85,7 @@ class ModelAxes:
         model = view.manifest.model
         if name not in self._given:
             return model.trained_on if name == "training_tokens" else getattr(model, name)
-        if model.name not in self._given[name]:
-            raise RanklawError(f"--axis-table has no row for the model {model.name}. Add one.")
-        return self._given[name][model.name]
+        return self._given[name].value(model.name, name)
 
 
 def view_series(view: View, axes: ModelAxes, request: Request) -> Iterator[Series]:
@@ -120,8 +114,10 @@ def _points(view: View, size: float, request: Request) -> Iterator[tuple[Quantit
         yield Quantity("cross_entropy"), Point.of_loss(model, size, sums.cross_entropy()), 0
     if request.wants("bits_per_byte"):
         yield Quantity("bits_per_byte"), Point.of_loss(model, size, sums.bits_per_byte()), 0
-    if request.metric in ACCURACIES and (found := accuracies(view)):
-        point = Point.of_accuracy(model, size, getattr(found, request.metric), found.chance)
+    if request.metric in ACCURACIES and view.has("choice"):
+        found = once(view, "accuracies", partial(accuracies, view))
+        accuracy, examples = found.estimates[request.metric], len(found.documents)
+        point = Point.of_accuracy(model, size, accuracy, found.chance, examples)
         yield Quantity(request.metric), point, found.chance
     if ns:
         streaks = count_streaks(view, ks, ns)
@@ -129,5 +125,6 @@ def _points(view: View, size: float, request: Request) -> Iterator[tuple[Quantit
             yield Quantity("streak", k, n), Point.of_rate(model, size, streaks.rate(row, column)), 0
     if request.answers:
         for k, (length, ranks) in product(ks, answer_ranks(view).items()):
-            point = replace(Point.of_rate(model, size, ranks.success(k)), answers=ranks)
+            point = Point.of_accuracy(model, size, ranks.success(k), 0, len(ranks.unit))
+            point = replace(point, answers=ranks)
             yield Quantity("answer", k, answer_length=length), point, 0

@@ -2,21 +2,38 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
 
 from ranklaw.analysis.laws.series.from_store import store_series
-from ranklaw.analysis.laws.series.from_table import table_series
+from ranklaw.analysis.laws.series.from_table import holds_only_accuracies, table_series
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
-from ranklaw.errors import note
-from ranklaw.files.tables import TableSource
+from ranklaw.analysis.views.view import open_views
+from ranklaw.errors import collected_notes, note
+from ranklaw.options.defaults import Repeats
 from ranklaw.store.listing import is_store
+from ranklaw.tables.table import TableSource
 
 
 def load_series(source: TableSource, request: Request) -> list[Series]:
     parts = store_series(source, request) if is_store(source) else table_series(source, request)
     all_series = gather(parts, request)
+    all_series = [settled(series, request.repeats) for series in all_series]
     note_pooled_tokens(all_series)
     return all_series
+
+
+def with_leading_metric(source: TableSource, request: Request) -> Request:
+    """Of multiple choice, what users want forecast is accuracy, unless they ask for more."""
+    is_open = not (request.metric or request.ks or request.ns or request.answers)
+    if not is_open:
+        return request
+    with collected_notes():
+        if is_store(source):
+            leads = all(view.has("choice") for view in open_views(source))
+        else:
+            leads = holds_only_accuracies(source, request)
+    return replace(request, metric="accuracy") if leads else request
 
 
 def gather(parts: Iterable[Series], request: Request) -> list[Series]:
@@ -32,10 +49,26 @@ def gather(parts: Iterable[Series], request: Request) -> list[Series]:
     return list(whole.values())
 
 
+def settled(series: Series, repeats: Repeats | None) -> Series:
+    """Runs of one size and token count may be seeds, or a sweep of which only the best counts."""
+    cells = [list(run) for _, run in groupby(series.points, lambda p: (p.size, p.training_tokens))]
+    if repeats == "best":
+        return replace(series, points=[cell[0] for cell in cells])
+    # A store's repeats have their own note.
+    if repeats is None and series.tokenizer is None and (most := max(map(len, cells))) > 1:
+        note(
+            f"{series}: up to {most} runs share a size and token count, and count alike, as seeds "
+            "would. For a sweep, add --repeats best. If they are seeds, add --repeats mean.",
+            about=series,
+        )
+    return series
+
+
 def note_pooled_tokens(all_series: list[Series]) -> None:
     for series in all_series:
         budgets = {point.training_tokens for point in series.points} - {None}
-        if len(budgets) > 1 and not series.is_joint and series.axis in ("params", "total_params"):
+        is_over_size = not series.is_joint and series.axis in ("params", "total_params")
+        if len(budgets) > 1 and is_over_size:
             note(
                 f"{series}: the runs differ in training tokens, which a law over size alone "
                 "cannot see. For the joint law, use --joint, --training-tokens or --compute.",

@@ -24,6 +24,8 @@ class Point:
     tokens: int | None = None  # How many were scored.
     training_tokens: float | None = None
     answers: AnswerRanks | None = None  # In a task, what improves before any answer is right.
+    rate: float | None = None  # In a task, the share of examples that are right.
+    examples: float | None = None
 
     @classmethod
     def of_loss(cls, model: str, size: float, loss: Estimate) -> "Point":
@@ -38,11 +40,14 @@ class Point:
         return cls(model, size, loss, -rate.deviations() / (rate.value * loss), tokens)
 
     @classmethod
-    def of_accuracy(cls, model: str, size: float, accuracy: Estimate, chance: float) -> "Point":
+    def of_accuracy(
+        cls, model: str, size: float, accuracy: Estimate, chance: float, examples: int
+    ) -> "Point":
         """The rate is the share of the way from guessing to knowing."""
         skill = (accuracy.value - chance) / (1 - chance)
         influence = accuracy.influence / (1 - chance)
-        return cls.of_rate(model, size, replace(accuracy, value=skill, influence=influence))
+        point = cls.of_rate(model, size, replace(accuracy, value=skill, influence=influence))
+        return replace(point, rate=accuracy.value, examples=examples)
 
     @property
     def is_usable(self) -> bool:
@@ -66,6 +71,7 @@ class Series:
     tokenizer: str | None = None
     vocabulary: int | None = None
     chance: float = 0.0  # The rate that guessing gets.
+    loss_from: float | None = None  # The rate at which the loss is infinite, if that is not chance.
 
     def __str__(self) -> str:
         return f"{self.family} on {self.corpus}"
@@ -113,14 +119,14 @@ class Series:
 
     def value_of(self, loss: Array) -> Array:
         """A rate, or the loss itself."""
-        return self.chance + (1 - self.chance) * np.exp(-loss) if self.quantity.is_rate else loss
+        least = self.chance if self.loss_from is None else self.loss_from
+        return least + (1 - least) * np.exp(-loss) if self.quantity.is_rate else loss
 
     def loss_of(self, value: float) -> float:
         if not self.quantity.is_rate:
             return value
-        return (
-            -math.log((value - self.chance) / (1 - self.chance)) if value > self.chance else 1e300
-        )
+        least = self.chance if self.loss_from is None else self.loss_from
+        return -math.log((value - least) / (1 - least)) if value > least else 1e300
 
 
 def by_ladder(all_series: Iterable[Series]) -> list[list[Series]]:

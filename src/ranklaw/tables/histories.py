@@ -1,0 +1,59 @@
+"""A run's history has a row for each step, of which a law over size wants the last."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from ranklaw.errors import listing, note
+from ranklaw.files.records import Record
+from ranklaw.tables.table import Table, is_blank
+
+_IDENTITY = ("model", "family", "seed", "corpus", "k")
+
+
+def evaluated_steps(table: Table, measures: Collection[str], keep_all: bool) -> Table:
+    """One row for each step with a result, or for each run's last such step."""
+    results = [table.header_of(name) for name in measures if table.has(name)]
+    identity = [name for name in _IDENTITY if table.has(name)] + ["params"] * (
+        not table.has("model")
+    )
+    runs: dict[tuple[str, ...], dict[float | None, list[Record]]] = {}
+    for record, step, *run in zip(
+        table.records, table.numbers("step"), *map(table.texts, identity), strict=True
+    ):
+        runs.setdefault((record.file, *run), {}).setdefault(step, []).append(record)
+
+    def has_result(record: Record) -> bool:
+        return not all(is_blank(record.get(header)) for header in results)
+
+    kept, repeated, has_earlier = [], [], False
+    for steps in runs.values():
+        kept += steps.pop(None, [])
+        evaluated = [steps[step] for step in sorted(steps) if any(map(has_result, steps[step]))]  # type: ignore[type-var]
+        has_earlier |= len(evaluated) > 1
+        chosen = evaluated if keep_all else evaluated[-1:]
+        repeated += [rows[-1].place for rows in chosen if _disagree(rows, results)]
+        # A run with no result at all stays, to be named among the rows that are skipped.
+        kept += map(_merged, chosen or list(steps.values())[-1:])
+    if repeated:
+        note(
+            f"{table.name}: a step was logged more than once, and only the last counts "
+            f"({listing(repeated)}). If those are different runs, name them with "
+            "--column model=HEADER."
+        )
+    if has_earlier and not keep_all:
+        note(f"{table.name}: each run gives its last evaluated step. For all, add --checkpoints.")
+    return replace(table, records=kept)
+
+
+def _disagree(rows: list[Record], results: list[str]) -> bool:
+    cells = (
+        {str(row.get(header)) for row in rows if not is_blank(row.get(header))}
+        for header in results
+    )
+    return len(rows) > 1 and any(len(distinct) > 1 for distinct in cells)
+
+
+def _merged(rows: list[Record]) -> Record:
+    """A trainer may log the results and the token count of one step on different rows."""
+    filled = {name: cell for row in rows for name, cell in row.values.items() if not is_blank(cell)}
+    return replace(rows[-1], values={**rows[-1].values, **filled})
