@@ -21,6 +21,7 @@ def write_measurement(
     vocab_size=1000,
     shard_tokens=1 << 16,
     is_task=False,
+    tokenizer=None,
 ):
     """`ranks` is [documents, tokens], or a list of documents of any lengths."""
     lengths = [len(document) for document in ranks]
@@ -30,7 +31,9 @@ def write_measurement(
     parts = list(pairwise([*range(0, len(rank), shard_tokens), len(rank)]))
     text = fingerprint(corpus, lengths)
     manifest = Manifest(
-        ModelInfo(model, family, model, "none", model, family, params, params * 2, vocab_size),
+        ModelInfo(
+            model, family, model, "none", model, tokenizer or family, params, params * 2, vocab_size
+        ),
         CorpusInfo(
             corpus, corpus, ["text"], 42, is_task, len(lengths), 0, text, text, cut_prompts=0
         ),

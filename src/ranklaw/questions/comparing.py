@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import ranklaw
 from ranklaw.errors import note
-from ranklaw.options.flags import Flag
+from ranklaw.options.flags import Flag, flags_of
+from ranklaw.options.series import AxisOptions
 from ranklaw.quantities import counted, format_size
 from ranklaw.questions.columns import Column, key, label
 from ranklaw.questions.measuring import A_TARGET, IN_STORE, ON_CORPUS
@@ -85,16 +86,17 @@ def _twins(report: Inquiry, only: _Part) -> Iterator[Keywords]:
 COMPARE = Question(
     "compare",
     SERVE,
-    "Which of two models is better, and what changed most.",
+    "Which of two models, or two recipes, is better.",
     "pythia-70m pythia-70m:bfloat16",
     [
         replace(A_TARGET, keyword="a"),
         replace(A_TARGET, keyword="b"),
         KS,
-        IN_STORE,
+        replace(IN_STORE, help="The store that holds the models. For two families, or a table."),
         ON_CORPUS,
         Flag("top", int, "How many changed tokens and documents.", 10),
         Flag("only", _Part | None, "One of the three tables. --json gives the first unless told."),
+        *flags_of(AxisOptions),
     ],
     [
         Layout(

@@ -51,6 +51,12 @@ class Table:
             raise NothingSelectedError(f"No row of {self.name} meets --where. Loosen it.")
         return replace(self, records=kept)
 
+    def with_constant(self, column: str, value: float) -> "Table":
+        cell = {self.header_of(column): value}
+        return replace(
+            self, records=[replace(row, values={**row.values, **cell}) for row in self.records]
+        )
+
     def header_of(self, column: str) -> str:
         """As the source spells it."""
         names = (

@@ -1,6 +1,6 @@
 """Two models on the same text, paired: what did quantising or fine-tuning change?"""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -18,8 +18,7 @@ from ranklaw.analysis.views.pairing import paired_chunks, take
 from ranklaw.analysis.views.view import View
 from ranklaw.errors import LimitError, RanklawError, note
 from ranklaw.opened import once
-from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE
-from ranklaw.results import Results, Standing, finite, standing, whole_numbers
+from ranklaw.results import Results, Standing, finite, standing
 from ranklaw.store.listing import Store
 from ranklaw.traits import ACCURACIES, TRAITS, Metric
 
@@ -57,21 +56,9 @@ class Comparison:
     documents: Results[ChangedDocument]
 
 
-def compare(
-    a: Store,
-    b: Store,
-    k: int | Iterable[int] = DEFAULT_KS,
-    *,
-    store: Store = DEFAULT_STORE,
-    corpus: str | None = None,
-    top: int = 10,
+def compare_models(
+    a: Store, b: Store, ks: list[int], store: Store, corpus: str | None, top: int
 ) -> Comparison:
-    """Compare `b` with `a` on every corpus that both were scored on.
-
-    Each is a store of one model, a measurement's folder, or `MODEL[:DTYPE]` within `store`.
-    Across tokenizers only bits per byte are comparable, so only they are given.
-    """
-    ks, (top,) = whole_numbers(k, "k"), whole_numbers(top, "top")
     sides = [_one_per_corpus(select(target, store, corpus), target) for target in (a, b)]
     if all(len(side) == 1 for side in sides):  # One text may go by two names.
         pairs = [(*sides[0].values(), *sides[1].values())]

@@ -12,7 +12,9 @@ from ranklaw.errors import listing, note
 from ranklaw.opened import once
 
 
-def as_ladders(views: list[View], across_families: bool = False) -> list[list[View]]:
+def as_ladders(
+    views: list[View], across_families: bool = False, are_seeds: bool = False
+) -> list[list[View]]:
     """With `across_families`, all ladders of a corpus keep the same documents."""
     ladders = []
     for corpus, group in groupby(views, lambda view: view.names["corpus"]):
@@ -21,7 +23,7 @@ def as_ladders(views: list[View], across_families: bool = False) -> list[list[Vi
             on_corpus = on_common_documents(on_corpus, corpus)
         for family, members in groupby(on_corpus, lambda view: view.family):
             ladder, title = list(members), f"{family} on {corpus}"
-            _note_oddities(ladder, title)
+            _note_oddities(ladder, title, are_seeds)
             if ladder := on_common_documents(ladder, title):
                 ladders.append(ladder)
     return ladders
@@ -55,7 +57,7 @@ def on_common_documents(views: list[View], title: str) -> list[View]:
     return cut
 
 
-def _note_oddities(ladder: list[View], title: str) -> None:
+def _note_oddities(ladder: list[View], title: str, are_seeds: bool) -> None:
     models = [view.manifest.model for view in ladder]
     names = defaultdict(list)
     for model in models:
@@ -69,7 +71,7 @@ def _note_oddities(ladder: list[View], title: str) -> None:
             )
     runs = Counter((model.params, model.trained_on) for model in models)
     repeated = [model for model in models if runs[model.params, model.trained_on] > 1]
-    if len({model.weights for model in repeated}) > 1:
+    if len({model.weights for model in repeated}) > 1 and not are_seeds:
         note(
             f"{title}: {listing([model.name for model in repeated])} repeat a size, and count as "
             "runs of one recipe. Give a fine-tune or a checkpoint a --family of its own.",

@@ -28,9 +28,13 @@ _KNOWN_AXES = ("params", "total_params", "training_tokens", "step")
 def store_series(store: Store, request: Request) -> Iterator[Series]:
     axes = ModelAxes(request)
     chosen = [view for view in open_views(store) if axes.keeps(view)]
+    chosen = [view for view in chosen if not request.families or view.family in request.families]
     if not chosen:
         raise NothingSelectedError(f"No measurement in {store} meets --where. Loosen it.")
-    views = [view for ladder in as_ladders(chosen, request.across_families) for view in ladder]
+    ladders = as_ladders(
+        chosen, request.across_families, are_seeds=not request.is_for_a_law or bool(request.repeats)
+    )
+    views = [view for ladder in ladders for view in ladder]
     if request.answers and not any(view.manifest.corpus.is_task for view in views):
         raise NotApplicableError(
             "The store holds no task. Score with --prompt-field and --answer-field."
@@ -98,7 +102,7 @@ def view_series(view: View, axes: ModelAxes, request: Request) -> Iterator[Serie
         )
         return
     for quantity, point, chance in _points(view, size, request):
-        points = [replace(point, training_tokens=tokens)]
+        points = [replace(point, training_tokens=tokens, step=model.step)]
         series = Series(view.names["corpus"], view.family, request.axis, quantity, points)
         yield replace(series, tokenizer=model.tokenizer, vocabulary=model.vocab_size, chance=chance)
 

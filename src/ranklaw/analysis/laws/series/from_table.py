@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ranklaw.analysis.laws.series.points import Point, Series
+from ranklaw.analysis.laws.series.points import UNSIZED, Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.errors import RanklawError, listing, note
 from ranklaw.tables.lm_eval_results import listed_params
@@ -33,10 +33,13 @@ def table_series(source: TableSource, request: Request) -> Iterator[Series]:
         raise RanklawError("-n and --answers need a store, not a table. Drop them.")
     measures = _COLUMNS_OF[request.metric] if request.metric else _LOSSES
     table = read_runs(source, measures, request, request.joint)
+    if not request.is_for_a_law and not any(table.texts(request.axis)):
+        table = table.with_constant(request.axis, UNSIZED)
     axis = _axis_of(table, request.axis)
     axes = [axis, "training_tokens"] if request.joint else [axis]
     numbers = _numbers(table, axes, measures, request)
     names = zip(_corpora(table), table.texts("family"), table.texts("model"), strict=True)
+    steps = table.numbers("step") if request.checkpoints else [None] * len(table.records)
     skipped, repeats = [], _Repeats()
     for index, (record, (corpus, family, model)) in enumerate(
         zip(table.records, names, strict=True)
@@ -49,7 +52,13 @@ def table_series(source: TableSource, request: Request) -> Iterator[Series]:
                 skipped.append(record.place.removeprefix(f"{table.name}, "))
             continue
         for quantity, loss in losses.items():
-            point = Point(model or f"{size:g}", size, loss, training_tokens=row["training_tokens"])
+            point = Point(
+                model or f"{size:g}",
+                size,
+                loss,
+                training_tokens=row["training_tokens"],
+                step=steps[index],
+            )
             if quantity.traits.has_chance:
                 point = replace(point, rate=row[quantity.metric], examples=row["examples"])
             is_wanted = not request.ks or request.further_ks or quantity.k in (None, *request.ks)
@@ -74,7 +83,7 @@ def _corpora(table: Table) -> list[str]:
 
 def _axis_of(table: Table, axis: str) -> str:
     """lm-eval counts all parameters, and ranklaw knows the other count only of listed models."""
-    if axis != "params" or not table.has("chance_from"):
+    if axis != "params" or not table.has("chance_from") or set(table.numbers(axis)) == {UNSIZED}:
         return axis
     models = table.texts("model")
     if all(table.texts("params")):
@@ -154,7 +163,8 @@ def _numbers(
     numbers = {name: table.numbers(name) for name in [*axes, *measures, "training_tokens", "k"]}
     if measures[0] in ACCURACIES:
         numbers |= {name: _of_each_corpus(table, name) for name in ("chance", "examples")}
-        _note_chances(table, numbers["chance"])
+        if request.is_for_a_law:
+            _note_chances(table, numbers["chance"])
     has_rbp = any(map(table.has, _COLUMNS_OF["rbp"]))
     if has_rbp and not table.has("k") and request.ks and len(request.ks) == 1:
         numbers["k"] = [request.ks[0]] * len(table.records)

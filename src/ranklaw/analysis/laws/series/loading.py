@@ -18,9 +18,10 @@ from ranklaw.tables.table import TableSource
 def load_series(source: TableSource, request: Request) -> list[Series]:
     parts = store_series(source, request) if is_store(source) else table_series(source, request)
     all_series = gather(parts, request)
-    all_series = [settled(series, request.repeats) for series in all_series]
-    note_pooled_tokens(all_series)
-    return all_series
+    repeats = request.repeats or (None if request.is_for_a_law else "mean")
+    if request.is_for_a_law:
+        note_pooled_tokens(all_series)
+    return [settled(series, repeats) for series in all_series]
 
 
 def with_leading_metric(source: TableSource, request: Request) -> Request:

@@ -12,6 +12,8 @@ from ranklaw.analysis.measures.answers import AnswerRanks
 from ranklaw.analysis.stats.resampling import DRAWS, Z95, Array, Estimate
 from ranklaw.traits import Quantity
 
+UNSIZED = 1.0  # The size of every run in a table that gives none.
+
 
 @dataclass(frozen=True)
 class Point:
@@ -25,7 +27,9 @@ class Point:
     training_tokens: float | None = None
     answers: AnswerRanks | None = None  # In a task, what improves before any answer is right.
     rate: float | None = None  # In a task, the share of examples that are right.
+    rate_noise: Array | None = None  # [DRAWS]: how resampling examples moves it.
     examples: float | None = None
+    step: float | None = None
 
     @classmethod
     def of_loss(cls, model: str, size: float, loss: Estimate) -> "Point":
@@ -47,7 +51,9 @@ class Point:
         skill = (accuracy.value - chance) / (1 - chance)
         influence = accuracy.influence / (1 - chance)
         point = cls.of_rate(model, size, replace(accuracy, value=skill, influence=influence))
-        return replace(point, rate=accuracy.value, examples=examples)
+        return replace(
+            point, rate=accuracy.value, rate_noise=accuracy.deviations(), examples=examples
+        )
 
     @property
     def is_usable(self) -> bool:

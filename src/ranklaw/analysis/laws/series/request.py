@@ -1,6 +1,6 @@
 """What to read from a store or a table, and over which axis."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from ranklaw.analysis.laws.series.points import Series
@@ -21,6 +21,8 @@ class Request(SeriesOptions):
     store_ks: Sequence[int] = DEFAULT_KS
     further_ks: Sequence[int] = ()  # Read beside those asked for. A table then gives all it has.
     across_families: bool = False  # Whether families will be compared.
+    families: Collection[str] = ()  # If any, a store gives only these.
+    is_for_a_law: bool = True  # If not, runs need no size and no chance, and may repeat.
 
     def __post_init__(self) -> None:
         self.ks = None if self.k is None else whole_numbers(self.k, "k")

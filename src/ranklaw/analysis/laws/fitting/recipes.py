@@ -1,0 +1,154 @@
+"""Two recipes, compared at each size that both have. Runs of one size are seeds."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.points import UNSIZED, Point, Series
+from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.measures.compare import Difference, difference
+from ranklaw.analysis.stats.resampling import DRAWS, Z95, Array
+from ranklaw.analysis.stats.seeds import TwoGroups
+from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, merged, note
+from ranklaw.models.training import STEP_IN_NAME
+from ranklaw.opened import Opened
+from ranklaw.options.defaults import Measure
+from ranklaw.results import Results
+from ranklaw.tables.table import TableSource
+from ranklaw.traits import Quantity
+
+_METRICS: tuple[Measure, ...] = (
+    "accuracy",
+    "accuracy_norm",
+    "rbp",
+    "cross_entropy",
+    "bits_per_byte",
+)
+# Recipes differ a little in their parameters, and seeds in their token counts.
+_ALIKE = 0.02
+
+
+def compare_recipes(source: TableSource, a: str, b: str, request: Request) -> Results[Difference]:
+    request = replace(request, across_families=True, families=(a, b), is_for_a_law=False)
+    opened = source if isinstance(source, Opened) else Opened(source)
+    found: dict[tuple[str, Quantity], dict[str, Series]] = {}
+    reasons = []
+    with collected_notes() as notes:
+        for metric in _METRICS:
+            try:
+                for series in load_series(opened, replace(request, metric=metric)):
+                    found.setdefault((series.corpus, series.quantity), {})[series.family] = series
+            except NotApplicableError as error:
+                reasons.append(error)
+        families = sorted({family for sides in found.values() for family in sides})
+        rows = [
+            row
+            for sides in found.values()
+            if a in sides and b in sides
+            for row in _differences(sides[a], sides[b])
+        ]
+    for message in merged(notes):
+        note(message)
+    if not found:
+        raise reasons[_METRICS.index("cross_entropy") - len(_METRICS)]
+    for name in {a, b} - set(families):
+        raise RanklawError(
+            f"{name} is none of the families here, which are {listing(families)}. Name two of "
+            "those, or say which column has them with --column family=HEADER."
+        )
+    if not rows:
+        raise NotApplicableError(
+            f"{a} and {b} have no run of the same size and training tokens on one corpus. "
+            f"To compare their laws, use `ranklaw forecast --size SIZE --versus {a}`."
+        )
+    return Results(
+        sorted(rows, key=lambda row: (row.corpus, row.params or 0, row.training_tokens or 0))
+    )
+
+
+def _differences(a: Series, b: Series) -> Iterator[Difference]:
+    if a.tokenizer != b.tokenizer and not a.quantity.traits.spans_tokenizers:
+        note(f"{a.family} and {b.family} differ in tokenizer, so no figure per token is compared.")
+        return
+    for first in _leaders([*a.points, *b.points]):
+        runs = [[point for point in side.points if _are_alike(first, point)] for side in (a, b)]
+        if all(runs):
+            yield _difference(a, b, runs)
+
+
+def _leaders(points: list[Point]) -> list[Point]:
+    """One run of each size and length."""
+    leaders: list[Point] = []
+    for point in points:
+        if not any(_are_alike(leader, point) for leader in leaders):
+            leaders.append(point)
+    return leaders
+
+
+def _are_alike(first: Point, second: Point) -> bool:
+    """Two checkpoints of one run are never seeds, however close they are."""
+    if not math.isclose(first.size, second.size, rel_tol=_ALIKE):
+        return False
+    if not (first.training_tokens and second.training_tokens):
+        return first.step == second.step and first.training_tokens == second.training_tokens
+    is_close = math.isclose(first.training_tokens, second.training_tokens, rel_tol=_ALIKE)
+    return is_close and (first.step == second.step or not _may_be_one_run(first, second))
+
+
+def _may_be_one_run(first: Point, second: Point) -> bool:
+    return STEP_IN_NAME.sub("", first.model) == STEP_IN_NAME.sub("", second.model)
+
+
+def _difference(a: Series, b: Series, runs: list[list[Point]]) -> Difference:
+    (values_a, moves_a), (values_b, moves_b) = _values(a, runs[0]), _values(b, runs[1])
+    groups = TwoGroups(values_a, values_b, float(np.std(moves_b - moves_a)))
+    margin, first = groups.margin(), runs[0][0]
+    interval = (
+        (None, None) if margin is None else (groups.difference - margin, groups.difference + margin)
+    )
+    if margin is not None and min(map(len, runs)) == 1:
+        note("Where a family has one run, its seeds are taken to scatter as the other's do.")
+    if len({point.size for side in runs for point in side}) > 1:
+        note(f"Sizes within {_ALIKE:.0%} of each other count as one.")
+    row = difference(
+        a.quantity.metric,
+        a.quantity.k,
+        float(values_a.mean()),
+        float(values_b.mean()),
+        interval,
+        corpus=a.corpus,
+        model_a=a.family,
+        model_b=b.family,
+        top1_agreement=None,
+        text_needed=None,
+        params=None if first.size == UNSIZED else round(first.size),
+        training_tokens=first.training_tokens,
+        runs_a=len(values_a),
+        runs_b=len(values_b),
+    )
+    if row.verdict != "too close to tell":
+        return row
+    # Where the text alone hides the difference, no number of seeds would show it.
+    share_of_text = Z95 * groups.text_error / (abs(groups.difference) or math.nan)
+    return replace(
+        row,
+        runs_needed=groups.runs_needed(),
+        text_needed=share_of_text**2 if share_of_text > 1 else None,
+    )
+
+
+def _values(series: Series, runs: list[Point]) -> tuple[Array, Array]:
+    """Each run's value, and how resampling the documents moves their mean."""
+    values, moves = [], []
+    for point in runs:
+        if point.rate is not None:
+            values.append(point.rate)
+            moves.append(np.zeros(DRAWS) if point.rate_noise is None else point.rate_noise)
+        else:
+            noise = np.zeros(DRAWS) if point.noise is None else point.noise
+            values.append(float(series.value_of(np.array(point.loss))))
+            moves.append(series.value_of(point.loss * np.exp(noise)))
+    return np.array(values), np.mean(moves, axis=0)
