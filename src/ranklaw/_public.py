@@ -21,7 +21,6 @@ from ranklaw.analysis.measures.choices import ChoiceAccuracy, choices
 from ranklaw.analysis.measures.compare import (
     Comparison,
     Difference,
-    compare,
 )
 from ranklaw.analysis.measures.divergence import Divergence
 from ranklaw.analysis.measures.drafts import Draft, drafts
@@ -30,6 +29,8 @@ from ranklaw.analysis.measures.inventory import StoreEntry, measurements
 from ranklaw.analysis.measures.lognormal import RankFit, lognormal
 from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.measures.sampling import Coverage, sampling
+from ranklaw.api.callback import TrainerCallback
+from ranklaw.api.comparing import compare
 from ranklaw.api.reports import figures, report, run
 from ranklaw.api.scoring import divergence, inspect, score
 from ranklaw.api.training import evaluate, token_ranks
@@ -66,6 +67,7 @@ __all__ = [
     "SweepPoint",
     "Token",
     "Tradeoff",
+    "TrainerCallback",
     "answers",
     "backtest",
     "choices",

@@ -3,12 +3,12 @@
 import tempfile
 from collections.abc import Iterable
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ranklaw.analysis.measures.metrics import Metrics, metrics
-from ranklaw.corpus import draw_samples
-from ranklaw.corpus.selection import as_corpora
+from ranklaw.corpus.selection import with_tasks
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import (
     DEFAULT_CONTEXT,
@@ -19,9 +19,12 @@ from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import Results, whole_numbers
 from ranklaw.store.listing import Store
 from ranklaw.store.manifest import Settings
+from ranklaw.store.measurement import Measurement
 
 if TYPE_CHECKING:
     from torch import Tensor
+
+    from ranklaw.scoring.engines.hf.in_memory import InMemory
 
 
 def evaluate(
@@ -40,17 +43,31 @@ def evaluate(
 ) -> Results[Metrics]:
     """The metrics of a model in memory. Its mode, weights and hooks are left as they were.
 
-    With `out`, the measurement also stays in that store, under `name`.
+    With `out`, the measurement also stays in that store, under `name`. Under FSDP2 every rank
+    must call it. They share the work, and each holds all the weights meanwhile.
     """
-    from ranklaw.scoring.engines.hf.in_memory import bare_model, measure_in_memory
+    from ranklaw.scoring.engines.hf.ranks import is_sharded
+
+    ks = whole_numbers(k, "k")
+    options = ScoringOptions(context, stride, truncate, plain=plain)
+    scorer = in_memory(model, tokenizer, corpus, options)
+
+    def read(measured: list[Measurement]) -> list[Metrics]:
+        return [row for measurement in measured for row in metrics(measurement.folder, ks)]
+
+    with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:
+        return Results(
+            scorer.measure(Path(store), read, is_sharded(model), name=name, family=family)
+        )
+
+
+def in_memory(model: Any, tokenizer: Any, corpus: Corpora, options: ScoringOptions) -> "InMemory":
+    from ranklaw.scoring.engines.hf.in_memory import InMemory, bare_model
 
     model = bare_model(model)
     dtype: Any = str(model.dtype).removeprefix("torch.")
-    settings = Settings.of(ScoringOptions(context, stride, truncate, dtype, plain))
-    ks, samples = whole_numbers(k, "k"), draw_samples(as_corpora(corpus))
-    with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:
-        measured = measure_in_memory(model, tokenizer, samples, settings, Path(store), name, family)
-        return Results(row for measurement in measured for row in metrics(measurement.folder, ks))
+    settings = Settings.of(replace(options, dtype=dtype))
+    return InMemory(model, tokenizer, with_tasks(corpus, options.task), settings)
 
 
 def token_ranks(logits: "Tensor", labels: "Tensor", *, shift: bool = True) -> "Tensor":

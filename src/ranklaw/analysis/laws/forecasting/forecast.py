@@ -71,6 +71,10 @@ def forecast(
 
     The other arguments are those of `fit`.
     """
+    if training_tokens and not (size or compute or target or options.get("joint")):
+        # Of one run that is still going, the only law is that over its tokens.
+        size, training_tokens, options["axis"] = training_tokens, None, "training_tokens"
+        _check_one_size(source, Request(k=k, **{**options, "axis": "params"}, is_for_a_law=False))
     goal = _goal(size, training_tokens, compute, target, method, versus)
     joint = options.pop("joint", False) or training_tokens is not None or compute is not None
     if joint and target is None and not ((goal.training_tokens and goal.size) or compute):
@@ -167,6 +171,13 @@ def _goal(
         product = compute / FLOPS_PER_PARAMETER_AND_TOKEN
         size, tokens = size or product / (tokens or 1), tokens or product / (size or 1)
     return Goal(size, tokens, compute, target, method, versus)
+
+
+def _check_one_size(source: TableSource, request: Request) -> None:
+    with collected_notes():
+        all_series = load_series(source, with_leading_metric(source, request))
+    if any(series.distinct_sizes > 1 for series in all_series):
+        raise RanklawError("The joint law needs --size and --training-tokens, or --compute.")
 
 
 def _answer(forecaster: Forecaster, goal: Goal) -> Forecast:

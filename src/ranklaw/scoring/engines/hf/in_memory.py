@@ -1,11 +1,12 @@
 """Scores a model that is already in memory, and leaves it as it was."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import tokenizers
 import torch
@@ -15,42 +16,88 @@ from torch import Tensor
 from transformers.utils import cached_file
 
 from ranklaw.corpus import Sample
+from ranklaw.corpus.sampling import draw_samples
+from ranklaw.options.corpus import Corpus
 from ranklaw.scoring.engines.hf import adapters, configuration
+from ranklaw.scoring.engines.hf.ranks import on_all_ranks, whole_weights
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.engines.hf.tokenizer import HubTokenizer
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.resuming import measure
+from ranklaw.scoring.run.scores import Scores, ScoreShards
 from ranklaw.scoring.text.cut_sample import CutSample
+from ranklaw.scoring.text.window import Window
 from ranklaw.store import Measurement, Settings
 from ranklaw.store.manifest import fingerprint
 
+Result = TypeVar("Result")
 
-def measure_in_memory(
-    model: Any,
-    original_tokenizer: Any,
-    samples: list[Sample],
-    settings: Settings,
-    store: Path,
-    name: str,
-    family: str | None,
-) -> list[Measurement]:
-    config = model.config
-    configuration.check_scorable(config, name, settings.context)
-    tokenizer = HubTokenizer(original_tokenizer, name, _file_of(original_tokenizer))
-    # Quantised, adapted or with eyes, its own parameters would not give the text model's S.
-    is_plain = not hasattr(model, "peft_config") and not hasattr(config, "quantization_config")
-    is_plain &= config.get_text_config() is config
-    counted = model if is_plain else configuration.text_skeleton(config, trust_remote_code=False)
-    info = configuration.describe(counted, config, tokenizer, name, family, "memory")
-    info = replace(info, weights=_fingerprint(model))
-    on_gpu = model.device.type == "cuda"
-    jobs = [
-        Job(info, tokenizer, sample, CutSample(sample, tokenizer, settings), settings, True, on_gpu)
-        for sample in samples
-    ]
-    with _evaluating(model):
-        scorer = Scorer(model, name, settings)
-        return [measure(job, store, scorer.score) for job in jobs]
+
+class InMemory:
+    """Reads and tokenises the corpora once, for a model whose weights may go on changing."""
+
+    def __init__(
+        self, model: Any, tokenizer: Any, corpora: list[Corpus], settings: Settings
+    ) -> None:
+        self._model, self._original, self._corpora, self._settings = (
+            model,
+            tokenizer,
+            corpora,
+            settings,
+        )
+
+    def measure(
+        self,
+        store: Path,
+        read: Callable[[list[Measurement]], Result],
+        together: bool,
+        **identity: Any,
+    ) -> Result:
+        """`identity` has the model's name and family, and may have its step and training tokens.
+
+        `together` means that every rank makes this call. Only the first writes, and calls `read`.
+        """
+        model, name = self._model, identity["name"]
+        configuration.check_scorable(model.config, name, self._settings.context)
+        scorer = cache(lambda: Scorer(model, name, self._settings))
+
+        def score(shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
+            yield from scorer().score(shards)
+
+        def lead(score_shards: ScoreShards) -> Result:
+            return read([measure(job, store, score_shards) for job in self._jobs(**identity)])
+
+        with whole_weights(model), _evaluating(model):
+            return on_all_ranks(lead, score) if together else lead(score)
+
+    def read_corpora(self) -> None:
+        """Every rank calls it, so that a wrong path stops them all before any training."""
+        on_all_ranks(lambda _: len(self._cut), cast(ScoreShards, None))
+
+    @cached_property
+    def _tokenizer(self) -> HubTokenizer:
+        return HubTokenizer(self._original, "the model", _file_of(self._original))
+
+    @cached_property
+    def _cut(self) -> list[tuple[Sample, CutSample]]:
+        samples = draw_samples(self._corpora)
+        return [(sample, CutSample(sample, self._tokenizer, self._settings)) for sample in samples]
+
+    def _jobs(self, name: str, family: str | None, **progress: Any) -> list[Job]:
+        model, config = self._model, self._model.config
+        # Quantised, adapted or with eyes, its own parameters would not give the text model's S.
+        is_plain = not hasattr(model, "peft_config") and not hasattr(config, "quantization_config")
+        is_plain &= config.get_text_config() is config
+        counted = (
+            model if is_plain else configuration.text_skeleton(config, trust_remote_code=False)
+        )
+        info = configuration.describe(counted, config, self._tokenizer, name, family, "memory")
+        info = replace(info, weights=_fingerprint(model), **progress)
+        on_gpu = model.device.type == "cuda"
+        return [
+            Job(info, self._tokenizer, sample, cut, self._settings, True, on_gpu)
+            for sample, cut in self._cut
+        ]
 
 
 def _file_of(tokenizer: Any) -> Path | None:
@@ -89,6 +136,9 @@ def _evaluating(model: Any) -> Iterator[None]:
         if configuration.caps_attention(model.config):
             stack.callback(model.set_attn_implementation, model.config._attn_implementation)
             model.set_attn_implementation("eager")
+        stack.enter_context(
+            torch.random.fork_rng([model.device] if model.device.type == "cuda" else [])
+        )
         model.eval()
         yield
 
