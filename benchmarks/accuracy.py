@@ -23,7 +23,7 @@ from ranklaw.analysis.stats.accuracy import AccuracyCalibration
 
 STEPS = {"a quarter": 3.9, "a sixteenth": 15.6}  # A little less, since sizes are not round.
 USUAL_SLOPES, DOUBTS = [0.15, 0.2, 0.25, 0.3, 0.35], [0.05, 0.1, 0.15, 0.2, 0.25]
-COVERAGE = 0.96
+MISSES = 0.02  # Aimed at on the sources at hand, so that 5% may hold on others.
 
 
 def cases(tasks, step):
@@ -39,10 +39,9 @@ def cases(tasks, step):
 
 
 def is_above_chance(series):
-    """Whether the largest run beats chance by two standard errors."""
-    largest = series.points[-1]
-    variance = max(series.chance * (1 - series.chance), 0.01) / largest.examples
-    return largest.rate > series.chance + 2 * np.sqrt(variance)
+    """Whether the two largest runs beat chance by two points and two standard errors."""
+    error = np.sqrt(series.chance * (1 - series.chance) / series.points[-1].examples)
+    return all(point.rate > series.chance + max(0.02, 2 * error) for point in series.points[-2:])
 
 
 def backtests(all_cases, calibration):
@@ -50,9 +49,10 @@ def backtests(all_cases, calibration):
     for source, series, run, truth in all_cases:
         losses = predict_run(predictor(series, "calibrated", known), run).losses()
         rate, high, low = series.value_of(losses[:, 0])
-        covered = low - 1e-9 <= truth <= high + 1e-9
-        rows.append((source, is_above_chance(series), abs(rate - truth), covered, (high - low) / 2))
-    return pd.DataFrame(rows, columns=["source", "above", "error", "covered", "margin"])
+        beyond = max(low - truth, truth - high, 0)
+        rows.append((source, is_above_chance(series), abs(rate - truth), beyond, (high - low) / 2))
+    tests = pd.DataFrame(rows, columns=["source", "above", "error", "beyond", "margin"])
+    return tests.assign(covered=tests.beyond < 1e-9, cost=tests.margin + tests.beyond / MISSES)
 
 
 def summary(tests):
@@ -64,10 +64,14 @@ def summary(tests):
 
 
 def choose(tests, without=None):
-    """The slope with the least error, then the least doubt that covers enough."""
-    found = {key: summary(own[own.source != without]) for key, own in tests.items()}
-    usual = min(USUAL_SLOPES, key=lambda usual: found[usual, DOUBTS[0]][1])
-    return usual, next((d for d in DOUBTS if found[usual, d][2] >= COVERAGE), DOUBTS[-1])
+    """The slope with the least error, then the doubt with the best interval score."""
+
+    def mean(column, usual, doubt):
+        seen = tests[usual, doubt][tests[usual, doubt].source != without]
+        return seen.groupby("source")[column].mean().mean()
+
+    usual = min(USUAL_SLOPES, key=lambda usual: mean("error", usual, DOUBTS[0]))
+    return usual, min(DOUBTS, key=lambda doubt: mean("cost", usual, doubt))
 
 
 def main(path):

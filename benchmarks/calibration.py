@@ -23,7 +23,7 @@ from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.request import Request
 
-COVERAGE = {"losses": 0.95, "joint": 0.95, "rbp": 0.95, "rates": 0.99}  # Rates stand for any rate.
+COVERAGE = {"losses": 0.95, "joint": 0.95, "rates": 0.99}  # Rates stand for any rate.
 # Measured with ranklaw. They do not flatten yet, so they widen the interval, and set no bend.
 SMALL = "small Pythia"
 NO_USUAL_SLOPE = replace(CALIBRATED, rbp=replace(CALIBRATED.rbp, usual=0))
@@ -37,10 +37,7 @@ SPREADS = {
 CANDIDATES = {
     "losses": [{"bend": b, "doubt": d} for b, d in product([0.05, 0.1, 0.15], [0.04, 0.08])],
     "rates": [{"bend": b / 100, "doubt": d} for b, d in product(range(30, 61, 2), [0, 0.3])],
-    "rbp": [
-        {"bend": b, "usual": u, "pull": p}
-        for b, u, p in product([0.3, 0.5, 0.7, 0.9], [0.09, 0.1, 0.11], [2, 3, 5])
-    ],
+    "rbp": [{"bend": b, "usual": u} for b, u in product([0.5, 0.7, 0.9], [0.1, 0.11, 0.12])],
     "joint": [{"corner": c, "poorest": p} for c, p in product([0, -0.5, -1], [0.25, 1])],
 }
 
@@ -125,6 +122,8 @@ class Tuning:
             summary(tests[tests.source != SMALL], self.kind not in POOLED)[1] for tests in seen
         ]
         best = int(np.argmin(errors))
+        if self.kind == "rbp":  # With so few sources, one backtest would decide the coverage.
+            return best, float(min(SPREADS["rbp"], key=lambda s: score(widened(seen[best], s))))
         coverage = [summary(widened(seen[best], spread))[2] for spread in SPREADS[self.kind]]
         return best, float(SPREADS[self.kind][np.argmax(np.array(coverage) >= COVERAGE[self.kind])])
 
@@ -138,6 +137,12 @@ class Tuning:
             best, spread = self.choose(without=source)
             parts.append(widened(self.tests[best].query("source == @source"), spread))
         return pd.concat(parts)
+
+
+def score(tests):
+    """The interval score at 95%, by source: the half-width, and 20 times any distance beyond it."""
+    beyond = (tests.miss.abs() - tests.margin).clip(lower=0)
+    return (tests.margin + 20 * beyond).groupby(tests.source).mean().mean()
 
 
 def widened(tests, spread):

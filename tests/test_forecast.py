@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import accuracy
 import calibration
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
@@ -20,14 +21,48 @@ def test_the_papers_line_errs_as_it_is_known_to():
     assert found == pytest.approx((96, 0.104, 0.667), abs=0.001)
 
 
-def test_the_calibrated_forecast_is_honest_on_what_it_was_not_tuned_on():
-    tuning = calibration.Tuning("rates", calibration.rate_ladders())
-    paper = tuning.held_out().query("source != @calibration.SMALL")
-    count, error, coverage, half_width = calibration.summary(paper, by_source=False)
-    assert (count, tuning.on_all()) == (96, CALIBRATED.rates)
-    assert error < 0.0655
+@pytest.mark.parametrize(("kind", "share_of_error"), [("rates", 3 / 4), ("rbp", 1 / 2)])
+def test_the_calibrated_forecast_beats_the_line_on_what_it_was_not_tuned_on(kind, share_of_error):
+    ladders = calibration.rate_ladders()
+    tuning = calibration.Tuning(kind, ladders)
+    (_, line_error, _, line_width), (count, error, coverage, half_width) = (
+        calibration.summary(tests.query("source != @calibration.SMALL"), by_source=False)
+        for tests in (calibration.backtests(ladders, "line"), tuning.held_out())
+    )
+    assert (count, tuning.on_all()) == (96, getattr(CALIBRATED, kind))
+    assert error < share_of_error * line_error
     assert coverage >= 0.9
-    assert half_width <= 0.25
+    assert half_width < 1.5 * line_width
+
+
+def test_the_usual_slope_does_no_harm_on_the_small_pythias():
+    small = [ladder for ladder in calibration.rate_ladders() if ladder[0] == calibration.SMALL]
+    (_, before, covered_before, _), (_, after, covered, _) = (
+        calibration.summary(calibration.backtests(small, known=known))
+        for known in (calibration.NO_USUAL_SLOPE, CALIBRATED)
+    )
+    assert after < before
+    assert covered >= covered_before
+
+
+def test_the_joint_laws_constants_beat_the_plain_law_on_the_published_runs(shared):
+    grids = list(calibration.grids(calibration.read_runs(shared / "ladders/runs.csv")))
+    (_, plain_error, _, plain_width), (_, error, coverage, half_width) = (
+        calibration.summary(calibration.backtests(grids, method))
+        for method in ("line", "calibrated")
+    )
+    assert error < 0.75 * plain_error
+    assert coverage >= 0.95
+    assert half_width < plain_width
+
+
+def test_accuracy_is_forecast_within_its_stated_error_on_the_published_runs(shared):
+    cases = accuracy.cases(pd.read_csv(shared / "ladders/tasks.csv"), accuracy.STEPS["a quarter"])
+    for _, tests in accuracy.backtests(cases, CALIBRATED.accuracy).groupby("above"):
+        _, error, coverage, half_width = accuracy.summary(tests)
+        assert error <= 3.1
+        assert coverage >= 0.93
+        assert half_width <= 9
 
 
 def test_the_constants_for_losses_are_those_of_the_published_runs(shared):

@@ -28,9 +28,8 @@ class Calibration:
     wiggle: float  # The usual scatter of a point, per unit of slope.
     spread: float  # The error that remains in a forecast, per unit of the fall that it predicts.
     usual: float = 0.0  # For RBP: the usual slope at k = 1, at a size of 200M.
-    pull: float = (
-        0.0  # That slope counts as much as a ladder with this sum of squares of log(size).
-    )
+    # That slope counts as much as a ladder with this sum of squares of log(size).
+    pull: float = 0.0
 
 
 class BendingLaw:
@@ -60,9 +59,11 @@ class BendingLaw:
         )
         if calibration.curve == "floor":
             residuals, self._falls = _towards_a_floor(places, heights, steepness + bends)
+            self._own_falls = self._falls
         else:
             share = calibration.pull / (calibration.pull + self._extent)
             residuals, self._falls = _as_a_root(centred, heights, bends, usual_slope, share)
+            _, self._own_falls = _as_a_root(centred, heights, bends, 0, 0)
         # The usual wiggle counts as one more point, so that three points prove little.
         squares = np.sum(residuals**2, axis=1) + (calibration.wiggle * steepness) ** 2
         self._variances = squares / (len(log_size) - 1)
@@ -80,6 +81,8 @@ class BendingLaw:
         log_loss = self._between(self._levels, log_size) + change
 
         form = Z95 * np.sqrt(self._weights @ (falls - fall) ** 2 + (self._spread * change) ** 2)
+        # Where the ladder and the usual slope disagree, either may be right.
+        form = np.hypot(form, fall - self._median(self._own_falls(above)))
         variance = self._weights @ self._variances if len(self._sizes) > 2 else np.nan
         scatter = Z95 * np.sqrt(variance * (2 + (above + below) ** 2 / self._extent))
         draws = self._between(self._level_draws, log_size)
