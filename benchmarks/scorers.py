@@ -43,14 +43,14 @@ class LmEval:
     def __init__(self, model, context):
         from lm_eval.models.huggingface import HFLM
 
-        self._lm = HFLM(model, device="cpu", dtype="float32", max_length=context)
+        self.lm = HFLM(model, device="cpu", dtype="float32", max_length=context)
 
     def loglikelihood(self, pairs, batch_size):
         from lm_eval.api.instance import Instance
 
-        self._lm.batch_size_per_gpu = batch_size
+        self.lm.batch_size_per_gpu = batch_size
         requests = [Instance("loglikelihood", {}, pair, 0) for pair in pairs]
-        return self._lm.loglikelihood(requests, disable_tqdm=True)
+        return self.lm.loglikelihood(requests, disable_tqdm=True)
 
     def score(self, texts, batch_size):
         self.loglikelihood([("", text) for text in texts], batch_size)

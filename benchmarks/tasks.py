@@ -1,22 +1,54 @@
-"""Tasks beside lm-eval, on the same rows and prompts: the numbers, and the time.
+"""Six standard tasks beside lm-eval: every example's prediction, and the time.
 
-    python benchmarks/tasks.py lambada.jsonl piqa.jsonl
+    python benchmarks/tasks.py FOLDER
 
-Needs the `benchmark` extra. lm-eval gets the best of three batch sizes.
+The folder has rows of each task, named as in `definitions`. Both sides get lm-eval's own task
+definitions and a loaded model, and read the rows, build the prompts and score them. lm-eval gets
+the best of three batch sizes. Needs the `benchmark` extra.
 """
 
 import argparse
+import json
 import tempfile
 import time
+from pathlib import Path
 
+import lm_eval
+import lm_eval.tasks
 import numpy as np
 import pandas as pd
 
 import ranklaw
-from ranklaw.corpus import draw_sample
 from scorers import LmEval, Ranklaw
 
-CONTEXT = 1024
+CONTEXT = 2048
+OWN_TASKS = Path(lm_eval.tasks.__file__).parent
+
+
+def definitions(rows):
+    """lm-eval's file for each task, and what must change to read local rows."""
+    return {
+        "arc_easy": ("arc/arc_easy.yaml", {}),
+        "boolq": ("super_glue/boolq/default.yaml", {"doc_to_target": "{{answer | int}}"}),
+        "hellaswag": ("hellaswag/hellaswag.yaml", {"process_docs": None, "doc_to_target": "gold"}),
+        "piqa": ("piqa/piqa.yaml", {}),
+        "winogrande": ("winogrande/default.yaml", {}),
+        "mmlu_astronomy_test": (
+            "mmlu/default/mmlu_astronomy.yaml",
+            {"dev": f"{rows}/mmlu_astronomy_dev.jsonl"},
+        ),
+    }
+
+
+def write_tasks(rows, folder):
+    for name, (own, changes) in definitions(rows).items():
+        files = dict.fromkeys(["train", "validation", "test", "dev"], f"{rows}/{name}.jsonl")
+        files["dev"] = changes.pop("dev", files["dev"])
+        task = {"include": str(OWN_TASKS / own), "task": name, "dataset_path": "json"}
+        task |= {"dataset_name": None, "dataset_kwargs": {"data_files": files}, "tag": []}
+        path = Path(folder, f"{name}.yaml")
+        path.write_text(json.dumps(task | changes))
+        yield path
 
 
 def timed(function, *arguments):
@@ -24,66 +56,61 @@ def timed(function, *arguments):
     return function(*arguments), time.perf_counter() - started
 
 
-def compare(title, corpus, ours, theirs):
-    documents = list(draw_sample(corpus).documents)
-    examples = [[choice for choice, _ in d.choices] or [d] for d in documents]
-    pairs = [(e.text[: e.answer_start], e.text[e.answer_start :]) for own in examples for e in own]
-    some = pairs[: max(32, len(pairs) // 16)]
-    batch_size = min([1, 4, 16], key=lambda size: timed(theirs.loglikelihood, some, size)[1])
-    results, their_seconds = timed(theirs.loglikelihood, pairs, batch_size)
-    logprobs, is_greedy = np.array(results).T
+def compare(task, shots, limit, ours, theirs):
+    def evaluate(examples, batch_size):
+        theirs.lm.batch_size_per_gpu = batch_size
+        manager = lm_eval.tasks.TaskManager(include_defaults=False)
+        options = {"num_fewshot": shots, "limit": examples, "bootstrap_iters": 0}
+        return lm_eval.simple_evaluate(
+            theirs.lm, tasks=[str(task)], task_manager=manager, **options
+        )
+
+    evaluate(1, 1)  # So that no side is timed cold.
+    batch_size = min([1, 4, 16], key=lambda size: timed(evaluate, max(limit // 8, 8), size)[1])
+    results, their_seconds = timed(evaluate, limit, batch_size)
+    expected = [np.array(s["filtered_resps"])[:, 0] for s in results["samples"][task.stem]]
     with tempfile.TemporaryDirectory() as store:
+        corpus = ranklaw.Corpus(f"task:{task}", shots=shots, limit=limit)
         measurement, our_seconds = timed(ours.store, corpus, store)
-        tokens = pd.read_parquet(measurement.shard_folder)
-        if corpus.choices_field:
-            (row,), sums = (
-                ranklaw.choices(store),
-                tokens.groupby(["document", "choice"]).logprob.sum(),
-            )
-            found, scores = [row.accuracy, row.accuracy_norm], logprobs.reshape(len(documents), -1)
-            lengths = [[len(text) for _, text in d.choices] for d in documents]
-            right = [d.right_choice for d in documents]
-            expected = [np.mean(s.argmax(1) == right) for s in (scores, scores / lengths)]
-        else:
-            sums = tokens[tokens.is_answer].groupby("document").logprob.sum()
-            found, expected = [ranklaw.answers(store, 1)[0].rate], [is_greedy.mean()]
-    gaps = np.abs(sums - logprobs)
-    cells = [
-        title,
-        len(documents),
-        *(", ".join(map("{:.3f}".format, x)) for x in (found, expected)),
-    ]
-    cells += [
-        f"{gaps.median():.0e}",
-        f"{gaps.max():.0e}",
-        f"{our_seconds:.1f}",
-        f"{their_seconds:.1f}",
-    ]
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+        sums = (
+            pd.read_parquet(measurement.shard_folder).groupby(["document", "choice"]).logprob.sum()
+        )
+        (row,) = ranklaw.choices(store)
+    found = [own.to_numpy() for _, own in sums.groupby("document")]
+    pairs = list(zip(found, expected, strict=True))
+    equal = sum(a.argmax() == b.argmax() for a, b in pairs)
+    print(
+        f"| {task.stem} | {shots} | {equal} of {len(pairs)} "
+        f"| {sum(np.abs(a - b).max() > 1e-2 for a, b in pairs)} "
+        f"| {row.accuracy:.3f} | {results['results'][task.stem]['acc,none']:.3f} "
+        f"| {our_seconds:.1f} | {their_seconds:.1f} | {their_seconds / our_seconds:.1f} |",
+        flush=True,
+    )
+    return our_seconds, their_seconds
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("lambada")
-    parser.add_argument("piqa")
+    parser.add_argument("rows", type=Path)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--limit", type=int, default=100)
     options = parser.parse_args()
     ours, theirs = Ranklaw(options.model, CONTEXT), LmEval(options.model, CONTEXT)
     ours.score(["One call, so that nothing is timed cold."], None)
-    piqa = {
-        "template": "Question: {goal}\nAnswer:",
-        "choices_field": "choices",
-        "answer_field": "label",
-    }
-    print("| Task | Rows | Accuracy | lm-eval's | Median gap | Largest | Seconds | lm-eval's |")
-    print("| --- " * 8 + "|")
-    for title, source, settings in [
-        ("LAMBADA", options.lambada, {"template": "{prompt}", "answer_field": "answer"}),
-        ("PIQA", options.piqa, piqa),
-        ("PIQA, five shots", options.piqa, {**piqa, "shots": 5}),
-    ]:
-        compare(title, ranklaw.Corpus(source, limit=options.limit, **settings), ours, theirs)
+    print(
+        "| Task | Shots | Equal predictions | Scores over 0.01 apart | Accuracy | lm-eval's "
+        "| Seconds | lm-eval's | Times as fast |"
+    )
+    print("| --- " * 9 + "|")
+    with tempfile.TemporaryDirectory() as folder:
+        tasks = list(write_tasks(options.rows.resolve(), folder))
+        for shots, limit in (0, options.limit), (5, options.limit // 2):
+            seconds = np.sum([compare(task, shots, limit, ours, theirs) for task in tasks], axis=0)
+            print(
+                "| All | {} | | | | | {:.1f} | {:.1f} | {:.1f} |".format(
+                    shots, *seconds, seconds[1] / seconds[0]
+                )
+            )
 
 
 if __name__ == "__main__":

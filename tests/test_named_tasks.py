@@ -10,7 +10,7 @@ import pytest
 
 import ranklaw
 from ranklaw import Corpus, RanklawError
-from support import TEXTS, cli, cli_json
+from support import TEXTS, cli_json
 from tiny import save, tiny_tokenizer
 
 lm_eval = pytest.importorskip("lm_eval")
@@ -97,7 +97,7 @@ def test_every_request_scores_as_in_lm_eval(folder, tmp_path, name, shots, chat)
 
 def test_a_group_is_one_corpus_whose_tasks_are_its_groups(folder, tmp_path):
     (folder / "both.yaml").write_text("group: both\ntask: [choices, contexts]")
-    cli("score", folder / "model", "--task", folder / "both.yaml", "--out", tmp_path)
+    cli_json("score", folder / "model", "--task", folder / "both.yaml", "--out", tmp_path)
     rows = cli_json("choices", tmp_path, "--by", "group")
     assert [(row["corpus"], row["group"], row["examples"]) for row in rows] == [
         ("both", "choices", 12),

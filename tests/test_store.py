@@ -195,7 +195,7 @@ def test_a_new_setting_and_a_new_column_leave_old_stores_whole(
     store = shutil.copytree(STORE_V1, tmp_path / "store")
     identities = sorted(found.manifest.identity for found in all_measurements(store))
     before = ranklaw.metrics(store).where(model="EleutherAI/pythia-14m")
-    monkeypatch.setattr("ranklaw.api.scoring.Settings", WiderSettings)
+    monkeypatch.setattr("ranklaw.scoring.engines.choice.Settings", WiderSettings)
     monkeypatch.setitem(columns.COLUMNS, "margin", columns.StoredColumn(pa.float32()))
     corpus = Corpus(STORE_V1.with_name("mixed.jsonl"), group_field="kind")
     (entry,) = ranklaw.score("pythia-14m", corpus, store)

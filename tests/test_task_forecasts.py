@@ -33,15 +33,17 @@ def test_success_is_forecast_before_there_is_any(hard_task):
     assert "no model ranks any of 1,500" in headline(ranklaw.answers(hard_task, 1))
     for size in 1e8, 1e9, 1e10:
         (row,) = ranklaw.forecast(hard_task, 1, size=size, answers=True).where(answer_length="all")
-        assert row.success_low <= (ranks_at(size, 8, loss=2).max(1) == 1).mean() <= row.success_high
-    assert 0 < row.success < row.success_high < 1
+        truth = (ranks_at(size, 8, loss=2).max(1) == 1).mean()
+        assert row.success_low <= truth <= row.success_high < 4 * truth + 0.01
+    assert row.success > 0
 
 
 def test_the_size_at_which_a_task_reaches_a_rate(hard_task):
     (row,) = ranklaw.forecast(hard_task, 1, target=0.02, answers=True).where(answer_length="all")
     sizes = np.geomspace(1e8, 1e11, 100)
     truth = next(size for size in sizes if (ranks_at(size, 8, loss=2).max(1) == 1).mean() >= 0.02)
-    assert 3e7 < row.size_low < truth < (row.size_high or np.inf)
+    assert truth / 20 < row.size_low < truth <= (row.size_high or np.inf)
+    assert truth < row.size < 20 * truth  # It expects a bend, and this ladder has none.
     assert row.success == pytest.approx(0.02, abs=0.001)
 
 
@@ -53,16 +55,26 @@ def test_a_task_far_out_of_reach_gets_a_bound(tmp_path):
     assert row.success == row.success_low == 0 < row.success_high < 0.005
 
 
-def test_the_upper_bound_allows_for_answers_that_go_on_in_a_straight_line(tmp_path):
-    for size, share in {1e6: 0.05, 3e6: 0.2, 1e7: 0.25, 3e7: 0.45}.items():
+def test_answers_that_are_often_right_are_forecast_as_an_accuracy(tmp_path):
+    shares = {1e6: 0.05, 3e6: 0.2, 1e7: 0.25, 3e7: 0.45}
+    for size, share in shares.items():
         ranks = np.full((1000, 4), 2)
         ranks[:, 0] = ranks[: int(1000 * share)] = 1
         write_measurement(tmp_path, ranks, model=str(size), params=int(size), is_task=True)
-    calibrated, line = (
-        ranklaw.forecast(tmp_path, 1, size=1e9, answers=True, method=method)[0]
-        for method in ("calibrated", "line")
+    table = pd.DataFrame({"params": shares.keys(), "accuracy": shares.values(), "chance": 0})
+    (expected,) = ranklaw.forecast(table.assign(examples=1000), size=1e8)
+    row = ranklaw.forecast(tmp_path, 1, size=1e8, answers=True)[0]
+    assert (row.success, row.success_high) == pytest.approx(
+        (expected.success, expected.success_high)
     )
-    assert calibrated.success < line.success < line.success_high <= calibrated.success_high
+    assert 0.45 < row.success < 0.7
+
+
+def test_a_ladder_at_chance_gets_an_answer():
+    table = pd.DataFrame({"params": [1e7, 3e7, 1e8], "accuracy": [0.24, 0.26, 0.245]})
+    (row,) = ranklaw.forecast(table.assign(chance=0.25, examples=2000), size=4e8)
+    assert 0.2 < row.success_low < 0.25 < row.success_high < 0.35
+    assert row.success == pytest.approx(0.25, abs=0.02)
 
 
 def test_a_target_beyond_the_forecast_names_the_least_size_that_its_interval_allows(hard_task):

@@ -68,7 +68,7 @@ def _add_command(question: Question) -> None:
             keywords = {flag.keyword: flag.read(typed[flag.keyword]) for flag in given}
             with redirect_stdout(sys.stderr):  # Other libraries print too.
                 results = question.ask(**keywords)
-            _print(results, as_json)
+            _print(results if as_json else question.shown(results), as_json)
             _enforce(require or [], results, notes)
 
     # Typer reads a command's options from its signature and annotations.

@@ -5,7 +5,6 @@ import io
 import json
 import logging
 import random
-import re
 import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr
@@ -111,6 +110,7 @@ class NamedTask:
 
 
 def _load(given: str) -> tuple[str, dict[str, Any]]:
+    import yaml  # type: ignore[import-untyped]
     from lm_eval.tasks import TaskManager
 
     path = Path(given).expanduser()
@@ -126,10 +126,12 @@ def _load(given: str) -> tuple[str, dict[str, Any]]:
     if not path.is_file():
         raise RanklawError(f"{given} does not exist. Give a task's name, or its YAML file.")
     # Listing lm-eval's own tasks takes seconds, and only a group can refer to other tasks.
-    is_group = bool(re.search(rb"(?m)^\W*group\W*:", path.read_bytes()))
-    manager = TaskManager(include_path=path.parent if is_group else None, include_defaults=is_group)
-    loaded = manager.load([str(path)])
-    return next(iter(loaded["groups"] or loaded["tasks"])), loaded["tasks"]
+    config = yaml.load(path.read_bytes(), yaml.BaseLoader)  # This loader passes over !function.
+    if isinstance(config.get("task"), list):
+        loaded = TaskManager(include_path=path.parent).load([config["group"]])
+    else:
+        loaded = TaskManager(include_defaults=False).load([str(path)])
+    return config.get("group") if loaded["groups"] else next(iter(loaded["tasks"])), loaded["tasks"]
 
 
 def _index_of(right: Any, choices: list[str], place: str) -> int:

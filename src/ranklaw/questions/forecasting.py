@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from statistics import fmean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from ranklaw.errors import note
 from ranklaw.options.defaults import Method
 from ranklaw.options.flags import Flag, flags_of
 from ranklaw.options.series import RunOptions, SeriesOptions
@@ -39,7 +41,7 @@ from ranklaw.questions.question import (
     over_answers,
     over_size,
 )
-from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, Quantity
+from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS, Quantity
 
 if TYPE_CHECKING:
     from ranklaw import Backtest, Forecast
@@ -49,6 +51,27 @@ _USUAL_REACH = 10
 
 
 def _forecast(first: Forecast, rows: Rows) -> str:
+    rivals = rows.where(
+        corpus=first.corpus,
+        metric=first.metric,
+        k=first.k,
+        n=first.n,
+        answer_length=first.answer_length,
+    )
+    if len(rivals) < 2 or first.target or first.versus:
+        return _one_forecast(first)
+    traits = TRAITS[first.metric or "rbp"]
+    best, second, *_ = sorted(
+        rivals, key=lambda row: getattr(row, traits.key) or 0, reverse=traits.is_rate
+    )
+    test = shlex.join(["--versus", second.family])
+    return (
+        f"{_one_forecast(best)} That is the best of {len(rivals)} families, and `forecast {test}` "
+        "tells whether its lead is real."
+    )
+
+
+def _one_forecast(first: Forecast) -> str:
     quantity = Quantity(first.metric or "rbp", first.k, first.n, first.answer_length)
     value = quantity.traits.key
     format = format_rate if quantity.is_rate else "{:.3f}".format
@@ -117,19 +140,29 @@ def _backtest(first: Backtest, rows: Rows) -> str:
     )
 
 
-def _size(report: Inquiry, *tables: str) -> str | float:
+def _size(report: Inquiry, ladders: Iterable[Any]) -> str | float:
     """One size for all families, so that they can be compared."""
-    points = [point for t in tables for series in report[t].basis for point in series.points]
-    largest = max((point.size for point in points), default=1)
+    largest = max((point.size for series in ladders for point in series.points), default=1)
     return report.run.get("size") or format_size(_USUAL_REACH * largest)
 
 
+def _of_accuracy(report: Inquiry) -> Iterator[Keywords]:
+    if len(report.run) > 1:  # Any two of size, tokens and compute say which run it is.
+        yield {"metric": "accuracy", **report.run}
+    elif forecasters := report.try_out("choice_forecasts", metric="accuracy", size=1).basis:
+        size = _size(report, (forecaster.series for forecaster in forecasters))
+        yield from over_size(report, metric="accuracy", size=size)
+
+
 def _at_a_size(report: Inquiry) -> Iterator[Keywords]:
-    return over_size(report, k=report.ks, size=_size(report, "laws"))
+    if report["laws"]:
+        yield from over_size(report, k=report.ks, size=_size(report, report["laws"].basis))
 
 
 def _at_a_budget(report: Inquiry) -> Iterator[Keywords]:
     runs = [point for series in report["joint_laws"].basis for point in series.points]
+    if not runs and report["laws"] and report.run.keys() - {"size"}:
+        note("--training-tokens and --compute go unused: the runs are too few for a joint law.")
     if runs and ("compute" in report.run or len(report.run) > 1):
         yield {"k": report.ks, **report.run}
     elif runs:
@@ -206,7 +239,7 @@ FORECAST = Question(
         Exhibit(
             "choice_forecasts",
             "tasks",
-            lambda report: over_size(report, metric="accuracy", size=_size(report, "laws")),
+            _of_accuracy,
             "forecasts:accuracy_figures",
             {"task_forecast": "Accuracy as measured, and its forecast, which the star marks."},
             lead=4,
@@ -214,7 +247,7 @@ FORECAST = Question(
         Exhibit(
             "answer_forecasts",
             "tasks",
-            lambda report: over_answers(report, size=_size(report, "laws")),
+            lambda report: over_answers(report, size=_size(report, report["laws"].basis)),
             "forecasts:answer_figures",
             {"answer_forecast": "Whole answers, forecast from the ranks of their tokens."},
             lead=4,

@@ -47,6 +47,9 @@ class Inquiry(Protocol):
 
     def __getitem__(self, table: str) -> Rows: ...
 
+    def try_out(self, table: str, **keywords: Any) -> Rows:
+        """The rows that the exhibit's question gives for these keywords. They are not shown."""
+
 
 @dataclass(frozen=True)
 class Exhibit:
@@ -72,6 +75,7 @@ class Question:
     exhibits: list[Exhibit] = field(default_factory=list)
     # Where the command does more than call the function. --json gives the first of its results.
     answer: Callable[..., list[Rows]] | None = None
+    shown: Callable[[list[Rows]], list[Rows]] = list  # Which of the results a terminal gets.
     is_slow: bool = False  # Its notes then come at once, and not after the answer.
 
     def ask(self, **keywords: Any) -> list[Rows]:

@@ -1,11 +1,13 @@
 """Running models, and the report."""
 
 import sys
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 import ranklaw
+from ranklaw.errors import NotApplicableError
 from ranklaw.options.corpus import TASK_OPTIONS, Corpus, task_sources
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_MODELS, DEFAULT_STORE
 from ranklaw.options.flags import REQUIRED, Flag, flags_of
@@ -13,6 +15,7 @@ from ranklaw.options.scoring import ScoringOptions
 from ranklaw.options.series import ReportOptions
 from ranklaw.printable import printable
 from ranklaw.questions.question import A_SOURCE, KS, MEASURE, Keywords, Question, Rows
+from ranklaw.results import Results
 
 MODELS = Flag(
     "models",
@@ -49,7 +52,20 @@ def with_corpora(keywords: Keywords) -> Keywords:
 def _run(**keywords: Any) -> list[Rows]:
     laws = ranklaw.run(**with_corpora(keywords))
     _tell_of(keywords["out"] / "report.html")
-    return [laws, ranklaw.metrics(keywords["out"], min(keywords["k"]))]
+    accuracies = Results[Any]()
+    with suppress(NotApplicableError):
+        accuracies = ranklaw.choices(keywords["out"])
+    return [laws, ranklaw.metrics(keywords["out"], min(keywords["k"])), accuracies]
+
+
+def _accuracy_first(results: list[Rows]) -> list[Rows]:
+    """Of multiple choice, the law is for the report to show."""
+    laws, metrics, accuracies = results
+    tasks = {row.corpus for row in accuracies}
+    return [
+        accuracies,
+        *(Results(r for r in rows if r.corpus not in tasks) for rows in (laws, metrics)),
+    ]
 
 
 def _report(**keywords: Any) -> list[Rows]:
@@ -68,6 +84,7 @@ RUN = Question(
     "pythia:160m --corpus notes.jsonl",
     [replace(MODELS, help=f"{MODELS.help} Default: {DEFAULT_MODELS}."), KS, *SCORING_FLAGS],
     answer=_run,
+    shown=_accuracy_first,
     is_slow=True,
 )
 SCORE = Question(

@@ -62,6 +62,10 @@ class Report:
             self._answers[table] = [answer for answer in asked if answer.rows]
         return self._answers[table]
 
+    def try_out(self, table: str, **keywords: Any) -> Rows:
+        question, exhibit = EXHIBITS[table]
+        return self._ask(question, replace(exhibit, notes="never"), keywords).rows
+
     def _ask(self, question: Question, exhibit: Exhibit, keywords: Keywords) -> Answer:
         taken = [flag.keyword for flag in question.flags]
         if not self._can_ask(question):
@@ -93,7 +97,5 @@ class Report:
 
     def _ks_of_the_table(self) -> list[int]:
         """Its own, if it has none of those asked for."""
-        question, exhibit = EXHIBITS["laws"]
-        rows = self._ask(question, replace(exhibit, notes="never"), {}).rows
-        listed = sorted({row.k for row in rows} - {None})
+        listed = sorted({row.k for row in self.try_out("laws")} - {None})
         return [k for k in self.ks if k in listed] or listed or self.ks

@@ -1,5 +1,6 @@
 """Prints results. Everything goes through `Text`, so that no name is read as markup."""
 
+import os
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from ranklaw.reporting.shades import SHADES, shade_of
 from ranklaw.reporting.tabulation import Table, tabulate
 from ranklaw.results import Results
 
-_WIDTH = 80  # Also in a pipe. A wider terminal is used in full.
+_WIDTH = 80  # In a pipe, unless COLUMNS says otherwise.
 _WIDEST_TEXT = 26
 _GAP = "  "
 
@@ -47,7 +48,7 @@ def show(results: Results[Any]) -> None:
 
 def _show_table(results: Results[Any]) -> None:
     table, console = tabulate(results), Console()
-    width = max(_WIDTH, console.width) if console.is_terminal else _WIDTH
+    width = console.width if console.is_terminal or "COLUMNS" in os.environ else _WIDTH
 
     def write(lines: list[str], style: str = "") -> None:
         console.print(Text("\n".join(lines), style), soft_wrap=True)

@@ -43,7 +43,7 @@ class BendingLaw:
         calibration: Calibration,
         usual_slope: float = 0.0,
     ) -> None:
-        self._spread = calibration.spread
+        self._spread, self._is_drawn = calibration.spread, bool(usual_slope)
         self._sizes, starts, counts = np.unique(log_size, return_index=True, return_counts=True)
         self._levels = np.add.reduceat(log_loss, starts) / counts
         self._level_draws = np.add.reduceat(noise, starts, axis=1) / counts
@@ -59,11 +59,9 @@ class BendingLaw:
         )
         if calibration.curve == "floor":
             residuals, self._falls = _towards_a_floor(places, heights, steepness + bends)
-            self._own_falls = self._falls
         else:
             share = calibration.pull / (calibration.pull + self._extent)
             residuals, self._falls = _as_a_root(centred, heights, bends, usual_slope, share)
-            _, self._own_falls = _as_a_root(centred, heights, bends, 0, 0)
         # The usual wiggle counts as one more point, so that three points prove little.
         squares = np.sum(residuals**2, axis=1) + (calibration.wiggle * steepness) ** 2
         self._variances = squares / (len(log_size) - 1)
@@ -81,8 +79,8 @@ class BendingLaw:
         log_loss = self._between(self._levels, log_size) + change
 
         form = Z95 * np.sqrt(self._weights @ (falls - fall) ** 2 + (self._spread * change) ** 2)
-        # Where the ladder and the usual slope disagree, either may be right.
-        form = np.hypot(form, fall - self._median(self._own_falls(above)))
+        if self._is_drawn:  # The ladder's own straight line may be right, and the usual slope not.
+            form = np.hypot(form, fall - self._slope * above)
         variance = self._weights @ self._variances if len(self._sizes) > 2 else np.nan
         scatter = Z95 * np.sqrt(variance * (2 + (above + below) ** 2 / self._extent))
         draws = self._between(self._level_draws, log_size)

@@ -47,7 +47,7 @@ class Calibrations:
 CALIBRATED = Calibrations(
     losses=Calibration("floor", bend=0.1, doubt=0.08, wiggle=0.1, spread=0.19),
     rates=Calibration("root", bend=0.44, doubt=0, wiggle=0.2, spread=0.36),
-    rbp=Calibration("root", bend=0.7, doubt=0, wiggle=0.1, spread=0.05, usual=0.11, pull=3),
+    rbp=Calibration("root", bend=0.7, doubt=0, wiggle=0.1, spread=0.12, usual=0.11, pull=3),
     accuracy=AccuracyCalibration(usual=0.3, doubt=0.1),
     joint=JointCalibration(
         exponent_gap=0.06, corner=-1, corner_doubt=0.7, poorest=0.25, spread=0.016
