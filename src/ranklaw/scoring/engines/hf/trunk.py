@@ -32,6 +32,8 @@ _SPANS = (
 _UNLIMITED = 1 << 30
 _STEMS_KEPT = 4
 _GROWTH_BETWEEN_CHECKS = 1.25
+# Relative errors. On real text, float32's rounding alone reaches 4e-4 in the small Pythias.
+_ON_PROBES, _ON_REAL_TEXT = 2e-4, 3e-3
 _UNMOVED = 1e-5  # Relative. Only the order of float32 sums may differ.
 _PROBE_STEM, _PROBE_BRANCH = 32, 4
 
@@ -82,14 +84,14 @@ class Trunk:
         parts = hidden.split([window.targets for window in windows])
         longest = max(range(len(windows)), key=lambda index: len(windows[index].ids))
         furthest = max(range(len(windows)), key=lambda i: batch.sources[i][-1] % batch.ids.shape[1])
-        if not all(self._agrees(windows[index], parts[index]) for index in {longest, furthest}):
+        if not all(self._agrees(windows[i], parts[i], _ON_REAL_TEXT) for i in {longest, furthest}):
             return False
         self._checked = max(self._checked, extent)
         return True
 
-    def _agrees(self, window: Window, shared: Tensor) -> bool:
+    def _agrees(self, window: Window, shared: Tensor, tolerance: float = _ON_PROBES) -> bool:
         (batch,) = plan_batches([window], 1, Abilities())
-        tolerance = max(2e-4, 8 * torch.finfo(self._model.dtype).eps)
+        tolerance = max(tolerance, 8 * torch.finfo(self._model.dtype).eps)
         return _is_within(shared, self.hidden(batch), tolerance)
 
     def _mask(self, ends: np.ndarray[Any, Any], stem: int) -> Tensor:
