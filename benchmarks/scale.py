@@ -1,6 +1,6 @@
 """Time and peak memory as the input grows.
 
-    python benchmarks/scale.py [startup] [laws] [compare] [corpus] [document] [vocabulary] [report]
+    python benchmarks/scale.py [CASE ...]
 
 Each case runs the command in a process of its own, on made-up input and a tiny random model.
 """
@@ -67,6 +67,38 @@ def laws(folder):
         measure(f"`fit --joint` on {rows:,} runs", "fit", path, "--joint")
 
 
+def results(folder):
+    """Each of lm-eval's files has 60 tasks, and the history is evaluated every hundredth step."""
+    (folder / "files").mkdir()
+    for number in range(1000):
+        tasks = {
+            f"task{n}": {"acc,none": 0.3 + number / 4000, "acc_stderr,none": 0.01}
+            for n in range(60)
+        }
+        config = {
+            "model_args": f"pretrained=model{number}",
+            "model_num_parameters": 10**6 * (number + 1),
+        }
+        document = {"results": tasks, "versions": {}, "config": config}
+        (folder / "files" / f"{number}.json").write_text(json.dumps(document, indent=2))
+    options = "--where", "corpus==task0", "--size", "7B"
+    measure("`forecast` from 1,000 result files", "forecast", folder / "files", *options)
+    size, step = np.repeat(np.geomspace(1e7, 1e9, 10).round(), 10**5), np.tile(np.arange(10**5), 10)
+    loss = 10 * size**-0.07 + 100 / (step + 100)
+    history = {
+        "run": size,
+        "params": size,
+        "_step": step,
+        "train/loss": loss,
+        "lr": 1e-3,
+        "grad_norm": 1,
+    }
+    history["eval/loss"] = np.where(step % 100, np.nan, loss)
+    pd.DataFrame(history).to_csv(folder / "history.csv", index=False)
+    options = "--column", "cross_entropy=eval/loss"
+    measure("`fit` on a history of 1,000,000 rows", "fit", folder / "history.csv", *options)
+
+
 def compare(folder):
     for documents in 1000, 10_000:
         store, rng = folder / str(documents), np.random.default_rng(0)
@@ -121,7 +153,7 @@ def startup(_):
 if __name__ == "__main__":
     cases = {
         case.__name__: case
-        for case in (startup, laws, compare, corpus, document, vocabulary, report)
+        for case in (startup, laws, results, compare, corpus, document, vocabulary, report)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases))

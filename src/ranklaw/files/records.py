@@ -64,6 +64,8 @@ class Record:
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
     def get(self, field: str) -> Any:
+        if type(cell := self.values.get(field)) in (str, float, int):  # Most are, and it is quick.
+            return cell
         try:
             return self[field]
         except KeyError:

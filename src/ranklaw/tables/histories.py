@@ -1,13 +1,44 @@
 """A run's history has a row for each step, of which a law over size wants the last."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from ranklaw.errors import listing, note
 from ranklaw.files.records import Record
+from ranklaw.tables.roles import RESULTS, Roles
 from ranklaw.tables.table import Table, is_blank
 
 _IDENTITY = ("model", "family", "seed", "corpus", "k")
+
+
+def without_idle_steps(records: Iterable[Record], roles: Roles) -> Iterator[Record]:
+    """Most of a long history is steps with no result. Each run's first stays, to name the run."""
+
+    @lru_cache(64)
+    def columns(headers: tuple[str, ...]) -> list[list[str]]:
+        kinds = ["step"], ["model", "params", "family"], RESULTS
+        return [[header for header in headers if roles.plays(header, kind)] for kind in kinds]
+
+    runs, evaluated_step = set(), None
+    waiting: list[Record] = []  # Rows of the step at hand, whose result may yet come.
+    waiting_step = None
+    for record in records:
+        row = record.values
+        steps, names, results = columns(tuple(row))
+        step, run = (
+            [row[header] for header in steps],
+            (record.file, *[str(row[name]) for name in names]),
+        )
+        if step != waiting_step:
+            waiting, waiting_step = [], step
+        waiting.append(record)
+        if not all(is_blank(row[header]) for header in results):
+            evaluated_step = step
+        if not steps or step == evaluated_step or run not in runs:
+            runs.add(run)
+            yield from waiting
+            waiting = []
 
 
 def evaluated_steps(table: Table, measures: Collection[str], keep_all: bool) -> Table:

@@ -13,7 +13,7 @@ from ranklaw.files.records import Record
 from ranklaw.opened import once, unwrapped
 from ranklaw.options.series import AxisOptions, TableOptions
 from ranklaw.tables.axes import AxisTable
-from ranklaw.tables.histories import evaluated_steps
+from ranklaw.tables.histories import evaluated_steps, without_idle_steps
 from ranklaw.tables.layouts import from_chart, from_long, is_chart, is_long
 from ranklaw.tables.lm_eval_results import from_lm_eval, is_lm_eval
 from ranklaw.tables.roles import RESULTS, Roles
@@ -50,13 +50,18 @@ def _read(
     source: Any, expected: Collection[str], options: TableOptions, axis_table: Any
 ) -> tuple[Table, bool]:
     """Also says whether a program logged it, which a person then did not lay out."""
-    roles = Roles(expected, options)
+    roles, is_of_runs = Roles(expected, options), set(RESULTS) <= set(expected)
     marks = Expected([roles.headers.get(name, name) for name in expected])
     records, is_logged = _reshaped(
         source_records(source, marks, options.encoding, axis_table), roles
     )
     name = str(source) if isinstance(source, str | PathLike) else "the table"
-    table = Table(name, list(roles.narrowed(records)), roles.headers, roles.seen)
+    kept = (
+        without_idle_steps(roles.narrowed(records), roles)
+        if is_of_runs
+        else roles.narrowed(records)
+    )
+    table = Table(name, list(kept), roles.headers, roles.seen)
     if table.records and table.records[0].file and not table.has("model"):
         named = [replace(row, values={**row.values, "model": row.file}) for row in table.records]
         table = replace(table, records=named)

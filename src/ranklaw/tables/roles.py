@@ -62,6 +62,20 @@ class Roles:
             )
         return self.seen[header]
 
+    def plays(self, header: str, roles: Collection[str]) -> bool:
+        for role in roles:
+            names = (
+                [self.headers[role]] if role in self.headers else [role, *OTHER_NAMES.get(role, ())]
+            )
+            if role in self._patterns and self._patterns[role].fullmatch(str(header)):
+                return True
+            if any(
+                plain_name(str(header)) in (plain_name(name), plain_name(name.partition(".")[0]))
+                for name in names
+            ):
+                return True
+        return False
+
     def narrowed(self, records: Iterable[Record]) -> Iterator[Record]:
         """Only the needed columns, since a history may have a hundred, and a million rows."""
         last_headers, kept = None, []

@@ -18,7 +18,7 @@ _UNFINISHED = {"crashed", "failed", "killed", "running", "preempted"}
 
 def with_blocks_filled(table: Table) -> Table:
     """Merged cells, and pandas' indexes, name a family or a corpus once for a block of rows."""
-    for role in "family", "corpus":
+    for role in filter(table.has, ["family", "corpus"]):
         header = table.header_of(role)
         names = [str(record.get(header) or "").strip() for record in table.records]
         is_named_twice = any(name and name == after for name, after in pairwise(names))
