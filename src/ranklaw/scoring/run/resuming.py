@@ -1,6 +1,7 @@
 """Brings one measurement to completion, scoring only what the store lacks."""
 
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, count
@@ -13,6 +14,7 @@ from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.plan import count_windows, plan_shards, reusable_part, window_ranges
 from ranklaw.scoring.run.rows import shard_table
 from ranklaw.scoring.run.scores import ScoreShards
+from ranklaw.scoring.text.window import Window
 from ranklaw.store import Manifest, Measurement, shards, writing
 from ranklaw.store.caveats import note_caveats
 from ranklaw.store.listing import readable_measurements
@@ -118,9 +120,16 @@ def _score_missing(
 ) -> None:
     missing, parts = measurement.missing_shards(), window_ranges(measurement.manifest.shards)
     tied = tokens = 0
-    with closing(score_shards(job.windows.load(parts[index]) for index in missing)) as results:
+    given: deque[list[Window]] = deque()  # An engine may read some shards ahead.
+
+    def loaded() -> Iterator[list[Window]]:
+        for index in missing:
+            given.append(job.windows.load(parts[index]))
+            yield given[-1]
+
+    with closing(score_shards(loaded())) as results:
         for index, scores in zip(missing, results, strict=True):
-            table = shard_table(job.windows.load(parts[index]), scores, job.tokenizer)
+            table = shard_table(given.popleft(), scores, job.tokenizer)
             writing.write_shard(measurement, index, table)
             tied += int(np.count_nonzero(scores.get("ties", 0)))
             tokens += len(table)

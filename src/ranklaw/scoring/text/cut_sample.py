@@ -2,9 +2,11 @@
 
 import hashlib
 from array import array
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -19,6 +21,8 @@ from ranklaw.scoring.text.tokens import Tokens
 from ranklaw.scoring.text.window import Unscorable, Window, common_length
 from ranklaw.spool import Spool
 from ranklaw.store import Settings
+
+_Group = list[tuple[int, Document]]
 
 
 class CutSample:
@@ -62,11 +66,24 @@ class CutSample:
         return hashlib.sha256(self._digests[32 * part.start : 32 * part.stop]).hexdigest()
 
     def _cut(self, sample: Sample, advance: Callable[[int], None]) -> Iterator[Window]:
-        for group in _in_groups(enumerate(sample.documents)):
-            blocks = self._tokenise([document for _, document in group])
+        for group, blocks in self._tokenised(_in_groups(enumerate(sample.documents))):
             for (index, document), own_blocks in zip(group, blocks, strict=True):
                 yield from self._cut_document(index, document, own_blocks)
             advance(len(group))
+
+    def _tokenised(
+        self, groups: Iterator[_Group]
+    ) -> Iterator[tuple[_Group, list[Iterator[Tokens]]]]:
+        """One group ahead, since the tokenizer's threads can work while Python cuts windows."""
+        with ThreadPoolExecutor(1, "ranklaw") as pool:
+            started = (
+                (g, pool.submit(self._tokenise, [document for _, document in g])) for g in groups
+            )
+            waiting = deque(islice(started, 1))
+            while waiting:
+                waiting.extend(islice(started, 1))
+                group, blocks = waiting.popleft()
+                yield group, blocks.result()
 
     def _tokenise(self, documents: list[Document]) -> list[Iterator[Tokens]]:
         if documents[0].conversation or documents[0].choices:  # They are tokenised as rendered.
@@ -100,7 +117,7 @@ class CutSample:
         self.inputs.append(len(window.ids) - 1 - shared)
         self.highest_id = max(self.highest_id, int(window.ids.max()))
         self._digests += window.digest()
-        self._characters += sum(map(len, window.texts))
+        self._characters += len("".join(window.texts))
         if self._tokenizer.unknown_id is not None:
             for target in np.flatnonzero(window.target_ids == self._tokenizer.unknown_id):
                 self._unknown_characters += len(window.texts[target])
@@ -123,7 +140,7 @@ class CutSample:
             )
 
 
-def _in_groups(documents: Iterable[tuple[int, Document]]) -> Iterator[list[tuple[int, Document]]]:
+def _in_groups(documents: Iterable[tuple[int, Document]]) -> Iterator[_Group]:
     group, characters = [], 0
     for numbered in documents:
         group.append(numbered)
