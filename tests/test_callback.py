@@ -111,6 +111,7 @@ def test_a_wrong_corpus_stops_the_run_before_its_first_step(tmp_path):
     assert trainer.state.global_step == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
 def test_two_ranks_share_the_work(tmp_path, strategy):
     shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}

@@ -257,6 +257,14 @@ class TestHubDatasets:
             assert draw_sample(Corpus("wikipedia", fetch="stream")).name == "wikipedia-streamed"
         assert texts_of("wikipedia", fetch="download") == texts_of("wikipedia") == TEXTS
 
+    def test_a_corrupt_file_is_not_blamed_on_the_options(self):
+        self.publish("owner/set", "en", {"train": ROWS})
+        for path in (self.root / "owner/set").rglob("*.parquet"):
+            path.write_bytes(path.read_bytes()[:-20])
+        with pytest.raises(RanklawError, match="Parquet") as error:
+            texts_of("hf:owner/set")
+        assert "--config" not in str(error.value)
+
     def test_a_loading_script(self):
         (self.root / "owner/old").mkdir(parents=True)
         (self.root / "owner/old/old.py").write_text("raise SystemExit")

@@ -28,6 +28,7 @@ def run_shell(code, variables):
 
 
 @pytest.mark.hub
+@pytest.mark.slow
 def test_the_examples_run(tmp_path, monkeypatch):
     """Blocks marked sh or python run. Those marked shell need a cluster, a file or an install."""
     monkeypatch.chdir(tmp_path)

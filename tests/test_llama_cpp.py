@@ -30,7 +30,15 @@ def files(tmp_path_factory):
 
 
 def own_logits(file, texts):
-    llama = llama_cpp.Llama(file, n_batch=128, logits_all=True, flash_attn=True, verbose=False)
+    llama = llama_cpp.Llama(
+        file,
+        n_threads=1,
+        n_threads_batch=1,
+        n_batch=128,
+        logits_all=True,
+        flash_attn=True,
+        verbose=False,
+    )
     rows, targets = [], []
     for text in texts:
         ids = llama.tokenize(text.encode(), add_bos=False)

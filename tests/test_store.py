@@ -164,6 +164,24 @@ def test_a_store_of_format_1_opens():
     ) == ("The capital of France is Paris")
 
 
+def test_a_store_with_engines_and_their_columns_opens():
+    """Never rewrite this store either. Its tiny model was scored by each engine."""
+    store = STORE_V1.with_name("store-v1-engines")
+    entries = ranklaw.measurements(store)
+    assert {entry.engine for entry in entries} == {"transformers", "llama.cpp", "vllm"}
+    for entry in entries:
+        (row,) = ranklaw.metrics(entry.folder, 100)
+        assert row.rbp == (stored_tokens(entry)["rank"] <= 100).mean()
+    (quantised,) = entries.where(engine="llama.cpp")
+    tokens = stored_tokens(quantised)
+    assert ranklaw.divergence(store)[0].kl == pytest.approx(tokens.kl.mean())
+    assert {"delta_p", "base_p_of_top"} < set(tokens)
+    (chain,) = ranklaw.sampling(quantised.folder, engine="llama.cpp", top_k=5, top_p=0.999, min_p=0)
+    assert chain.coverage == (tokens["rank"] <= 5).mean()
+    assert ranklaw.drafts(store, engine="vllm")[0].rule == "vllm"
+    assert ranklaw.compare("tiny", "tiny:vllm", 100, store=store).differences[0].difference == 0
+
+
 def test_the_identity_is_pinned():
     manifest = min(all_measurements(STORE_V1), key=lambda found: found.folder).manifest
     assert manifest.identity == "196a7456da60ae417dfbbf8f6f12f153023f451d90a407120832dd3e45df2865"
