@@ -2,7 +2,7 @@
 
     python benchmarks/quantisations.py wikipedia.jsonl
 
-Needs the `gguf` extra, and llama.cpp's `llama-quantize` and `llama-perplexity` on the PATH.
+Needs the `llama` extra, and on the PATH `llama-quantize` and `llama-perplexity` of the same build.
 """
 
 import json
@@ -15,12 +15,13 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import tokenizers
 import transformers
 
 import ranklaw
 from ggufs import write_gguf
 
-MODEL, KINDS = "HuggingFaceTB/SmolLM2-135M", ["Q8_0", "Q4_0"]
+MODEL, KINDS = "HuggingFaceTB/SmolLM2-135M", ["Q8_0", "Q4_K_M", "Q4_0"]
 CHUNK, CHUNKS = 512, 8
 # A child's peak would count that of the process it was forked from, so a small one starts it.
 MEASURED = (
@@ -44,47 +45,71 @@ def run(*command):
 def write_inputs(articles, folder):
     """One text for llama.cpp to cut into chunks, and those very chunks as documents."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    own = tokenizers.Tokenizer.from_pretrained(MODEL)
     model = transformers.AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
     write_gguf(folder / "F32.gguf", model, tokenizer, pre_tokenizer="smollm")
     for kind in KINDS:
         run("llama-quantize", folder / "F32.gguf", folder / f"{kind}.gguf", kind)
     text = " ".join(" ".join(pd.read_json(articles, lines=True).text[:40]).split())
     text = text.encode("ascii", "ignore").decode()
-    ids = tokenizer(text).input_ids
+    ids = own.encode(text).ids
     chunks = [ids[start : start + CHUNK] for start in range(0, CHUNK * CHUNKS, CHUNK)]
-    assert all(tokenizer(tokenizer.decode(chunk)).input_ids == chunk for chunk in chunks)
+    assert all(own.encode(own.decode(chunk)).ids == chunk for chunk in chunks)
     (folder / "text.txt").write_text(text)
-    (folder / "text.json").write_text(json.dumps(tokenizer.batch_decode(chunks)))
-    return model.config.hidden_size
+    (folder / "text.json").write_text(json.dumps(own.decode_batch(chunks)))
 
 
-def main(articles, folder):
-    width = write_inputs(articles, folder)
+def their_run(folder):
+    """KL and the share of equal first choices for each file, and what the whole run cost."""
     logits = folder / "logits.bin"
     llama = ["llama-perplexity", "-f", folder / "text.txt", "-c", CHUNK, "--chunks", CHUNKS]
     llama += ["-t", os.cpu_count(), "--kl-divergence-base", logits]
-    theirs = [run(*llama, "-m", folder / "F32.gguf")]
-    theirs += [run(*llama, "-m", folder / f"{kind}.gguf", "--kl-divergence") for kind in KINDS]
-    files = [f"{kind}={folder / kind}.gguf" for kind in KINDS]
-    options = "--corpus", folder / "text.json", "--out", folder / "store"
-    _, seconds, memory = run(sys.executable, "-m", "ranklaw", "divergence", MODEL, *files, *options)
+    runs = [run(*llama, "-m", folder / "F32.gguf")]
+    runs += [run(*llama, "-m", folder / f"{kind}.gguf", "--kl-divergence") for kind in KINDS]
+    logs, seconds, memory = zip(*runs, strict=True)
+    found = [
+        [float(re.search(rf"{key}: +([\d.]+)", log)[1]) for key in ("Mean +KLD", "Same top p")]
+        for log in logs[1:]
+    ]
+    return found, (CHUNKS * (CHUNK // 2 - 1), sum(seconds), max(memory), logits.stat().st_size)
 
-    print("| File | KL | llama.cpp's | Same top token | llama.cpp's |\n" + "| --- " * 5 + "|")
-    for kind, (log, _, _) in zip(KINDS, theirs[1:], strict=True):
-        (entry,) = ranklaw.measurements(folder / "store").where(model=kind)
+
+def our_run(folder, engine):
+    """The same, on the second half of each chunk, which is all that llama-perplexity scores."""
+    store, files = folder / engine, [f"{kind}={folder / kind}.gguf" for kind in KINDS]
+    options = "--corpus", folder / "text.json", "--out", store, "--engine", engine
+    _, seconds, memory = run(sys.executable, "-m", "ranklaw", "divergence", MODEL, *files, *options)
+    found = []
+    for entry in (
+        entry for kind in KINDS for entry in ranklaw.measurements(store) if entry.model == kind
+    ):
         tokens = pd.read_parquet(f"{entry.folder}/tokens").query(f"position > {CHUNK // 2}")
-        same = (tokens.top_token_id == tokens.base_top_token_id).mean()
-        kl, top = (
-            float(re.search(rf"{key}: +([\d.]+)", log)[1]) for key in ("Mean +KLD", "Same top p")
+        found.append(
+            [tokens.kl.mean(), 100 * (tokens.top_token_id == tokens.base_top_token_id).mean()]
         )
-        print(f"| {kind} | {tokens.kl.mean():.5f} | {kl:.5f} | {same:.1%} | {top:.1f}% |")
-    stored = sum(path.stat().st_size for path in (folder / "store").rglob("*.parquet"))
-    print("\n| Tool | Tokens scored | Seconds | Peak MiB | Disk, MB |\n" + "| --- " * 5 + "|")
-    disk = (stored + 4 * width * entry.tokens) / 1e6  # With the temporary file of the head's input.
-    print(f"| ranklaw | {entry.tokens:,} | {seconds:.0f} | {memory:,.0f} | {disk:.0f} |")
-    _, seconds, memory = zip(*theirs, strict=True)
-    disk = logits.stat().st_size / 1e6
-    print(f"| llama.cpp | {len(tokens):,} | {sum(seconds):.0f} | {max(memory):,.0f} | {disk:.0f} |")
+    stored = sum(path.stat().st_size for path in store.rglob("*.parquet"))
+    return found, (entry.tokens, seconds, memory, stored)
+
+
+def main(articles, folder):
+    write_inputs(articles, folder)
+    runs = {"llama-perplexity": their_run(folder)}
+    runs |= {
+        f"--engine {engine}": our_run(folder, engine) for engine in ("llama.cpp", "transformers")
+    }
+    costs = "Tokens scored | Seconds | ms per token | Peak MiB | Store or logits, MB"
+    print(f"| Tool | {' | '.join(KINDS)} | {costs} |")
+    print("| --- " * (6 + len(KINDS)) + "|")
+    for tool, (found, (tokens, seconds, memory, disk)) in runs.items():
+        cells = [f"{kl:.5f}, {same:.1f}%" for kl, same in found]
+        cells += [
+            f"{tokens:,}",
+            f"{seconds:.0f}",
+            f"{1000 * seconds / tokens:.1f}",
+            f"{memory:,.0f}",
+            f"{disk / 1e6:.1f}",
+        ]
+        print(f"| `{tool}` | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -94,6 +94,7 @@ def main():
     parser.add_argument("rows", type=Path)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--limit", type=int, default=100)
+    parser.add_argument("--shots", type=int, nargs="+", default=[0, 5])
     options = parser.parse_args()
     ours, theirs = Ranklaw(options.model, CONTEXT), LmEval(options.model, CONTEXT)
     ours.score(["One call, so that nothing is timed cold."], None)
@@ -104,7 +105,8 @@ def main():
     print("| --- " * 9 + "|")
     with tempfile.TemporaryDirectory() as folder:
         tasks = list(write_tasks(options.rows.resolve(), folder))
-        for shots, limit in (0, options.limit), (5, options.limit // 2):
+        for shots in options.shots:
+            limit = options.limit // 2 if shots else options.limit
             seconds = np.sum([compare(task, shots, limit, ours, theirs) for task in tasks], axis=0)
             print(
                 "| All | {} | | | | | {:.1f} | {:.1f} | {:.1f} |".format(
