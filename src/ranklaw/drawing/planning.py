@@ -20,7 +20,7 @@ from ranklaw.drawing.canvas import (
 from ranklaw.drawing.scaling import loss_label
 from ranklaw.quantities import format_size
 from ranklaw.questions.question import Inquiry, Rows
-from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN
+from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS, Quantity
 
 _LOG_FLOPS = np.log(FLOPS_PER_PARAMETER_AND_TOKEN)
 
@@ -39,6 +39,25 @@ def frontier_figures(rows: Rows, report: Inquiry) -> Figures:
         if row.k in (None, report.ks[0]):
             _draw_frontier(grid, row, forecaster, looks[row.family])
     yield from grid.finish("frontier", columns=2)
+    yield from _recipe_figures(rows.where(k=None) or rows.where(k=report.ks[0]), looks)
+
+
+def _recipe_figures(rows: Rows, looks: dict[str, dict[str, Any]]) -> Figures:
+    """On the frontier, recipes lie too close to tell apart."""
+    grid = Grid()
+    for (corpus, metric), rivals in grouped(rows, "corpus", "metric").items():
+        name, title = TRAITS[metric].key, f"at {rivals[0].compute:.2g} FLOPs"
+        shown = str(Quantity(metric, rivals[0].k))
+        if len(rivals) < 2 or not (panel := grid.panel(corpus, title, "", shown, log_y=False)):
+            continue
+        for place, row in enumerate(rivals):
+            value, low, high = np.ravel(columns([row], name, f"{name}_low", f"{name}_high"))
+            mark(panel, place, (value, low, high), looks[row.family]["color"], "forecast")
+            panel.annotate(f"{value:.3f}", (place, value), (7, -3), textcoords="offset points")
+        panel.set(xscale="linear", xlim=(-0.5, len(rivals) - 0.3))
+        names = [f"{label(row.family, 12)}\n{format_size(row.size)}" for row in rivals]
+        panel.set_xticks(range(len(rivals)), names)
+    yield from grid.finish("recipes")
 
 
 def backtest_figures(rows: Rows, report: Inquiry) -> Figures:
@@ -64,7 +83,7 @@ def backtest_figures(rows: Rows, report: Inquiry) -> Figures:
 
 
 def _draw_runs(grid: Grid, law: Any, series: Any) -> None:
-    formula = f"{law.floor:.3g} + {law.a:.3g} / N^{law.alpha:.2f} + {law.b:.3g} / D^{law.beta:.2f}"
+    formula = f"{law.floor:.3f} + {law.a:.3g} / N^{law.alpha:.2f} + {law.b:.3g} / D^{law.beta:.2f}"
     if panel := grid.panel(str(series), formula, "training tokens D", loss_label(series)):
         by_size = grouped(series.points, "size")
         named = thinned(list(by_size), 9)

@@ -46,9 +46,9 @@ def _most_specific(rows: Rows) -> Any:
 
 def _joint_law(first: JointLaw, rows: Rows) -> str:
     return (
-        f"For {ladder_name(first)}, {loss_name(first)} falls towards {first.floor:.3g} with α = "
-        f"{first.alpha:.2f} in size and β = {first.beta:.2f} in tokens, so the best size grows as "
-        f"compute to the power {with_interval(first, 'size_exponent', '{:.2f}'.format)}."
+        f"For {ladder_name(first)}, {loss_name(first)} falls towards {round(first.floor, 3):.3g} "
+        f"with α = {first.alpha:.2f} in size and β = {first.beta:.2f} in tokens, so the best size "
+        f"grows as compute to the power {with_interval(first, 'size_exponent', '{:.2f}'.format)}."
     )
 
 

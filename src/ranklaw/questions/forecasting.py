@@ -233,7 +233,11 @@ FORECAST = Question(
             "plan",
             _at_a_budget,
             "planning:frontier_figures",
-            {"frontier": "The best use of each budget. Dots are runs, and stars the forecast."},
+            {
+                "recipes": "Each recipe's forecast at the same point, with its 95% interval.",
+                "frontier": "The best use of each budget, by the calibrated form of the law. Dots "
+                "are runs, and stars the forecast.",
+            },
             lead=5,
         ),
         Exhibit(

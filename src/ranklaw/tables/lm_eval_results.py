@@ -57,6 +57,7 @@ def from_lm_eval(files: Iterable[Record]) -> list[Record]:
         varying = [key for key in _SETTINGS if len(settings[row["task"], key]) > 1]
         labels = ", ".join(_SETTINGS[key].format(row[key]) for key in varying)
         row["corpus"] = f"{row['task']} ({labels})" if labels else row["task"]
+    rows.sort(key=lambda pair: -(pair[1]["examples"] or 0))  # The most telling tasks lead.
     return [Record(place, row) for place, row in rows]
 
 
