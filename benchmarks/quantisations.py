@@ -1,6 +1,6 @@
 """KL of real GGUF files beside llama.cpp's own, on the same tokens, with what each tool costs.
 
-    python benchmarks/quantisations.py wikipedia.jsonl
+    python benchmarks/quantisations.py wikipedia.jsonl [FOLDER TO KEEP]
 
 Needs the `llama` extra, and on the PATH `llama-quantize` and `llama-perplexity` of the same build.
 """
@@ -114,4 +114,4 @@ def main(articles, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1], Path(scratch))
+        main(sys.argv[1], Path(sys.argv[2] if sys.argv[2:] else scratch))

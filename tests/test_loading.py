@@ -136,7 +136,7 @@ def test_a_vision_tower_is_no_part_of_the_size(tmp_path, kind, text_kind):
     text = {**ARCHITECTURES["llama"], "head_dim": 8, "vocab_size": VOCABULARY}
     vision = {**ARCHITECTURES["phi"], "head_dim": 8, "image_size": 16, "patch_size": 4}
     config = transformers.AutoConfig.for_model(
-        kind, text_config=text, vision_config=vision, mm_tokens_per_image=4
+        kind, text_config=dict(text), vision_config=vision, mm_tokens_per_image=4
     )
     model = transformers.AutoModelForImageTextToText.from_config(config).eval()
     folders = [

@@ -14,7 +14,7 @@ from huggingface_hub import hf_hub_download
 
 from ranklaw.corpus.catalog import HubDataset
 from ranklaw.corpus.selection import choose_split, rows_to_read, sample_order
-from ranklaw.errors import RanklawError, first_line
+from ranklaw.errors import RanklawError, first_line, note
 from ranklaw.files.records import Record
 from ranklaw.options.corpus import Corpus
 
@@ -71,6 +71,8 @@ def _load(dataset: HubDataset, streamed: bool, may_be_large: bool) -> Any:
     split = dataset.split or choose_split(None, splits, dataset.path)
     if not streamed and not may_be_large:
         _refuse_large_download(dataset, builder)
+    if streamed and datasets.__version__.startswith("4."):
+        note("datasets 4 can hang at exit after a stream. The store is whole by then, so kill it.")
     rows = datasets.load_dataset(**arguments, split=split, streaming=streamed)
     if dataset.pile_set:
         rows = rows.filter(_in_pile_set, fn_kwargs={"name": dataset.pile_set})

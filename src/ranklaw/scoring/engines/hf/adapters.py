@@ -19,7 +19,9 @@ def apply(model: Any, folder: Path, name: str) -> Any:
         needed = peft.get_peft_model_state_dict(adapted, save_embedding_layers=False)
     saved = peft.load_peft_weights(str(folder), device="cpu")
     missing = report.missing_keys if len(saved) >= len(needed) else needed.keys() - saved.keys()
-    for keys, fault in (missing, "lacks"), (report.unexpected_keys, "has no place for"):
+    # peft 0.21 calls a learned prompt unexpected, though it loads it.
+    unexpected = set(report.unexpected_keys) - needed.keys()
+    for keys, fault in (missing, "lacks"), (unexpected, "has no place for"):
         if keys:
             raise RanklawError(
                 f"The adapter {name} {fault} {len(keys)} tensor(s), such as {min(keys)}. "
