@@ -64,9 +64,9 @@ def test_answers_that_are_often_right_are_forecast_as_an_accuracy(tmp_path):
     table = pd.DataFrame({"params": shares.keys(), "accuracy": shares.values(), "chance": 0})
     (expected,) = ranklaw.forecast(table.assign(examples=1000), size=1e8)
     row = ranklaw.forecast(tmp_path, 1, size=1e8, answers=True)[0]
-    assert (row.success, row.success_high) == pytest.approx(
-        (expected.success, expected.success_high)
-    )
+    line = ranklaw.forecast(tmp_path, 1, size=1e8, answers=True, method="line")[0]
+    assert (row.success, row.success_low) == pytest.approx((expected.success, expected.success_low))
+    assert row.success_high == pytest.approx(max(line.success_high, expected.success_high))
     assert 0.45 < row.success < 0.7
 
 

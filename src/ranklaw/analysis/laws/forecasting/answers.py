@@ -5,7 +5,7 @@ be what today's largest model has at some rank, it gets the answers that lie wit
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import betaincinv
@@ -80,3 +80,20 @@ def _unrounded(answers: AnswerRanks) -> tuple[Array, Array]:
     """Sorted ranks of tokens and of answers, spread below their whole values to rise smoothly."""
     ranks = answers.ranks - np.random.default_rng(0).random(len(answers.ranks))
     return np.sort(ranks), np.sort(replace(answers, ranks=ranks).worst)
+
+
+@dataclass(frozen=True)
+class WithRoomAbove:
+    """A forecast whose interval also allows for answers that go on along the paper's `line`."""
+
+    law: Predictor
+    line: Predictor
+
+    @property
+    def residuals(self) -> Array:
+        return self.law.residuals
+
+    def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
+        rate, high, low = np.exp(-self.law.predict(log_size, log_tokens).losses())
+        highest = np.exp(-self.line.predict(log_size, log_tokens).losses()[1])
+        return Bounded.of_rates(rate, low, np.fmax(high, highest))

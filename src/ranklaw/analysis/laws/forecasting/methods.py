@@ -10,7 +10,7 @@ import numpy as np
 from ranklaw.analysis.laws.fitting.joint import joint_law
 from ranklaw.analysis.laws.fitting.over_size import power_law
 from ranklaw.analysis.laws.fitting.sufficiency import is_enough, sufficient
-from ranklaw.analysis.laws.forecasting.answers import CarriedAnswers, token_series
+from ranklaw.analysis.laws.forecasting.answers import CarriedAnswers, WithRoomAbove, token_series
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.accuracy import AccuracyCalibration, AccuracyLaw
 from ranklaw.analysis.stats.bending import BendingLaw, Calibration
@@ -70,7 +70,10 @@ def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) 
             series, tokens, predictor(tokens, method, known), predictor(tokens, "line")
         )
     if _is_an_accuracy(series, method):
-        return _accuracy_law(series, known.accuracy)
+        law = _accuracy_law(series, known.accuracy)
+        if series.quantity.metric == "answer" and is_enough(series, "line"):
+            return WithRoomAbove(law, predictor(series, "line"))
+        return law
     series = series.usable()
     if series.is_joint:
         return joint_law(series, known.joint if method == "calibrated" else JointCalibration())
