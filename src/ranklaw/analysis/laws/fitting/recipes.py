@@ -54,7 +54,7 @@ def compare_recipes(source: TableSource, a: str, b: str, request: Request) -> Re
         note(message)
     if not found:
         raise reasons[_METRICS.index("cross_entropy") - len(_METRICS)]
-    for name in {a, b} - set(families):
+    for name in sorted({a, b} - set(families)):
         raise RanklawError(
             f"{name} is none of the families here, which are {listing(families)}. Name two of "
             "those, or say which column has them with --column family=HEADER."
