@@ -5,12 +5,14 @@ import signal
 import time
 
 import pandas as pd
+import pytest
 
 import ranklaw
 from processes import shards, start, wait_for_shards
 from support import stored_tokens
 
 
+@pytest.mark.slow
 def test_killed_runs_resume_to_the_numbers_of_an_unbroken_one(model, corpus, unbroken, tmp_path):
     store, moments, finished = tmp_path / "store", random.Random(0), {}
     for how in signal.SIGKILL, signal.SIGINT, signal.SIGKILL:

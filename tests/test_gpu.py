@@ -48,6 +48,7 @@ def test_split_products_are_as_close_to_float64_as_float32s(gpu, saved, size):
     assert linear(0 * inputs).count_nonzero() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ["llama", "gpt2", "phi", "gemma2"])
 def test_the_fast_paths_give_the_models_own_scores(gpu, tmp_path, architecture):
     model = tiny_model(architecture)
