@@ -9,9 +9,8 @@ from typing import Protocol
 
 from ranklaw.errors import RanklawError, note
 from ranklaw.options.scoring import ScoringOptions
-from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.devices import choose_device
-from ranklaw.scoring.engines.hf.loading import Recipe, explained
+from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.kernels.head import Reference
 from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
 from ranklaw.store.columns import SCORES
@@ -43,10 +42,8 @@ class _Transformers:
     runner: Runner
 
     def prepare(self, name: str, source: str, settings: Settings) -> Prepared:
-        with explained(name):
-            checkpoint = Checkpoint.locate(source)
-        recipe = Recipe(name, checkpoint, settings, self.options.trust_remote_code)
-        return _Model(recipe, self.options.family or checkpoint.family, self.runner)
+        recipe = Recipe.locate(name, source, settings, self.options.trust_remote_code)
+        return _Model(recipe, self.options.family or recipe.checkpoint.family, self.runner)
 
 
 class _Model:

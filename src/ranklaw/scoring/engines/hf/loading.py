@@ -49,6 +49,19 @@ class Recipe:
         )
         return self.checkpoint.base is not None or has_quantiser
 
+    @classmethod
+    def locate(
+        cls,
+        name: str,
+        source: str,
+        settings: Settings,
+        trust_remote_code: bool,
+        needs_weights: bool = True,
+    ) -> "Recipe":
+        with explained(name):
+            checkpoint = Checkpoint.locate(source, needs_weights=needs_weights)
+        return cls(name, checkpoint, settings, trust_remote_code)
+
     def preview(self, family: str | None) -> tuple[ModelInfo, Tokenizer]:
         """All but the weights' fingerprint. Most faults show here, before any weights are read."""
         checkpoint = self.checkpoint

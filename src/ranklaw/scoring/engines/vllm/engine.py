@@ -8,8 +8,7 @@ from dataclasses import dataclass, replace
 
 from ranklaw.errors import RanklawError
 from ranklaw.options.scoring import ScoringOptions
-from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
-from ranklaw.scoring.engines.hf.loading import Recipe, explained
+from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.engines.vllm.client import Client
 from ranklaw.scoring.engines.vllm.server import Server
 from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
@@ -35,10 +34,10 @@ class _Vllm:
     client: Client
 
     def prepare(self, name: str, source: str, settings: Settings) -> Prepared:
-        with explained(name):
-            checkpoint = Checkpoint.locate(source, needs_weights=False)
-        recipe = Recipe(name, checkpoint, settings, self.options.trust_remote_code)
-        model, tokenizer = recipe.preview(self.options.family or checkpoint.family)
+        recipe = Recipe.locate(
+            name, source, settings, self.options.trust_remote_code, needs_weights=False
+        )
+        model, tokenizer = recipe.preview(self.options.family or recipe.checkpoint.family)
         server = Server(self.client, source, tokenizer, settings.context)
         model = replace(
             model, weights=fingerprint(model.source, model.total_params, server.identity)
