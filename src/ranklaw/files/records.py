@@ -49,6 +49,9 @@ class Record:
             f"{place} is of type {type(value).__name__}. Make each record a text or an object."
         )
 
+    def with_cells(self, cells: Mapping[str, Any]) -> "Record":
+        return Record(self.place, {**self.values, **cells}, self.file)
+
     def __contains__(self, field: str) -> bool:
         try:
             self[field]

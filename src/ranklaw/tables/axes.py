@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 from ranklaw.errors import RanklawError
-from ranklaw.files.records import Record
 from ranklaw.models.catalog import expand_models
 from ranklaw.tables.table import Table
 
@@ -52,7 +51,7 @@ class AxisTable:
             cells = self.table.records[self.row_of(model)].values.items()
             known[model] = {table.header_of(h): cell for h, cell in cells if h != name_column}
         records = [
-            Record(record.place, {**record.values, **known[model]}, record.file)
+            record.with_cells(known[model])
             for record, model in zip(table.records, models, strict=True)
         ]
         return replace(table, records=records)

@@ -87,4 +87,4 @@ def _disagree(rows: list[Record], results: list[str]) -> bool:
 def _merged(rows: list[Record]) -> Record:
     """A trainer may log the results and the token count of one step on different rows."""
     filled = {name: cell for row in rows for name, cell in row.values.items() if not is_blank(cell)}
-    return replace(rows[-1], values={**rows[-1].values, **filled})
+    return rows[-1].with_cells(filled)

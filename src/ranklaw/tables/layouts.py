@@ -49,9 +49,7 @@ def from_long(records: Iterator[Record], needs: Callable[[str], bool]) -> Iterat
         }
         alike = rows.setdefault((record.file, *map(str, rest.values())), [])
         if alike and metric not in alike[-1].values:
-            alike[-1] = Record(
-                alike[-1].place, {**alike[-1].values, metric: record["value"]}, record.file
-            )
+            alike[-1] = alike[-1].with_cells({metric: record["value"]})
         else:  # A metric that comes again is another run's.
             alike.append(Record(record.place, {**rest, metric: record["value"]}, record.file))
     return chain.from_iterable(rows.values())

@@ -56,14 +56,12 @@ def _read(
         source_records(source, marks, options.encoding, axis_table), roles
     )
     name = str(source) if isinstance(source, str | PathLike) else "the table"
-    kept = (
-        without_idle_steps(roles.narrowed(records), roles)
-        if is_of_runs
-        else roles.narrowed(records)
-    )
-    table = Table(name, list(kept), roles.headers, roles.seen)
+    records = roles.narrowed(records)
+    if is_of_runs:
+        records = without_idle_steps(records, roles)
+    table = Table(name, list(records), roles.headers, roles.seen)
     if table.records and table.records[0].file and not table.has("model"):
-        named = [replace(row, values={**row.values, "model": row.file}) for row in table.records]
+        named = [row.with_cells({"model": row.file}) for row in table.records]
         table = replace(table, records=named)
     if not is_logged:
         table = without_summaries(with_blocks_filled(table))

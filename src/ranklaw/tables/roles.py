@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 
 from ranklaw.errors import RanklawError
 from ranklaw.files.header import plain_name
@@ -31,6 +30,11 @@ _HINTS = {
     "accuracy": "acc match",
     "accuracy_norm": "norm acc",
 }
+
+
+def names_of(role: str, headers: Mapping[str, str]) -> list[str]:
+    """What the role's column may be called. `headers` are those that the user gave."""
+    return [headers[role]] if role in headers else [role, *OTHER_NAMES.get(role, ())]
 
 
 class Roles:
@@ -64,14 +68,11 @@ class Roles:
 
     def plays(self, header: str, roles: Collection[str]) -> bool:
         for role in roles:
-            names = (
-                [self.headers[role]] if role in self.headers else [role, *OTHER_NAMES.get(role, ())]
-            )
             if role in self._patterns and self._patterns[role].fullmatch(str(header)):
                 return True
             if any(
                 plain_name(str(header)) in (plain_name(name), plain_name(name.partition(".")[0]))
-                for name in names
+                for name in names_of(role, self.headers)
             ):
                 return True
         return False
@@ -102,7 +103,7 @@ class Roles:
                     constants[f"{role} column"] = parse_number(header)
                     headers[role] = f"{role} column"
         if constants:
-            records = [replace(record, values={**record.values, **constants}) for record in records]
+            records = [record.with_cells(constants) for record in records]
         if matched:
             records = [part for record in records for part in _by_corpus(record, matched)]
             headers["corpus"] = "corpus column"
@@ -112,7 +113,7 @@ class Roles:
 def _by_corpus(record: Record, matched: Mapping[str, Mapping[str, str]]) -> Iterator[Record]:
     for corpus, headers in matched.items():
         cells = {f"{role} column": record.values.get(name) for role, name in headers.items()}
-        yield Record(record.place, {**record.values, **cells, "corpus column": corpus}, record.file)
+        yield record.with_cells({**cells, "corpus column": corpus})
 
 
 def likeliest(role: str, headers: Iterable[str]) -> list[str]:

@@ -14,7 +14,7 @@ from ranklaw.errors import NothingSelectedError, RanklawError, note
 from ranklaw.files.header import plain_name
 from ranklaw.files.records import Record
 from ranklaw.quantities import evident_marks, marks_in_doubt, parse_number
-from ranklaw.tables.roles import AXES, MEASURES, OTHER_NAMES, likeliest
+from ranklaw.tables.roles import AXES, MEASURES, likeliest, names_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -53,17 +53,11 @@ class Table:
 
     def with_constant(self, column: str, value: float) -> "Table":
         cell = {self.header_of(column): value}
-        return replace(
-            self, records=[replace(row, values={**row.values, **cell}) for row in self.records]
-        )
+        return replace(self, records=[row.with_cells(cell) for row in self.records])
 
     def header_of(self, column: str) -> str:
         """As the source spells it."""
-        names = (
-            [self.headers[column]]
-            if column in self.headers
-            else [column, *OTHER_NAMES.get(column, ())]
-        )
+        names = names_of(column, self.headers)
         spelled = (self._spellings.get(plain_name(name)) for name in names)
         return next(filter(None, spelled), names[0])
 

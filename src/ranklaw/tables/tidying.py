@@ -27,7 +27,7 @@ def with_blocks_filled(table: Table) -> Table:
         records, block = [], ""
         for record, name in zip(table.records, names, strict=True):
             block = name or block
-            records.append(replace(record, values={**record.values, header: block}))
+            records.append(record.with_cells({header: block}))
         note(f"{table.name}: a row with no {role} is taken to have that of the row above it.")
         table = replace(table, records=records)
     return table
