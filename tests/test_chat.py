@@ -37,7 +37,7 @@ TEMPLATES = {
 MESSAGES = [
     {"role": "system", "content": "Be brief."},
     {"role": "user", "content": "the value?"},
-    {"role": "assistant", "content": "the value?", "tool_calls": [{"name": "get"}]},
+    {"role": "assistant", "content": "the value?", "tool_calls": [{"function": "get"}]},
     {"role": "tool", "content": "42"},
     {"role": "assistant", "content": "assistant says 42 東京"},
 ]
@@ -225,7 +225,7 @@ def test_what_a_template_leaves_out_is_named_and_does_not_count(tmp_path):
 
 
 def test_other_forms_of_calls_and_tools_render_as_the_native_one():
-    schema, template = {"name": "get", "parameters": {}}, styled(*STYLES["with calls"])
+    schema, template = {"name": "get"}, styled(*STYLES["with calls"])
     native = {"messages": [*CALLING, ANSWERED], "tools": [{"type": "function", "function": schema}]}
     as_text = {"type": "function", "function": {"name": "get", "arguments": '{"city": "Oslo"}'}}
     openai = [
@@ -243,6 +243,7 @@ def test_other_forms_of_calls_and_tools_render_as_the_native_one():
     for record in (
         native | {"messages": openai},
         {"conversations": shared, "tools": json.dumps([schema])},
+        native | {"tools": [json.dumps(schema)]},
     ):
         assert passage_of(template, record).text == passage_of(template, native).text
 

@@ -78,8 +78,7 @@ def _call(given: dict[str, Any], place: str) -> dict[str, Any]:
 
 
 def _as_function(given: dict[str, Any]) -> dict[str, Any]:
-    is_bare = "function" not in given and given.keys() & {"arguments", "parameters", "description"}
-    if not is_bare:
+    if "function" in given or "name" not in given:
         return given
     outer: dict[str, Any] = {key: given[key] for key in ("id", "type") if key in given}
     inner = {key: given[key] for key in given if key not in outer}
