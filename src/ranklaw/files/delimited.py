@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from ranklaw.errors import RanklawError, note
+from ranklaw.errors import RanklawError
 from ranklaw.files import limits
 from ranklaw.files.decoding import File
 from ranklaw.files.header import (
@@ -67,11 +67,12 @@ def _has_literal_quotes(file: File, rows_above: int, width: int) -> bool:
     except RanklawError:
         return True
     if rows < lines and width == 1:
-        note(
-            f"{file.name}: quotation marks join its {lines - 1} lines into {rows - 1} rows. "
-            "If each line is a document, read it with --format text --document-per line."
+        raise RanklawError(
+            f"{file.name}: quotation marks may join its {lines - 1} lines into {rows - 1} rows. "
+            "If they do, save it as CSV. If each line is a document, read it with --format text "
+            "--document-per line."
         )
-    return rows < lines and width > 1
+    return rows < lines
 
 
 def _parse(file: File, delimiter: str, **dialect: Any) -> Iterator[Row]:

@@ -27,6 +27,12 @@ class Expected:
     def occur_in(self, cells: list[str]) -> bool:
         return bool(_names(cells) & _names([*self.required, *self.customary]))
 
+    def fit(self, cells: list[str]) -> tuple[bool, int, int]:
+        """Orders headers: all required names, then some, then the most customary one."""
+        names, required = _names(cells), _names(self.required)
+        usual = [len(self.customary) - n for n, name in enumerate(self.customary) if name in names]
+        return required <= names, min(len(required & names), 2), 0 if required else max([0, *usual])
+
     def mark(self, cells: list[str]) -> bool:
         names = _names(cells)
         is_customary = len(names) > 1 and names <= _names(self.customary)

@@ -7,7 +7,7 @@ from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from ranklaw.errors import RanklawError, first_line, note
+from ranklaw.errors import RanklawError, first_line, listing, note
 from ranklaw.files import limits
 from ranklaw.files.decoding import File
 from ranklaw.files.header import (
@@ -23,16 +23,10 @@ _Sheet = list[tuple[int, list[Any]]]
 
 
 def read_rows(file: File, expected: Expected) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The rows of the first sheet with an expected column, or else of the first with any rows."""
+    """The rows of the one sheet that has the expected columns."""
     if not (sheets := _sheets(file)):
         return
-
-    def has_expected_column(name: str) -> bool:
-        return any(expected.occur_in(cells) for _, cells in _head(sheets[name]))
-
-    name = max(sheets, key=has_expected_column)
-    if len(sheets) > 1:
-        note(f"{file.name} has {len(sheets)} sheets, of which only {name!r} was read.")
+    name = _fitting_sheet(sheets, expected, file)
     head = _head(sheets[name])
     rows_above = header_index(head, expected)
     header = [cell.strip() for cell in head[rows_above][1]]
@@ -42,6 +36,19 @@ def read_rows(file: File, expected: Expected) -> Iterator[tuple[int, dict[str, A
     for number, cells in sheets[name][rows_above + 1 :]:
         values = {name: _as_shown(cell) for name, cell in zip(header, cells, strict=True) if name}
         yield number, values | ambiguous
+
+
+def _fitting_sheet(sheets: dict[str, _Sheet], expected: Expected, file: File) -> str:
+    fits = {name: max(expected.fit(cells) for _, cells in _head(sheets[name])) for name in sheets}
+    best = [name for name in fits if fits[name] == max(fits.values())]
+    if len(best) > 1:
+        raise RanklawError(
+            f"{file.name} has several sheets that could hold the data: {listing(best)}. "
+            "Hide the others, or save one sheet as a file of its own."
+        )
+    if len(sheets) > 1:
+        note(f"Of the sheets of {file.name}, {best[0]!r} has the columns, and only it was read.")
+    return best[0]
 
 
 def _sheets(file: File) -> dict[str, _Sheet]:
