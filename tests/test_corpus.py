@@ -313,7 +313,7 @@ def test_json_values_read_as_written(tmp_path):
     (tmp_path / "a.jsonl").write_text(
         '{"text": NaN}\n{"text": 2.50}\n{"text": true}\n{"text": 1E3}'
     )
-    assert texts_of(tmp_path / "a.jsonl") == ["", "2.50", "True", "1E3"]
+    assert texts_of(tmp_path / "a.jsonl") == ["", "2.50", "true", "1E3"]
     assert texts_of(pd.DataFrame({"text": ["a", None, pd.NA]})) == ["a", "", ""]
     (tmp_path / "a.log").write_text(JSONL, "utf-8")
     with pytest.warns(RanklawWarning, match="--format jsonl"):
@@ -371,3 +371,44 @@ def test_two_corpora_in_memory_both_stay(model, tmp_path):
     ranklaw.score(model, [Corpus(TEXTS[:1]), Corpus(TEXTS[1:])], tmp_path)
     found = [(row.corpus, row.documents) for row in ranklaw.metrics(tmp_path, 1)]
     assert found == [("texts", 1), ("texts-2", 2)]
+
+
+def test_the_sheet_that_fits_is_read_and_two_are_refused(tmp_path):
+    sheets = {
+        "cover": {"title": ["Quiz"]},
+        "prompts": {"q": ["draft"]},
+        "final": {"q": ["Why?"], "a": ["So."], "text": ["Hello"]},
+    }
+
+    def workbook(sheets):
+        with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
+            for name, columns in sheets.items():
+                pd.DataFrame(columns).to_excel(writer, sheet_name=name, index=False)
+        return tmp_path / "a.xlsx"
+
+    assert texts_of(workbook(sheets)) == ["Hello"]
+    assert texts_of(workbook(sheets), prompt_field="q", answer_field="a") == ["Why? So."]
+    with pytest.raises(RanklawError, match="several sheets .* final, copy"):
+        texts_of(workbook(sheets | {"copy": sheets["final"]}))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "fix", "texts"),
+    [
+        ("a.txt", '{"text": "a"}\n', {"format": "jsonl"}, ["a"]),
+        ("a.tsv", 'text\n"a\nb"', {"format": "text"}, ['text\n"a\nb"']),
+        (
+            "a.jsonl",
+            '{"text": "a", "messages": [{"role": "user", "content": "b"}]}',
+            {"fields": "text"},
+            ["a"],
+        ),
+    ],
+)
+def test_a_file_with_two_readings_is_refused_until_one_is_chosen(
+    tmp_path, name, content, fix, texts
+):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(RanklawError, match=r"--f(ormat|ield) text"):
+        texts_of(tmp_path / name)
+    assert texts_of(tmp_path / name, **fix) == texts

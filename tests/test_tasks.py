@@ -7,7 +7,6 @@ import pytest
 import ranklaw
 from ranklaw import Corpus, RanklawError
 from ranklaw.corpus import draw_sample
-from ranklaw.errors import RanklawWarning
 from support import TEXTS, naive_scores, texts_of
 from tiny import ARCHITECTURES, save, tiny_model, tiny_tokenizer
 
@@ -90,6 +89,7 @@ def test_the_right_choice_by_index_letter_or_text(answers):
         ("[" * 600 + "]" * 600, [0], "nests deeper"),
         (["1", "0"], ["1", "0"], "the two disagree"),
         (["a"], [0], "two or more"),
+        (["a", None, "b"], [0], "none empty"),
     ],
 )
 def test_an_answer_in_doubt_is_refused(options, answers, cause):
@@ -125,16 +125,49 @@ def test_ones_own_file_needs_no_glue(row, answers, options, expected):
 
 
 @pytest.mark.parametrize(("choices", "other"), [([1, 2, 3, 4], "text"), (list("wxyz"), "number")])
-def test_a_second_reading_is_pointed_out(choices, other):
-    with pytest.warns(RanklawWarning, match=f"--answer-as {other}"):
-        found = right_choices([{"q": "?", "c": choices, "a": 2}], choices_field="c")
-    assert found == [str(choices[2])]
+def test_a_second_reading_is_refused(choices, other):
+    with pytest.raises(RanklawError, match=f"--answer-as index or --answer-as {other}"):
+        right_choices([{"q": "?", "c": choices, "a": 2}], choices_field="c")
 
 
-def test_a_prompt_and_answer_that_run_together_are_pointed_out():
-    rows = [{"q": "The United States of", "a": "America"}]
-    with pytest.warns(RanklawWarning, match="ofAmerica.*--separator ' '"):
-        texts_of(rows, prompt_field="q", answer_field="a")
+def test_rows_beyond_the_limit_settle_how_answers_are_read():
+    rows = [{"q": str(n), "c": ["x", "y"], "a": 1 if n else 2} for n in range(50)]
+    assert right_choices(rows, choices_field="c", limit=1) == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("pairs", "expected"),
+    [
+        ([("States of", "America"), ('"No,"', "he")], ["States of America", '"No," he']),
+        ([("stray ", "one"), *[("a", "b")] * 9], ["stray one", *["a b"] * 9]),
+        ([("unbeliev", "able"), ("the", " end")], ["unbelievable", "the end"]),
+        ([("print(", "x"), ("os.pa", "th")], ["print(x", "os.path"]),
+        ([("日本の首都は", "東京"), ("答え:", "はい")], ["日本の首都は東京", "答え:はい"]),
+        ([("수도는", "서울")], ["수도는 서울"]),
+    ],
+)  # fmt: skip
+def test_a_space_joins_prompt_and_answer_unless_the_rows_bring_their_own(pairs, expected):
+    rows = [{"q": prompt, "a": answer} for prompt, answer in pairs]
+    assert texts_of(rows, prompt_field="q", answer_field="a") == expected
+    joined = texts_of(rows, prompt_field="q", answer_field="a", separator="")
+    assert joined == ["".join(pair) for pair in pairs]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("a.csv", 'q,c,a\n?,"[2.50, true, 1e3]",A', ["2.50", "true", "1e3"]),
+        ("a.csv", "q,c,a\n?,\"['x', True, -1.0, nan, None]\",A", ["x", "True", "-1.0"]),
+        ("a.csv", 'q,c,a\n?,"[""nan"", ""a\\/b"", null]",A', ["nan", "a/b"]),
+        ("a.jsonl", '{"q": "?", "c": [false, 0.10, NaN, null], "a": "A"}', ["false", "0.10"]),
+        ("a.jsonl", '{"q": "?", "c": ["x", Infinity, ""], "a": "A"}', ["x", "Infinity"]),
+    ],
+)
+def test_choices_are_scored_as_written_and_padding_is_none(tmp_path, name, content, expected):
+    (tmp_path / name).write_text(content)
+    corpus = Corpus(tmp_path / name, prompt_field="q", choices_field="c", answer_field="a")
+    (document,) = draw_sample(corpus).documents
+    assert [choice.text for choice, _ in document.choices] == [f"? {text}" for text in expected]
 
 
 def test_perplexity_per_answer(model, tmp_path):

@@ -1,11 +1,11 @@
 """How a row's answer names the right choice. One way must serve every row of the sample."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from string import ascii_lowercase
 from typing import Any
 
-from ranklaw.corpus.fields import choice_fields, list_of, text_of, value_of
-from ranklaw.errors import RanklawError, note
+from ranklaw.corpus.fields import choice_fields, text_of, texts_of
+from ranklaw.errors import RanklawError
 from ranklaw.files.records import Record
 from ranklaw.options.corpus import Corpus
 
@@ -41,46 +41,47 @@ def readings(record: Record, corpus: Corpus) -> dict[str, int]:
 
 
 def way_of_answers(records: Iterable[Record], corpus: Corpus) -> str:
+    """Rows beyond the limit are read only while two ways fit, and name different choices."""
     field = str(corpus.answer_field)
-    ways: set[str] = {corpus.answer_as} if corpus.answer_as else set(_WAYS)
-    disputes, are_numbers = set(), True
-    for record in records:
+    ways = [corpus.answer_as] if corpus.answer_as else list(_WAYS)
+    disputes: set[tuple[str, str]] = set()
+
+    def rivals() -> list[str]:
+        """A row's own labels leave no doubt."""
+        return [way for way in ways if (ways[0], way) in disputes and ways[0] != "label"]
+
+    for number, record in enumerate(records):
+        if corpus.limit and number >= corpus.limit and not rivals():
+            break
         found = readings(record, corpus)
-        if not (ways := ways & found.keys()):
+        if not (ways := [way for way in ways if way in found]):
             wanted = _WAYS.get(corpus.answer_as or "") or "its index from 0 or 1, letter or text"
             raise RanklawError(
                 f"{record.place}: {field} is {text_of(record, field)[:40]!r}. In every row "
                 f"alike, name the right choice by {wanted}."
             )
         disputes |= {(a, b) for a in ways for b in ways if found[a] != found[b]}
-        are_numbers &= isinstance(value_of(record, field), int)
-    way, *others = (way for way in _WAYS if way in ways)
-    rivals = [other for other in others if (way, other) in disputes and way != "label"]
-    if "text" in rivals and not are_numbers:
+    if rival := next(iter(rivals()), None):
         raise RanklawError(
-            f"{field} could name each choice by {_WAYS[way]} or by its text, and the two "
-            f"disagree. Add --answer-as {way} or --answer-as text."
+            f"{field} could name each choice by {_WAYS[ways[0]]} or by {_WAYS[rival]}, and the two "
+            f"disagree. Add --answer-as {ways[0]} or --answer-as {rival}."
         )
-    if rivals:
-        note(
-            f"{field} is taken to name each choice by {_WAYS[way]}, which is the more usual. In "
-            f"these rows it could also be {_WAYS[rivals[0]]}. If so, add --answer-as {rivals[0]}."
-        )
-    return way
+    return ways[0]
 
 
 def choices_of(record: Record, corpus: Corpus) -> list[str]:
     field = str(corpus.choices_field)
-    choices: Sequence[Any] = corpus.choices
-    if not choices and field not in record and len(columns := choice_fields(corpus)) > 1:
+    if corpus.choices:
+        return [str(choice) for choice in corpus.choices]
+    if field not in record and len(columns := choice_fields(corpus)) > 1:
         choices = [text_of(record, column) for column in columns]
-        while choices and not choices[-1]:  # Some rows have fewer choices than there are columns.
-            choices = choices[:-1]
-    elif not choices:
-        choices = list_of(record, f"{field}.text" if f"{field}.text" in record else field)
-    if len(choices) < 2 or not all(isinstance(c, str | int | float) and c != "" for c in choices):
+    else:
+        choices = texts_of(record, f"{field}.text" if f"{field}.text" in record else field)
+    while choices and not choices[-1]:  # Rows with fewer choices are padded.
+        choices.pop()
+    if len(choices) < 2 or "" in choices:
         raise RanklawError(f"{record.place}: {field!r} needs two or more texts, none empty.")
-    return [str(choice) for choice in choices]
+    return choices
 
 
 def _labels(record: Record, corpus: Corpus) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from ranklaw.errors import RanklawError, note
 from ranklaw.files import limits
 from ranklaw.files.header import Expected, plain_name
-from ranklaw.files.json_values import is_messages
+from ranklaw.files.json_values import DECODER, is_messages, spelling
 from ranklaw.files.records import Record, is_missing
 from ranklaw.options.corpus import Corpus
 
@@ -61,7 +61,10 @@ def choose_fields(corpus: Corpus, record: Record) -> list[str]:
     chats = [name for name in CHAT_FIELDS if is_conversation(record, name)]
     if "text" in record and not (chats and corpus.chat):
         if chats:
-            note(f"Scoring 'text' as plain text. For the chat in {chats[0]!r}, add --chat.")
+            raise RanklawError(
+                f"{record.place} has both 'text' and a conversation in {chats[0]!r}. Choose one, "
+                "with --chat or --field text."
+            )
         return ["text"]
     if chats:
         return chats[:1]
@@ -112,7 +115,7 @@ def text_of(record: Record, field: str) -> str:
             f"{record.place}: {field!r} is of type {type(value).__name__}, not text. "
             f"Name a text field. A dot reaches inside, as in {field}.0 or {field}.text."
         )
-    return str(value)
+    return record.spelling(value)
 
 
 def list_of(record: Record, field: str) -> list[Any]:
@@ -127,8 +130,52 @@ def list_of(record: Record, field: str) -> list[Any]:
     return list(value)
 
 
+def texts_of(record: Record, field: str) -> list[str]:
+    """A list's items as they are written. A missing one is empty."""
+    cell = value_of(record, field)
+    if isinstance(cell, str):
+        _check_literal(cell, f"{record.place}: {field!r}")
+        if (items := _written_items(cell.strip())) is not None:
+            return items
+    items = list_of(record, field)
+    if not all(item is None or isinstance(item, str | int | float) for item in items):
+        raise RanklawError(f"{record.place}: {field!r} holds more than texts. Reach inside it.")
+    return ["" if is_missing(item) else record.spelling(item) for item in items]
+
+
+def _written_items(cell: str) -> list[str] | None:
+    """Of a flat list, in JSON or as Python prints it."""
+    with suppress(ValueError):
+        items = DECODER.decode(cell)
+        if isinstance(items, list) and not any(isinstance(item, list | dict) for item in items):
+            return ["" if is_missing(item) else spelling(item) for item in items]
+    with suppress(ValueError, SyntaxError, MemoryError):
+        whole = ast.parse(cell, mode="eval").body
+        if isinstance(whole, ast.List | ast.Tuple):
+            return [_written_item(cell, item) for item in whole.elts]
+    return None
+
+
+def _written_item(cell: str, item: ast.expr) -> str:
+    written = str(ast.get_source_segment(cell, item))
+    if written in ("None", "nan"):
+        return ""
+    value = ast.literal_eval(item)
+    if not isinstance(value, str | int | float):
+        raise ValueError(written)
+    return value if isinstance(value, str) else written
+
+
 def parsed(text: str, place: str) -> Any:
     """The value that a text spells in JSON or in Python, or else the text."""
+    _check_literal(text, place)
+    for parse in json.loads, ast.literal_eval:
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return parse(text)
+    return text
+
+
+def _check_literal(text: str, place: str) -> None:
     skeleton = _QUOTED.sub("'", text)
     depths = accumulate(1 if mark in "[{(" else -1 for mark in re.findall(r"[][{}()]", skeleton))
     if max(depths, default=0) > limits.NESTING:
@@ -138,10 +185,6 @@ def parsed(text: str, place: str) -> Any:
             f"{place} is a list without commas, as pandas prints an array, which may also cut it "
             "short. Save the table as JSON Lines or Parquet."
         )
-    for parse in json.loads, ast.literal_eval:
-        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            return parse(text)
-    return text
 
 
 def _listing(record: Record) -> str:

@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -66,7 +67,7 @@ def read_files(files: list[File], corpus: Corpus) -> Iterator[Record]:
     formats: dict[File, Format] = {}
     for file in files:
         with skipped_if_binary(file):
-            formats[file] = corpus.format or detect_format(file)
+            formats[file] = corpus.format or detect_format(file, is_alone=len(files) == 1)
     for file, format in _without_descriptions(formats).items():
         with skipped_if_binary(file):
             if format == "text":
@@ -74,7 +75,7 @@ def read_files(files: list[File], corpus: Corpus) -> Iterator[Record]:
                 yield from _text_records(file, name, corpus)
             else:
                 for record in read_records(file, format, expected_fields(corpus)):
-                    yield Record(record.place, record.values, file.name)
+                    yield replace(record, file=file.name)
     if binary:
         note(f"Skipped {len(binary)} of {len(files)} files as not text, such as {binary[0]}.")
 
@@ -88,10 +89,7 @@ def _without_descriptions(formats: dict[File, Format]) -> dict[File, Format]:
     if left_out := [file.name for file in formats if file not in data]:
         note(f"Left out {', '.join(left_out[:3])}, as describing the records beside them.")
     if texts:
-        note(
-            f"The corpus mixes files of records with {len(texts)} plain file(s), such as "
-            f"{texts[0]}. Choose with a glob, or read all as they are with --format text."
-        )
+        note(f"Beside files of records, {len(texts)} are read as plain text, such as {texts[0]}.")
     return data
 
 

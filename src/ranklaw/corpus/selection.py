@@ -12,6 +12,8 @@ from ranklaw.errors import RanklawError
 from ranklaw.options.corpus import Corpus, task_sources
 from ranklaw.options.defaults import DEFAULT_CORPUS
 
+TELLING_ROWS = 200  # Enough to show how a task's rows are meant.
+
 
 def sample_order(corpus: Corpus, rows: int) -> NDArray[np.int64]:
     """The rows to score, shuffled as `datasets` does it. A larger limit extends a smaller one."""
@@ -19,8 +21,10 @@ def sample_order(corpus: Corpus, rows: int) -> NDArray[np.int64]:
 
 
 def rows_to_read(corpus: Corpus) -> int | None:
-    """With spare rows for the shots, so that they do not depend on the limit."""
-    return corpus.limit and corpus.limit + 10 * corpus.shots
+    """A task has spare rows, so that how it is posed does not depend on the limit."""
+    if not (corpus.limit and corpus.answer_field):
+        return corpus.limit
+    return max(corpus.limit + 10 * corpus.shots, TELLING_ROWS)
 
 
 def as_corpora(given: Any) -> list[Corpus]:

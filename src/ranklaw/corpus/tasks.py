@@ -2,19 +2,26 @@
 
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 
 from ranklaw.corpus.answer_keys import choices_of, readings, way_of_answers
 from ranklaw.corpus.conversations import chat_document
 from ranklaw.corpus.documents import Conversation, Document, with_choices
 from ranklaw.corpus.fields import template_parts, text_of
-from ranklaw.errors import RanklawError, note
+from ranklaw.corpus.selection import TELLING_ROWS
+from ranklaw.errors import RanklawError
 from ranklaw.files.records import Record
 from ranklaw.options.corpus import Corpus
 
 _BETWEEN_SHOTS = "\n\n"
-# The last character of a prompt and the first of its answer, in a script that spaces its words.
-_RUN_TOGETHER = re.compile(r"[\w.,:;?!][^\W_\u0e00-\uffff]")
+_UNSPACED_SCRIPTS = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"
+# A prompt's last character and its answer's first, where a space is there or would be wrong.
+_NEEDS_NO_SPACE = re.compile(
+    rf"[\s(\[{{_/{_UNSPACED_SCRIPTS}].|.[\s)\]}}_,;:{_UNSPACED_SCRIPTS}]", re.DOTALL
+)
+_SHARE_THAT_IS_MEANT = 0.2  # Fewer are taken for stray spaces.
 
 
 @dataclass(frozen=True)
@@ -30,8 +37,9 @@ class Task:
         self._corpus, self._parts = corpus, template_parts(corpus)
         self._shots = corpus.shots
         self._way = way_of_answers(records(), corpus) if corpus.has_choices else None
-        if corpus.separator is None and not (corpus.template or corpus.chat or self._way):
-            self._note_missing_spaces(records())
+        self._adds_spaces = bool(corpus.template or self._way) or (
+            corpus.separator is None and self._lack_spaces(records())
+        )
         # One more than the shots, to stand in for an example that is one of them.
         pool: dict[str, _Example] = {}
         for example in map(self._example, records() if self._shots else ()):
@@ -55,15 +63,15 @@ class Task:
             with_choices(documents, example.answers, example.right) if self._way else documents[0]
         )
 
-    def _note_missing_spaces(self, records: Iterable[Record]) -> None:
-        for example in map(self._example, records):
-            if _RUN_TOGETHER.fullmatch(example.prompt[-1:] + example.answers[0][:1]):
-                joint = example.prompt[-20:] + example.answers[0][:20]
-                note(
-                    f"Prompts and answers run together, as in {joint!r}. For a space between "
-                    "them, add --separator ' '. If that is meant, add --separator ''."
-                )
-                return
+    def _lack_spaces(self, records: Iterable[Record]) -> bool:
+        """False where the rows bring their own spacing, as pieces of one text do."""
+        joints = []
+        for record in islice(records, TELLING_ROWS):
+            with suppress(RanklawError):  # A bad row matters only if it is in the sample.
+                example = self._example(record)
+                joints.append(example.prompt[-1:] + example.answers[0][:1])
+        complete = sum(bool(_NEEDS_NO_SPACE.fullmatch(joint)) for joint in joints)
+        return complete < _SHARE_THAT_IS_MEANT * len(joints)
 
     def _as_text(self, shots: list[_Example], prompt: str, answer: str) -> Document:
         solved = "".join(self._joined(s.prompt, s.answers[s.right]) + _BETWEEN_SHOTS for s in shots)
@@ -85,7 +93,7 @@ class Task:
         separator = self._corpus.separator
         if separator is None:
             is_spaced = prompt[-1:].isspace() or answer[:1].isspace() or not answer
-            separator = " " if (self._corpus.template or self._way) and not is_spaced else ""
+            separator = " " if self._adds_spaces and not is_spaced else ""
         return prompt + separator + answer
 
     def _example(self, record: Record) -> _Example:

@@ -19,6 +19,10 @@ class _WrittenNumber(float):
         return self.text
 
 
+def spelling(value: str | int | float) -> str:
+    return json.dumps(value) if isinstance(value, bool) else str(value)
+
+
 def read_values(file: File, has_lines: bool) -> Iterator[tuple[str, Any]]:
     """Each record with its place. People mix the two suffixes up, so `has_lines` is only a hint."""
     if _holds_lines(file, has_lines):
@@ -87,12 +91,12 @@ def _holds_lines(file: File, has_lines: bool) -> bool:
     return has_lines or not first or (first.endswith("}") and next(lines, "")[:1] == "{")
 
 
-_DECODER = json.JSONDecoder(parse_float=_WrittenNumber)
+DECODER = json.JSONDecoder(parse_float=_WrittenNumber, parse_constant=_WrittenNumber)
 
 
 def _parse(text: str, file: File, line: int) -> Any:
     try:
-        value = _DECODER.decode(text.rstrip())
+        value = DECODER.decode(text.rstrip())
     except RecursionError:
         raise limits.too_deep(f"{file.name}, line {line}") from None
     except ValueError as error:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ranklaw.errors import RanklawError, first_line, note
+from ranklaw.errors import RanklawError, first_line
 from ranklaw.files import delimited, json_values, limits, workbooks
 from ranklaw.files.decoding import File
 from ranklaw.files.header import Ambiguous, Expected, ambiguous_columns, plain_name
@@ -36,6 +36,7 @@ class Record:
     place: str
     values: Mapping[str, Any]
     file: str = ""  # Among several files, which one.
+    is_json: bool = False
 
     @classmethod
     def of(cls, place: str, value: object) -> "Record":
@@ -50,7 +51,11 @@ class Record:
         )
 
     def with_cells(self, cells: Mapping[str, Any]) -> "Record":
-        return Record(self.place, {**self.values, **cells}, self.file)
+        return replace(self, values={**self.values, **cells})
+
+    def spelling(self, value: str | int | float) -> str:
+        """One of its values, as its file has it."""
+        return json_values.spelling(value) if self.is_json else str(value)
 
     def __contains__(self, field: str) -> bool:
         try:
@@ -95,7 +100,7 @@ def _lookup(value: Any, field: str) -> Any:
     return _lookup(_lookup(value, outer), inner)
 
 
-def detect_format(file: File) -> Format:
+def detect_format(file: File, is_alone: bool = True) -> Format:
     """The format that the suffix names, or else the one that the content shows."""
     suffix = file.bare_name.suffix.lower()
     if suffix in SUFFIXES:
@@ -104,8 +109,11 @@ def detect_format(file: File) -> Format:
         return "parquet"
     if not json_values.begins_like_json(file):
         return "text"
-    if suffix:
-        note(f"{file.name} looks like JSON, but is read as text. For records, add --format jsonl.")
+    if suffix and is_alone:
+        raise RanklawError(
+            f"{file.name} is named like text, and begins like JSON. Name it .jsonl, or say which "
+            "it is with --format jsonl or --format text."
+        )
     return "text" if suffix else "jsonl"
 
 
@@ -120,7 +128,7 @@ def read_records(file: File, format: Format, expected: Expected) -> Iterator[Rec
         yield from _parquet_records(file)
     else:
         for place, value in json_values.read_values(file, has_lines=format == "jsonl"):
-            yield Record.of(place, value)
+            yield replace(Record.of(place, value), is_json=True)
 
 
 def frame_rows(frame: Any) -> list[dict[str, Any]]:
