@@ -316,8 +316,7 @@ def test_json_values_read_as_written(tmp_path):
     assert texts_of(tmp_path / "a.jsonl") == ["", "2.50", "true", "1E3"]
     assert texts_of(pd.DataFrame({"text": ["a", None, pd.NA]})) == ["a", "", ""]
     (tmp_path / "a.log").write_text(JSONL, "utf-8")
-    with pytest.warns(RanklawWarning, match="--format jsonl"):
-        assert texts_of(tmp_path / "a.log") == [JSONL]
+    assert texts_of(tmp_path / "a.log", format="text") == [JSONL]
 
 
 @pytest.mark.parametrize(
@@ -388,7 +387,7 @@ def test_the_sheet_that_fits_is_read_and_two_are_refused(tmp_path):
 
     assert texts_of(workbook(sheets)) == ["Hello"]
     assert texts_of(workbook(sheets), prompt_field="q", answer_field="a") == ["Why? So."]
-    with pytest.raises(RanklawError, match="several sheets .* final, copy"):
+    with pytest.raises(RanklawError, match=r"several sheets .* final, copy"):
         texts_of(workbook(sheets | {"copy": sheets["final"]}))
 
 

@@ -59,7 +59,7 @@ def test_only_answer_tokens_count(scored_store):
 
 @pytest.mark.parametrize("answer", ["9", "987", "987654"])
 def test_a_prompt_beyond_the_context_is_cut_from_the_left(model, tmp_path, answer):
-    task = Corpus([{"q": "12345", "a": answer}], prompt_field="q", answer_field="a")
+    task = Corpus([{"q": "12345", "a": answer}], prompt_field="q", answer_field="a", separator="")
     with pytest.warns(RanklawWarning, match="1 example.* cut from the left"):
         (entry,) = ranklaw.score(model, task, tmp_path, context=4)
     tokens, ids = stored_tokens(entry), tiny_tokenizer()("12345" + answer).input_ids

@@ -287,3 +287,11 @@ def test_a_store_with_the_later_columns_opens():
 def test_scoring_still_recognises_a_store_with_the_later_columns(tmp_path, scored_documents):
     assert grow(shutil.copytree(GROWN, tmp_path / "store")) == ranklaw.divergence(GROWN)
     assert not scored_documents
+
+
+def test_scoring_again_keeps_the_top_that_is_stored(model, corpus, tmp_path):
+    (rich,) = ranklaw.score(model, ranklaw.Corpus(corpus, limit=4), tmp_path, keep_top=5)
+    assert ranklaw.score(model, ranklaw.Corpus(corpus, limit=4), tmp_path)[0] == rich
+    corpora = [ranklaw.Corpus(corpus, limit=8), ranklaw.Corpus(["other text"])]
+    larger, other = map(stored_tokens, ranklaw.score(model, corpora, tmp_path, keep_top=2))
+    assert (set(larger.top_logprobs.map(len)), set(other.top_logprobs.map(len))) == ({5}, {2})

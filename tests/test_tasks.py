@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ranklaw
-from ranklaw import Corpus, RanklawError
+from ranklaw import Corpus, RanklawError, RanklawWarning
 from ranklaw.corpus import draw_sample
 from support import TEXTS, naive_scores, texts_of
 from tiny import ARCHITECTURES, save, tiny_model, tiny_tokenizer
@@ -180,3 +180,29 @@ def test_perplexity_per_answer(model, tmp_path):
     )
     tokens = ranklaw.inspect(tmp_path, document="1")
     assert "".join(token.text for token in tokens) == f"Q: {ROWS[1]['q']}\nA: the"
+
+
+def test_examples_are_read_whole_up_to_the_models_limit(tmp_path):
+    rows = [{"q": f"{n} {' '.join(TEXTS)}", "options": ["the", "a"], "a": 0} for n in range(3)]
+    corpus, tokenizer = Corpus(rows, **OPTIONS), tiny_tokenizer()
+    for limit in 2048, 4096:
+        folder = save(tmp_path / str(limit), tiny_model(max_position_embeddings=limit))
+        (entry,) = ranklaw.score(folder, corpus, tmp_path / "store")
+    ours = pd.read_parquet(f"{entry.folder}/tokens")
+    assert ours.context.min() > 512
+    documents = draw_sample(corpus).documents
+    own = [value for d in documents for value in own_logprobs(tiny_model(), d, tokenizer)]
+    np.testing.assert_allclose(ours.groupby(["document", "choice"]).logprob.sum(), own, atol=1e-3)
+    ranklaw.score(folder, corpus, tmp_path / "store", context=512)
+    first, second, cut = ranklaw.choices(tmp_path / "store")
+    assert (first.context, second.context, cut.context) == (None, None, 512)
+    assert first.family == second.family != cut.family
+
+
+def test_a_short_model_reads_what_it_can_of_text_and_of_examples(tmp_path):
+    folder = save(tmp_path / "m", tiny_model("gpt2", n_positions=32))
+    rows = [{"text": text, "a": "end"} for text in TEXTS]
+    corpora = [Corpus(rows), Corpus(rows, name="task", prompt_field="text", answer_field="a")]
+    with pytest.warns(RanklawWarning, match="context of 32 tokens"):
+        ranklaw.score(folder, corpora, tmp_path)
+    assert [row.context for row in ranklaw.metrics(tmp_path, 1)] == [32, 32]

@@ -110,14 +110,16 @@ def test_documents_without_a_target_are_counted(model, tmp_path):
 
 
 def test_a_token_that_spans_the_join_belongs_to_the_answer(model):
-    task = Corpus([{"q": "12\nAns", "a": "wer34"}], prompt_field="q", answer_field="a")
+    task = Corpus(
+        [{"q": "12\nAns", "a": "wer34"}], prompt_field="q", answer_field="a", separator=""
+    )
     tokens = score_tokens(model, task)
     assert tokens[tokens.is_answer].text.tolist() == ["Answer", "3", "4"]
 
 
 def test_examples_that_cannot_be_judged_are_skipped(model):
     rows = [{"q": q, "a": a} for q, a in [("", "12"), ("12", ""), ("123", "456"), ("1", "2")]]
-    task = Corpus(rows, prompt_field="q", answer_field="a")
+    task = Corpus(rows, prompt_field="q", answer_field="a", separator="")
     with pytest.warns(RanklawWarning, match="skipped 3 of 4"):
         assert score_tokens(model, task, context=4, truncate=True).text.tolist() == ["2"]
 

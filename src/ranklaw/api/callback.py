@@ -11,7 +11,7 @@ from ranklaw.analysis.measures.metrics import metrics
 from ranklaw.api.training import in_memory
 from ranklaw.errors import RanklawError, note
 from ranklaw.options.corpus import Corpora
-from ranklaw.options.defaults import DEFAULT_CONTEXT, DEFAULT_CORPUS, DEFAULT_KS, DEFAULT_STORE
+from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS, DEFAULT_STORE
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import whole_numbers
 from ranklaw.store.listing import Store
@@ -46,7 +46,7 @@ class TrainerCallback:
         tokenizer: Any = None,
         name: str | None = None,
         family: str | None = None,
-        context: int = DEFAULT_CONTEXT,
+        context: int | None = None,
         stride: int | None = None,
         truncate: bool = False,
         plain: bool = False,

@@ -11,14 +11,12 @@ from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.corpus.selection import with_tasks
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import (
-    DEFAULT_CONTEXT,
     DEFAULT_CORPUS,
     DEFAULT_KS,
 )
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import Results, whole_numbers
 from ranklaw.store.listing import Store
-from ranklaw.store.manifest import Settings
 from ranklaw.store.measurement import Measurement
 
 if TYPE_CHECKING:
@@ -33,7 +31,7 @@ def evaluate(
     corpus: Corpora = DEFAULT_CORPUS,
     k: int | Iterable[int] = DEFAULT_KS,
     *,
-    context: int = DEFAULT_CONTEXT,
+    context: int | None = None,
     stride: int | None = None,
     truncate: bool = False,
     plain: bool = False,
@@ -66,8 +64,9 @@ def in_memory(model: Any, tokenizer: Any, corpus: Corpora, options: ScoringOptio
 
     model = bare_model(model)
     dtype: Any = str(model.dtype).removeprefix("torch.")
-    settings = Settings.of(replace(options, dtype=dtype))
-    return InMemory(model, tokenizer, with_tasks(corpus, options.task), settings)
+    return InMemory(
+        model, tokenizer, with_tasks(corpus, options.task), replace(options, dtype=dtype)
+    )
 
 
 def token_ranks(logits: "Tensor", labels: "Tensor", *, shift: bool = True) -> "Tensor":

@@ -5,7 +5,7 @@ from typing import Literal
 DEFAULT_MODELS = "pythia:160m"
 DEFAULT_CORPUS = "pydoc"
 DEFAULT_STORE = "ranklaw-out"
-DEFAULT_CONTEXT = 512
+TEXT_CONTEXT = 512  # The paper's.
 DEFAULT_KS = (1, 10, 100)
 DEFAULT_NS = (1, 2, 4, 8, 16, 32)
 SWEEP_KS = tuple(step * 10**power for power in range(7) for step in (1, 2, 3, 5))

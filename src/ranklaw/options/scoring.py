@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ranklaw.errors import RanklawError
-from ranklaw.options.defaults import DEFAULT_CONTEXT, Dtype, EngineName
+from ranklaw.options.defaults import Dtype, EngineName
 from ranklaw.options.flags import check_choice, option
 
 _MOST_KEPT = 1000
@@ -13,7 +13,11 @@ _MOST_KEPT = 1000
 
 @dataclass(frozen=True)
 class ScoringOptions:
-    context: int = option(DEFAULT_CONTEXT, "The most tokens that a model sees at once.")
+    context: int | None = option(
+        None,
+        "The most tokens that a model sees at once. Default: 512 of plain text, and the model's "
+        "own limit for tasks and conversations.",
+    )
     stride: int | None = option(None, "How far each window moves on. Default: no overlap.")
     truncate: bool = option(False, "Score only each document's first window, as the paper does.")
     dtype: Dtype = option("float32", "Of the model. Its output head always works in float32.")

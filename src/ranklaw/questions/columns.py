@@ -19,6 +19,7 @@ class Column:
     is_key: bool = False  # It says what the row is of. Keys and labels come first.
     is_label: bool = False  # A key that moves to the caption if it is the same in every row.
     is_bare: bool = False  # Without its interval, to save room.
+    if_null: str = MISSING
 
     def cell(self, record: dict[str, Any]) -> str:
         value, low, high = (record.get(self.key + end) for end in ("", "_low", "_high"))
@@ -28,7 +29,7 @@ class Column:
 
     def _text(self, value: Any) -> str:
         if value is None:
-            return MISSING
+            return self.if_null
         text = self.format.format(value) if isinstance(self.format, str) else self.format(value)
         return printable(text)
 
@@ -50,8 +51,9 @@ def unless_plain(verdict: str) -> str:
     return MISSING if verdict in ("interpolation", "extrapolation") else verdict
 
 
+CONTEXT = Column("context", "context", is_label=True, if_null="whole")
 LADDER = [label("corpus"), label("family")]
-NAME = [label("corpus"), key("model"), key("quantization", "quantised"), label("engine")]
+NAME = [label("corpus"), key("model"), key("quantization", "quantised"), label("engine"), CONTEXT]
 AXIS = label("axis", "over", lambda axis: "non-embedding parameters" if axis == "params" else axis)
 QUANTITY = [key("k"), key("n", "N"), key("answer_length", "answer tokens")]
 SIZE = Column("params", "S", format_size, "parameters, without embeddings")

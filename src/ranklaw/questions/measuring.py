@@ -145,7 +145,6 @@ MEASUREMENTS = Question(
                 label("base"),
                 label("family"),
                 label("dtype"),
-                label("context"),
                 label("stride"),
                 label("truncate", format=yes_or_no),
                 label("documents"),

@@ -23,7 +23,7 @@ def note_caveats(manifest: Manifest) -> None:
     if corpus.cut_prompts:
         note(
             f"{corpus.name}: {corpus.cut_prompts} example(s) exceed the context of "
-            f"{manifest.settings.context} tokens, and were cut from the left. Raise --context.",
+            f"{manifest.settings.context} tokens, and were cut from the left.",
             about=corpus.name,
         )
     if corpus.unrendered:

@@ -73,7 +73,7 @@ def latest(measurements: Iterable[Measurement], by_base: bool = True) -> list[Me
     for found in measurements:
         manifest = found.manifest
         base = manifest.base.name if manifest.base and by_base else None
-        slots[manifest.model.name, manifest.corpus.name, manifest.settings, base] = found
+        slots[manifest.model.name, manifest.corpus.name, manifest.conditions, base] = found
     return list(slots.values())
 
 

@@ -15,7 +15,7 @@ import msgspec
 
 from ranklaw.errors import RanklawError
 from ranklaw.models.catalog import training_tokens_of
-from ranklaw.options.defaults import Dtype, EngineName
+from ranklaw.options.defaults import TEXT_CONTEXT, Dtype, EngineName
 from ranklaw.options.flags import check_choice
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.store.columns import ORIGINAL_NAMES
@@ -103,16 +103,24 @@ class Settings:
 
     @classmethod
     def of(cls, options: ScoringOptions) -> "Settings":
-        """Those of the options that change the numbers, for transformers."""
+        """Those of the options that change the numbers, for plain text in transformers."""
         given: dict[str, Any] = {f.name: getattr(options, f.name, f.default) for f in fields(cls)}
         given["engine"] = "transformers"
-        given["stride"] = options.context if options.stride is None else options.stride
+        given["context"] = TEXT_CONTEXT if options.context is None else options.context
+        given["stride"] = given["context"] if options.stride is None else options.stride
         return cls(**given)
 
     def __str__(self) -> str:
-        windows = "truncated" if self.truncate else f"stride {self.stride}"
-        runner = self.dtype if self.engine == "transformers" else self.engine
-        return ", ".join([runner, f"context {self.context}", windows, *["plain"] * self.plain])
+        return self.described(is_whole=False)
+
+    def described(self, is_whole: bool) -> str:
+        parts: list[str] = [self.dtype if self.engine == "transformers" else self.engine]
+        if is_whole:
+            parts.append("whole examples")
+        else:
+            parts.append(f"context {self.context}")
+            parts.append("truncated" if self.truncate else f"stride {self.stride}")
+        return ", ".join([*parts, "plain"] if self.plain else parts)
 
     def as_variant(self, variant: str) -> "Settings":
         """These settings of transformers, changed as the ending of a model's name asks."""
@@ -170,6 +178,17 @@ class Manifest:
         if self.base:
             settings["base"] = self.base.weights
         return fingerprint(model.weights, model.tokenizer, corpus.text, corpus.windows, settings)
+
+    @property
+    def context(self) -> int | None:
+        """None if every example was read whole, as any context that holds them would."""
+        is_whole = self.corpus.is_task and self.corpus.cut_prompts == 0
+        return None if is_whole and not self.settings.truncate else self.settings.context
+
+    @property
+    def conditions(self) -> str:
+        """The settings that bear on its numbers. Measurements that share them can be pooled."""
+        return self.settings.described(is_whole=self.context is None)
 
     @property
     def folder_name(self) -> str:

@@ -37,6 +37,7 @@ class AnswerRate:
     answer_perplexity_high: float | None = None
     quantization: str | None = None
     engine: str = "transformers"  # What ran the model.
+    context: int | None = None  # None where every example was read whole.
 
 
 @dataclass(frozen=True)

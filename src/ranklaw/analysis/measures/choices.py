@@ -31,6 +31,7 @@ class ChoiceAccuracy:
     quantization: str | None = None
     engine: str = "transformers"  # What ran the model.
     group: str | None = None
+    context: int | None = None  # None where every example was read whole.
 
 
 @dataclass(frozen=True)

@@ -222,8 +222,8 @@ def _one_per_corpus(views: list[View], target: Store) -> dict[str, View]:
 
 def _labels(first: View, second: View) -> tuple[str, str]:
     a, b = first.manifest, second.manifest
-    if a.settings == b.settings:
+    if a.conditions == b.conditions:
         return a.model.name, b.model.name
     if a.settings.variant != b.settings.variant:
         return f"{a.model.name}:{a.settings.variant}", f"{b.model.name}:{b.settings.variant}"
-    return f"{a.model.name} ({a.settings})", f"{b.model.name} ({b.settings})"
+    return f"{a.model.name} ({a.conditions})", f"{b.model.name} ({b.conditions})"

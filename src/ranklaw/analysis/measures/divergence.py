@@ -45,6 +45,7 @@ class Divergence:
     engine: str = "transformers"  # What ran the model.
     dtype: str = "float32"
     group: str | None = None
+    context: int | None = None  # None where every example was read whole.
 
 
 def stored_divergences(store: Store, by: str | None = None) -> Results[Divergence]:
@@ -93,6 +94,7 @@ def _row(view: View, group: str | None) -> Divergence:
         quantization=manifest.model.quantization,
         file_bytes=manifest.model.file_bytes,
         engine=manifest.settings.engine,
+        context=manifest.context,
         dtype=manifest.settings.dtype,
         group=group,
     )

@@ -38,6 +38,7 @@ class Draft:
     engine: str = "transformers"  # What ran the model.
     rule: EngineName = "transformers"  # Whose rule accepts a draft's tokens.
     temperature: float = 1.0
+    context: int | None = None  # None where every example was read whole.
 
 
 def drafts(
@@ -103,6 +104,7 @@ def _row(view: View, cost: float | None, rule: EngineName, temperature: float) -
         corpus=manifest.corpus.name,
         cost=cost,
         engine=manifest.settings.engine,
+        context=manifest.context,
         rule=rule,
         temperature=temperature,
         quantization=manifest.model.quantization,

@@ -60,6 +60,7 @@ class RankFit:
     error_at_100: float | None = None
     quantization: str | None = None
     engine: str = "transformers"  # What ran the model.
+    context: int | None = None  # None where every example was read whole.
 
 
 @dataclass(frozen=True)

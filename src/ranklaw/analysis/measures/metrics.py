@@ -55,6 +55,7 @@ class Metrics:
     dtype: str
     quantization: str | None = None
     engine: str = "transformers"  # What ran the model.
+    context: int | None = None  # None where every example was read whole.
 
 
 @dataclass(frozen=True)

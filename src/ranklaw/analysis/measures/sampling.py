@@ -46,6 +46,7 @@ class Coverage:
     top_k: int | None = None
     top_p: float | None = None
     min_p: float | None = None
+    context: int | None = None  # None where every example was read whole.
 
 
 def sampling(

@@ -38,6 +38,7 @@ class Names(TypedDict):
     params: int
     quantization: str | None
     engine: str
+    context: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,7 @@ class View:
             params=manifest.model.params,
             quantization=manifest.model.quantization,
             engine=manifest.settings.engine,
+            context=manifest.context,
         )
 
     def has(self, column: str) -> bool:
@@ -152,7 +154,7 @@ def open_views(store: Store, every_base: bool = False) -> list[View]:
 
 def _subject(found: Measurement) -> tuple[object, ...]:
     model, corpus = found.manifest.model, found.manifest.corpus
-    return model.name, model.weights, corpus.name, corpus.text, found.manifest.settings
+    return model.name, model.weights, corpus.name, corpus.text, found.manifest.conditions
 
 
 def _measurements(store: Store) -> list[Measurement]:
@@ -171,8 +173,8 @@ def _views(measurements: list[Measurement]) -> list[View]:
         note_caveats(manifest)
         family = manifest.model.family
         kin = ladders[manifest.corpus.name, family]
-        if manifest.settings != Counter(other.settings for other in kin).most_common(1)[0][0]:
-            family += f" ({manifest.settings})"
+        if manifest.conditions != Counter(other.conditions for other in kin).most_common(1)[0][0]:
+            family += f" ({manifest.conditions})"
         if manifest.model.quantization and len({other.model.quantization for other in kin}) > 1:
             family += f" ({manifest.model.quantization})"
         views.append(View(measurement, family, manifest.corpus.documents))

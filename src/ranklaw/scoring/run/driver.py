@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from ranklaw.errors import RanklawError, note
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.run.base_pass import BasePass, beside_base, check_same_tokens
 from ranklaw.scoring.run.engine import Prepared
-from ranklaw.scoring.run.job import Job
+from ranklaw.scoring.run.job import Job, settings_to_serve, with_stored_top
 from ranklaw.scoring.run.plan import missing_parts
 from ranklaw.scoring.run.progress import LadderProgress, waiting
 from ranklaw.scoring.run.resuming import measure
@@ -20,6 +21,7 @@ from ranklaw.scoring.run.scores import Scores, ScoreShards
 from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.window import Window
 from ranklaw.store.failures import record_failures
+from ranklaw.store.listing import readable_measurements
 from ranklaw.store.measurement import Measurement
 from ranklaw.store.writing import WriteError
 
@@ -38,26 +40,33 @@ class Driver:
         self.failures: dict[str, str] = {}
         self._samples, self._store, self._options = samples, store, options
         self._prepare, self._names = prepare, list(sources)
-        self._windows: dict[str, list[CutSample]] = {}
+        self._windows: dict[tuple[str, int, int], CutSample] = {}
         self._models: dict[str, Prepared] = {}
         self._errors: list[Exception] = []
         for name, source in sources.items():
             with self._surviving(name):
-                self._models[name] = prepare(name, source)
+                self._models[name] = self._checked(name, source)
 
     def score(self) -> list[Measurement]:
         progress, measurements = self._progress(self._models), []
         for name, prepared in self._in_turn():
-            with self._surviving(name), prepared.serving() as served:
-                for job in self._jobs(prepared, prepared):
-                    measurements.append(self._measure(job, served.score, progress))
+            with self._surviving(name):
+                jobs = self._jobs(prepared, prepared)
+                with prepared.serving(settings_to_serve(jobs)) as served:
+                    for job in jobs:
+                        measurements.append(self._measure(job, served.score, progress))
         return self._unless_alone_and_failed(measurements)
 
     def diverge_from(self, name: str, source: str) -> list[Measurement]:
         """Each model reads the base's tokens. Only one model's trunk is loaded at a time."""
-        measurements = self._diverge(name, self._prepare(name, source, is_base=True))
+        measurements = self._diverge(name, self._checked(name, source, is_base=True))
         record_failures(self._store, self._names, self.failures)
         return self._unless_alone_and_failed(measurements)
+
+    def _checked(self, name: str, source: str, is_base: bool = False) -> Prepared:
+        prepared = self._prepare(name, source, is_base)
+        prepared.context_limit.check(prepared.model.name, self._options.context)
+        return prepared
 
     def _diverge(self, base_name: str, base: Prepared) -> list[Measurement]:
         base_jobs, jobs = self._jobs(base, base), {}
@@ -69,12 +78,13 @@ class Driver:
             return []
         readers = {f"{base_name} as the base": base} | {name: self._models[name] for name in jobs}
         progress, measurements = self._progress(readers, base), []
-        with base.serving("base") as served:
+        with base.serving(settings_to_serve(base_jobs), "base") as served:
             groups = zip(base_jobs, *jobs.values(), strict=True)
             passes = [self._base_pass(group, served.score, progress) for group in groups]
             reference = served.reference() if any(passes) else None
         for name, own in jobs.items():
-            with self._surviving(name), self._models[name].serving(reference) as served:
+            serving = partial(self._models[name].serving, settings_to_serve(own), reference)
+            with self._surviving(name), serving() as served:
                 for job, base_pass in zip(own, passes, strict=True):
                     score_shards = base_pass.beside(served.score)
                     measurements.append(self._measure(job, score_shards, progress))
@@ -95,12 +105,15 @@ class Driver:
             yield name, self._models[name]
 
     def _cut(self, reader: Prepared) -> list[CutSample]:
-        tokenizer = reader.tokenizer
-        if tokenizer.definition not in self._windows:
-            with waiting("Tokenising", self._options.progress) as advance:
-                cut = [CutSample(s, tokenizer, reader.settings, advance) for s in self._samples]
-            self._windows[tokenizer.definition] = cut
-        return self._windows[tokenizer.definition]
+        cut = []
+        for number, sample in enumerate(self._samples):
+            settings = reader.context_limit.settings_for(sample, reader.settings, self._options)
+            key = reader.tokenizer.definition, number, settings.context
+            if key not in self._windows:
+                with waiting("Tokenising", self._options.progress) as advance:
+                    self._windows[key] = CutSample(sample, reader.tokenizer, settings, advance)
+            cut.append(self._windows[key])
+        return cut
 
     def _progress(
         self, models: dict[str, Prepared], base: Prepared | None = None
@@ -118,20 +131,22 @@ class Driver:
         if reader is not prepared:
             check_same_tokens(tokenizer, prepared.tokenizer)
         model = replace(prepared.identified(), tokenizer=tokenizer.fingerprint)
-        return [
-            Job(
+        stored, jobs = [found.manifest for found in readable_measurements(self._store)], []
+        for sample, windows in zip(self._samples, self._cut(reader), strict=True):
+            prepared.context_limit.check(model.name, windows.longest)
+            job = Job(
                 model,
                 tokenizer,
                 sample,
                 windows,
-                prepared.settings,
+                reader.context_limit.settings_for(sample, prepared.settings, self._options),
                 is_altered=prepared.is_altered,
                 on_gpu=prepared.on_gpu,
                 refresh=self._options.refresh,
                 scores=prepared.columns,
             )
-            for sample, windows in zip(self._samples, self._cut(reader), strict=True)
-        ]
+            jobs.append(with_stored_top(job, stored))
+        return jobs
 
     def _measure(
         self, job: Job, score_shards: ScoreShards, progress: LadderProgress

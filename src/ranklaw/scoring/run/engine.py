@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ranklaw.scoring.run.scores import ScoreShards
+from ranklaw.scoring.text.context import ContextLimit
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store.manifest import ModelInfo, Settings
 
@@ -24,7 +25,8 @@ class Prepared(Protocol):
 
     model: ModelInfo  # Without the weights' fingerprint.
     tokenizer: Tokenizer
-    settings: Settings
+    settings: Settings  # Each job has its own context.
+    context_limit: ContextLimit
     on_gpu: bool
     is_altered: bool  # Adapted or quantised.
     columns: Collection[str]  # Those of the store's scores that its engine can give.
@@ -35,8 +37,11 @@ class Prepared(Protocol):
     def identified(self) -> ModelInfo:
         """With the weights' fingerprint."""
 
-    def serving(self, role: Role = None) -> AbstractContextManager[Served]:
-        """Loads the model on first use, and frees it at the end."""
+    def serving(self, settings: Settings, role: Role = None) -> AbstractContextManager[Served]:
+        """Loads the model on first use, and frees it at the end.
+
+        `settings` has the longest context and the most top log-probabilities that will be needed.
+        """
 
 
 class Engine(Protocol):

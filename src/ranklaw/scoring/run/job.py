@@ -1,6 +1,6 @@
 """One model on one sample, and the manifest that describes it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -9,6 +9,7 @@ from itertools import count
 from ranklaw.corpus import Sample
 from ranklaw.corpus.sampling import origin_of
 from ranklaw.errors import RanklawError, note
+from ranklaw.options.defaults import TEXT_CONTEXT
 from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.template import DATE
 from ranklaw.scoring.text.tokenizer import Tokenizer
@@ -108,6 +109,26 @@ class Job:
             base=self.base,
             scoring_version=_SCORING_VERSION,
         )
+
+
+def with_stored_top(job: Job, stored: list[Manifest]) -> Job:
+    """A job that keeps fewer top log-probabilities than before would hide those that are stored."""
+    kept = [
+        other.settings.keep_top
+        for other in stored
+        if (other.model.weights, other.corpus.origin) == (job.model.weights, job.sample.origin)
+        and other.settings.variant == job.settings.variant
+    ]
+    return replace(
+        job, settings=replace(job.settings, keep_top=max([job.settings.keep_top, *kept]))
+    )
+
+
+def settings_to_serve(jobs: Sequence[Job]) -> Settings:
+    """What one loaded model needs for all of them. Memory follows the examples, not their limit."""
+    context = max(min(job.settings.context, max(job.windows.longest, TEXT_CONTEXT)) for job in jobs)
+    keep_top = max(job.settings.keep_top for job in jobs)
+    return replace(jobs[0].settings, context=context, stride=context, keep_top=keep_top)
 
 
 def _free_name(corpus: CorpusInfo, existing: list[CorpusInfo]) -> str:

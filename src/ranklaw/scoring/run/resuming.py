@@ -129,7 +129,7 @@ def _score_missing(
 
     with closing(score_shards(loaded())) as results:
         for index, scores in zip(missing, results, strict=True):
-            table = shard_table(given.popleft(), scores, job.tokenizer)
+            table = shard_table(given.popleft(), scores, job.tokenizer, job.settings.keep_top)
             writing.write_shard(measurement, index, table)
             tied += int(np.count_nonzero(scores.get("ties", 0)))
             tokens += len(table)

@@ -12,7 +12,9 @@ from ranklaw.store.columns import COLUMNS
 _OF_THE_WINDOW = "document", "document_id", "document_hash", "group", "choice", "choice_characters"
 
 
-def shard_table(windows: list[Window], scores: Scores, tokenizer: Tokenizer) -> pa.Table:
+def shard_table(
+    windows: list[Window], scores: Scores, tokenizer: Tokenizer, keep_top: int
+) -> pa.Table:
     counts = np.array([window.targets for window in windows])
     window_of = np.repeat(np.arange(len(windows)), counts)
     firsts = counts.cumsum() - counts
@@ -30,7 +32,7 @@ def shard_table(windows: list[Window], scores: Scores, tokenizer: Tokenizer) -> 
     answer_starts = firsts + counts - [window.answer_tokens for window in windows]
     texts = pa.array([text for window in windows for text in window.texts], pa.string())
     columns = {
-        **scores,
+        **{name: column for name, column in scores.items() if name != "top_logprobs"},
         **{name: spread(name) for name in _OF_THE_WINDOW},
         **{name: spread(name).to_numpy() + offsets for name in ("position", "context")},
         "token_id": np.concatenate([window.target_ids for window in windows]),
@@ -40,7 +42,8 @@ def shard_table(windows: list[Window], scores: Scores, tokenizer: Tokenizer) -> 
         "top_text": _top_texts(scores, tokenizer),
         "lead_text": pa.array(lead_texts, pa.string()),
     }
-    if (top := scores.get("top_logprobs")) is not None:
+    if keep_top:
+        top = scores["top_logprobs"][:, :keep_top]
         columns["top_logprobs"] = pa.FixedSizeListArray.from_arrays(top.ravel(), top.shape[1])
     return pa.table(columns)
 

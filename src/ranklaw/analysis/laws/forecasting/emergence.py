@@ -43,6 +43,7 @@ class Emergence:
     correlated: float | None  # From easy and hard stretches, fitted on n ≤ 8.
     quantization: str | None = None
     engine: str = "transformers"  # What ran the model.
+    context: int | None = None  # None where every example was read whole.
 
 
 @dataclass(frozen=True)

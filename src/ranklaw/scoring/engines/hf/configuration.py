@@ -7,40 +7,33 @@ import torch
 import transformers
 
 from ranklaw.errors import RanklawError
+from ranklaw.scoring.text.context import ContextLimit
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import ModelInfo
 
 _CONTEXT_ATTRIBUTES = ("max_position_embeddings", "max_seq_len", "max_sequence_length")
 
 
-def check_scorable(config: Any, name: str, context: int) -> None:
+def check_scorable(config: Any, name: str) -> None:
     kinds = " ".join(config.architectures or [])
     if config.is_encoder_decoder:
         raise RanklawError(f"{name} is an encoder-decoder model. Use a causal language model.")
     if "MaskedLM" in kinds:
         raise RanklawError(f"{name} is a masked language model. Use a causal one.")
-    check_context(name, _longest_context(config.get_text_config()), context)
 
 
-def check_context(name: str, limit: int | None, context: int) -> None:
-    if limit and 0 < limit < context:
-        raise RanklawError(
-            f"{name} reads at most {limit} tokens, and --context is {context}. "
-            f"Use --context {limit} or less."
-        )
-
-
-def _longest_context(config: Any) -> int | None:
+def context_limit(config: Any) -> ContextLimit:
+    config = config.get_text_config()
     stated = next((getattr(config, k) for k in _CONTEXT_ATTRIBUTES if hasattr(config, k)), None)
-    if not stated:
-        return None
+    if not stated or stated < 0:
+        return ContextLimit()
     rope = getattr(config, "rope_parameters", None) or {}
     by_layer = [part for part in rope.values() if isinstance(part, dict)]
     longest = int(stated)
     for scaling in by_layer or [rope]:
         trained_on = scaling.get("original_max_position_embeddings") or stated
         longest = max(longest, int(trained_on * (scaling.get("factor") or 1)))
-    return longest
+    return ContextLimit(int(stated), longest)
 
 
 def caps_attention(config: Any) -> bool:

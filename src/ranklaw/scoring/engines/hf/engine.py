@@ -53,7 +53,7 @@ class _Model:
         self._recipe, self._runner = recipe, runner
         self.model, self.tokenizer = recipe.preview(family)
         self.settings, self.is_altered = recipe.settings, recipe.is_altered
-        self.on_gpu = runner.on_gpu
+        self.on_gpu, self.context_limit = runner.on_gpu, recipe.context_limit
         if recipe.checkpoint.gguf:
             note(
                 "transformers dequantises a GGUF file, so this measures its weights alone. "
@@ -67,13 +67,13 @@ class _Model:
     def identified(self) -> ModelInfo:
         return self._recipe.checkpoint.identify(self.model)
 
-    def serving(self, role: Role = None) -> AbstractContextManager[Served]:
+    def serving(self, settings: Settings, role: Role = None) -> AbstractContextManager[Served]:
         if not (role in (None, "base") or isinstance(role, Reference)):
             raise RanklawError(
                 f"{self.model.name} runs in transformers, which cannot diverge from a base that "
                 "runs in llama.cpp. Swap the two, or run both in one engine."
             )
-        return self._runner.serving(replace(self._recipe, role=role))
+        return self._runner.serving(replace(self._recipe, settings=settings, role=role))
 
 
 class LocalRunner:

@@ -18,6 +18,7 @@ from transformers.utils import cached_file
 from ranklaw.corpus import Sample
 from ranklaw.corpus.sampling import draw_samples
 from ranklaw.options.corpus import Corpus
+from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.hf import adapters, configuration
 from ranklaw.scoring.engines.hf.ranks import on_all_ranks, whole_weights
 from ranklaw.scoring.engines.hf.scorer import Scorer
@@ -37,14 +38,13 @@ class InMemory:
     """Reads and tokenises the corpora once, for a model whose weights may go on changing."""
 
     def __init__(
-        self, model: Any, tokenizer: Any, corpora: list[Corpus], settings: Settings
+        self, model: Any, tokenizer: Any, corpora: list[Corpus], options: ScoringOptions
     ) -> None:
-        self._model, self._original, self._corpora, self._settings = (
-            model,
-            tokenizer,
-            corpora,
-            settings,
-        )
+        self._model, self._original, self._corpora = model, tokenizer, corpora
+        self._options, self._settings = options, Settings.of(options)
+        self._limit = configuration.context_limit(model.config)
+        configuration.check_scorable(model.config, "The model")
+        self._limit.check("The model", options.context)
 
     def measure(
         self,
@@ -58,7 +58,6 @@ class InMemory:
         `together` means that every rank makes this call. Only the first writes, and calls `read`.
         """
         model, name = self._model, identity["name"]
-        configuration.check_scorable(model.config, name, self._settings.context)
         scorer = cache(lambda: Scorer(model, name, self._settings))
 
         def score(shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
@@ -79,9 +78,12 @@ class InMemory:
         return HubTokenizer(self._original, "the model", _file_of(self._original))
 
     @cached_property
-    def _cut(self) -> list[tuple[Sample, CutSample]]:
-        samples = draw_samples(self._corpora)
-        return [(sample, CutSample(sample, self._tokenizer, self._settings)) for sample in samples]
+    def _cut(self) -> list[tuple[Sample, CutSample, Settings]]:
+        cut = []
+        for sample in draw_samples(self._corpora):
+            settings = self._limit.settings_for(sample, self._settings, self._options)
+            cut.append((sample, CutSample(sample, self._tokenizer, settings), settings))
+        return cut
 
     def _jobs(self, name: str, family: str | None, **progress: Any) -> list[Job]:
         model, config = self._model, self._model.config
@@ -95,8 +97,8 @@ class InMemory:
         info = replace(info, weights=_fingerprint(model), **progress)
         on_gpu = model.device.type == "cuda"
         return [
-            Job(info, self._tokenizer, sample, cut, self._settings, True, on_gpu)
-            for sample, cut in self._cut
+            Job(info, self._tokenizer, sample, cut, settings, True, on_gpu)
+            for sample, cut, settings in self._cut
         ]
 
 

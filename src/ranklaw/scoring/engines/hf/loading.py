@@ -24,6 +24,7 @@ from ranklaw.scoring.engines.hf.fast_layers import tune
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.engines.hf.tokenizer import SAVE_THE_TOKENIZER, HubTokenizer
 from ranklaw.scoring.run.engine import Role
+from ranklaw.scoring.text.context import ContextLimit
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import ModelInfo, Settings
 
@@ -49,6 +50,10 @@ class Recipe:
         )
         return self.checkpoint.base is not None or has_quantiser
 
+    @property
+    def context_limit(self) -> ContextLimit:
+        return configuration.context_limit(self._parsed_config)
+
     @classmethod
     def locate(
         cls,
@@ -71,7 +76,7 @@ class Recipe:
             raise RanklawError(f"{self.name} is a GGUF file. Run `pip install gguf` first.")
         with explained(self.name):
             config = self._config()
-            configuration.check_scorable(config, self.name, self.settings.context)
+            configuration.check_scorable(config, self.name)
             if self.settings.engine == "transformers":
                 tensor_checks.check_quantiser(config, self.name)
             tokenizer = self._tokenizer()

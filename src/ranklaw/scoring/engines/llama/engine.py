@@ -15,12 +15,12 @@ from ranklaw.errors import RanklawError
 from ranklaw.models.names import is_gguf
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
-from ranklaw.scoring.engines.hf.configuration import check_context
 from ranklaw.scoring.engines.hf.gguf_files import FREQUENCIES, quantization_of
 from ranklaw.scoring.engines.llama.library import Model, Reader
 from ranklaw.scoring.engines.llama.scorer import LlamaScorer
 from ranklaw.scoring.engines.llama.tokenizer import LlamaTokenizer
 from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
+from ranklaw.scoring.text.context import ContextLimit
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import Settings
 from ranklaw.store.columns import SCORES
@@ -68,6 +68,8 @@ class _File:
         later_parts = map(gguf.GGUFReader, checkpoint.weight_files()[1:])
         tensors = {*names, *(tensor.name for part in later_parts for tensor in part.tensors)}
         self.tokenizer: Tokenizer = LlamaTokenizer(outline, metadata)
+        architecture = metadata["general.architecture"]
+        self.context_limit = ContextLimit(metadata.get(f"{architecture}.context_length"))
         self.model = self._described(
             outline, metadata, tensors, options.family or checkpoint.family
         )
@@ -79,20 +81,23 @@ class _File:
         return self._checkpoint.identify(self.model)
 
     @contextmanager
-    def serving(self, role: Role = None) -> Iterator[Served]:
+    def serving(self, settings: Settings, role: Role = None) -> Iterator[Served]:
         @cache
         def scorer() -> LlamaScorer:
-            base = role.reader() if isinstance(role, _File) else None if role == "base" else role
-            return LlamaScorer(self.model.name, self.reader(), base, self.settings.keep_top)
+            base = None if role == "base" else role
+            if isinstance(base, _File):
+                base = base.reader(settings.context)
+            reader = self.reader(settings.context)
+            return LlamaScorer(self.model.name, reader, base, settings.keep_top)
 
         try:
             yield Served(lambda shards: scorer().score(shards), lambda: self)
         finally:
             scorer.cache_clear()
 
-    def reader(self) -> Reader:
+    def reader(self, context: int) -> Reader:
         model = Model(self._path, self.model.name, self.on_gpu)
-        return Reader(model, self.settings.context, self._threads)
+        return Reader(model, context, self._threads)
 
     def _described(
         self, outline: Model, metadata: dict[str, Any], tensors: set[str], family: str | None
@@ -102,7 +107,6 @@ class _File:
         if not stated.get("attention.causal", True) or any(t.startswith("enc.") for t in tensors):
             raise RanklawError(f"{name} is an encoder, or has one. Use a causal language model.")
         limit, width = stated["context_length"], stated["embedding_length"]
-        check_context(name, limit, self.settings.context)
         total, head = llama_cpp.llama_model_n_params(outline.handle), outline.vocab_size * width
         total -= (FREQUENCIES in tensors) * stated.get("rope.dimension_count", 0) // 2
         outer = head * (1 + ("output.weight" in tensors))

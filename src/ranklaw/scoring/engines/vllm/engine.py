@@ -13,6 +13,7 @@ from ranklaw.scoring.engines.vllm.client import Client
 from ranklaw.scoring.engines.vllm.server import Server
 from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
 from ranklaw.scoring.run.scores import Scores, join
+from ranklaw.scoring.text.context import ContextLimit
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.window import Window
 from ranklaw.store import Settings
@@ -42,7 +43,8 @@ class _Vllm:
         model = replace(
             model, weights=fingerprint(model.source, model.total_params, server.identity)
         )
-        return _Model(model, tokenizer, settings, server, self.options.workers or _REQUESTS_AT_ONCE)
+        requests = self.options.workers or _REQUESTS_AT_ONCE
+        return _Model(model, tokenizer, settings, recipe.context_limit, server, requests)
 
 
 @dataclass
@@ -50,6 +52,7 @@ class _Model:
     model: ModelInfo
     tokenizer: Tokenizer
     settings: Settings
+    context_limit: ContextLimit
     server: Server
     requests: int
     columns: Collection[str] = ("rank", "logprob")
@@ -63,7 +66,8 @@ class _Model:
         return self.model
 
     @contextmanager
-    def serving(self, role: Role = None) -> Iterator[Served]:
+    def serving(self, settings: Settings, role: Role = None) -> Iterator[Served]:
+        self.server.check_room(settings.context)
         yield Served(self._score, lambda: None)
 
     def _score(self, shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:

@@ -28,15 +28,18 @@ class Server:
     def __init__(self, client: Client, source: str, tokenizer: Tokenizer, context: int) -> None:
         self._client, self._source = client, source
         card = self._card()
-        self._model = card["id"]
-        # It reads the last target too, and must have room to write a token.
-        if (limit := card.get("max_model_len")) and limit < context + 2:
-            raise client.failure(
-                f"takes at most {limit} tokens",
-                f"Use --context {limit - 2} or less, or raise its --max-model-len.",
-            )
+        self._model, self._limit = card["id"], card.get("max_model_len")
+        self.check_room(min(context, _MOST_PROBE_TOKENS))
         version = self._probe(tokenizer, min(context, _MOST_PROBE_TOKENS))
         self.identity = [card["id"], card.get("root"), version]
+
+    def check_room(self, context: int) -> None:
+        """It reads the last target too, and must have room to write a token."""
+        if self._limit and self._limit < context + 2:
+            raise self._client.failure(
+                f"takes at most {self._limit} tokens",
+                f"Use --context {self._limit - 2} or less, or raise its --max-model-len.",
+            )
 
     def score(self, window: Window) -> Scores:
         # With any list of top tokens, one in that list would get its place there, despite ties.
