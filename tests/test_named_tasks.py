@@ -114,7 +114,7 @@ def test_what_cannot_be_scored_is_explained(folder, tmp_path, monkeypatch):
     (tmp_path / "lost.yaml").write_text(json.dumps(lost))
     for task, cause in [
         (folder / "writing.yaml", "generates text.*ranklaw answers"),
-        (tmp_path / "lost.yaml", "data of .* cannot be loaded"),
+        (tmp_path / "lost.yaml", "data cannot be loaded"),
         (tmp_path / "absent.yaml", "does not exist"),
     ]:
         with pytest.raises(RanklawError, match=cause):

@@ -29,6 +29,7 @@ from ranklaw.analysis.measures.inventory import StoreEntry, measurements
 from ranklaw.analysis.measures.lognormal import RankFit, lognormal
 from ranklaw.analysis.measures.metrics import Metrics, metrics
 from ranklaw.analysis.measures.sampling import Coverage, sampling
+from ranklaw.analysis.measures.task_metrics import TaskMetric, task_metrics
 from ranklaw.api.callback import TrainerCallback
 from ranklaw.api.comparing import compare
 from ranklaw.api.reports import figures, report, run
@@ -65,6 +66,7 @@ __all__ = [
     "StoreEntry",
     "SurfacePoint",
     "SweepPoint",
+    "TaskMetric",
     "Token",
     "Tradeoff",
     "TrainerCallback",
@@ -91,6 +93,7 @@ __all__ = [
     "simulate",
     "surface",
     "sweep",
+    "task_metrics",
     "token_ranks",
     "tradeoff",
 ]

@@ -1,11 +1,8 @@
 """What is known of each metric, wherever it is read, fitted or shown."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
 
-Metric = Literal[
-    "rbp", "cross_entropy", "bits_per_byte", "streak", "answer", "accuracy", "accuracy_norm"
-]
+Metric = str  # A key of TRAITS, or one of an lm-eval task's own.
 ALL_LENGTHS = "all"  # In place of a range of answer lengths.
 
 
@@ -36,6 +33,12 @@ TRAITS: dict[Metric, Traits] = {
 ACCURACIES = tuple(metric for metric, traits in TRAITS.items() if traits.has_chance)
 
 
+def traits_of(metric: Metric) -> Traits:
+    """A task's own metric is treated as its accuracy would be."""
+    phrase = metric.replace("{", "{{").replace("}", "}}")
+    return TRAITS.get(metric) or replace(TRAITS["accuracy"], phrase=phrase)
+
+
 @dataclass(frozen=True)
 class Quantity:
     """A metric, with all that it takes to say which one is meant."""
@@ -47,7 +50,7 @@ class Quantity:
 
     @property
     def traits(self) -> Traits:
-        return TRAITS[self.metric]
+        return traits_of(self.metric)
 
     @property
     def is_rate(self) -> bool:

@@ -25,6 +25,8 @@ class Document:
     scores_prompt: bool = True  # Whether the prompt's ranks are stored too. They never count.
     opens_text: bool = False  # Whether the answer has only a start-of-text token before it.
     conversation: Conversation | None = None
+    is_request: bool = False  # Of an lm-eval task, and so tokenised by its rules.
+    is_rolling: bool = False  # A request for all of a text, however many windows it takes.
     continuation: str | None = None  # The answer, as bare text after a conversation's prompt.
     # In multiple choice: the example with each choice as its answer, and that choice's text.
     choices: tuple[tuple["Document", str], ...] = ()
@@ -34,9 +36,9 @@ class Document:
     digest: bytes = field(default=b"", repr=False)  # Of the above, whatever it is called.
 
 
-def with_choices(examples: list[Document], texts: list[str], right: int) -> Document:
+def with_choices(examples: list[Document], texts: list[str], right: int | None) -> Document:
     choices = tuple(zip(examples, texts, strict=True))
-    return replace(examples[right], choices=choices, right_choice=right)
+    return replace(examples[right or 0], choices=choices, right_choice=right)
 
 
 def labelled(document: Document, name: str, group: str | None, place: str) -> Document:

@@ -16,6 +16,7 @@ from ranklaw.corpus.catalog import CORPORA, PAPER_DOCUMENTS, HubDataset
 from ranklaw.corpus.conversations import conversation_document
 from ranklaw.corpus.documents import Document, labelled
 from ranklaw.corpus.fields import ID_FIELDS, choose_fields, is_conversation, text_of
+from ranklaw.corpus.grading import Grader
 from ranklaw.corpus.local import find_files, read_files
 from ranklaw.corpus.named_tasks import NamedTask
 from ranklaw.corpus.selection import choose_split, sample_order
@@ -23,6 +24,7 @@ from ranklaw.corpus.tasks import Task
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.json_values import rows_of
 from ranklaw.files.records import Record, frame_rows
+from ranklaw.grades import USUAL_GRADING
 from ranklaw.options.corpus import TASK_PREFIX, Corpus
 from ranklaw.options.defaults import DEFAULT_CORPUS
 from ranklaw.spool import Spool
@@ -47,6 +49,7 @@ class Sample:
     documents: Spool[Document]
     fingerprint: str
     task_versions: dict[str, str] = field(default_factory=dict)
+    grader: Grader | None = None  # Of an lm-eval task.
 
 
 def draw_sample(corpus: Corpus) -> Sample:
@@ -113,6 +116,9 @@ def _from_lm_eval(corpus: Corpus) -> Sample:
     task = NamedTask(corpus)
     documents, source = Spool(task.documents()), TASK_PREFIX + task.name
     path = Path(str(corpus.task)).expanduser()
+    parts = [document.digest for document in documents]
+    if task.grader.fingerprint != USUAL_GRADING:
+        parts.append(task.grader.fingerprint.encode())
     return Sample(
         name=corpus.name or task.name,
         source=source,
@@ -122,8 +128,9 @@ def _from_lm_eval(corpus: Corpus) -> Sample:
         is_task=task.has_answers,
         prompting=_prompting(shots=task.shots, chat=corpus.chat) if task.has_answers else "",
         documents=documents,
-        fingerprint=hashlib.sha256(b"".join(found.digest for found in documents)).hexdigest(),
+        fingerprint=hashlib.sha256(b"".join(parts)).hexdigest(),
         task_versions=task.versions,
+        grader=task.grader,
     )
 
 

@@ -20,7 +20,7 @@ from ranklaw.drawing.canvas import (
 from ranklaw.drawing.scaling import loss_label
 from ranklaw.quantities import format_size
 from ranklaw.questions.question import Inquiry, Rows
-from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS, Quantity
+from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, Quantity, traits_of
 
 _LOG_FLOPS = np.log(FLOPS_PER_PARAMETER_AND_TOKEN)
 
@@ -46,7 +46,7 @@ def _recipe_figures(rows: Rows, looks: dict[str, dict[str, Any]]) -> Figures:
     """On the frontier, recipes lie too close to tell apart."""
     grid = Grid()
     for (corpus, metric), rivals in grouped(rows, "corpus", "metric").items():
-        name, title = TRAITS[metric].key, f"at {rivals[0].compute:.2g} FLOPs"
+        name, title = traits_of(metric).key, f"at {rivals[0].compute:.2g} FLOPs"
         shown = str(Quantity(metric, rivals[0].k))
         if len(rivals) < 2 or not (panel := grid.panel(corpus, title, "", shown, log_y=False)):
             continue

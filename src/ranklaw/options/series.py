@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ranklaw.conditions import Condition
-from ranklaw.options.defaults import Measure, Repeats
+from ranklaw.options.defaults import Repeats
 from ranklaw.options.flags import counts, option, pairs
 
 
@@ -66,5 +66,7 @@ class SeriesOptions(AxisOptions):
         None, "The success of this many tokens in a row.", type=str | None, name="-n", parse=counts
     )
     answers: bool = option(False, "The success of a task's whole answers.")
-    metric: Measure | None = option(None, "Only this one.")
+    metric: str | None = option(
+        None, "Only rbp, cross_entropy, bits_per_byte, accuracy, accuracy_norm, or a task's own."
+    )
     joint: bool = option(False, "Over size and training tokens together.")

@@ -30,7 +30,8 @@ _MOST_PAIRS = 6
 def _difference(first: Difference, rows: Rows) -> str:
     own = rows.where(corpus=first.corpus)
     own = own.where(params=own[-1].params, training_tokens=own[-1].training_tokens)
-    row = (own.where(metric="accuracy") or own.where(metric="cross_entropy") or own)[0]
+    beside_rbp = [row for row in own if row.metric != "rbp"]  # A task's metrics come first.
+    row = (own.where(metric="accuracy") or beside_rbp or own)[0]
     a, b = (
         (row.model_a, row.model_b)
         if short_name(row.model_a) == short_name(row.model_b)
@@ -47,6 +48,8 @@ def _difference(first: Difference, rows: Rows) -> str:
     place = f"On {row.corpus}" + (f" at {format_size(row.params)} parameters" if row.params else "")
     if row.verdict in ("better", "worse"):
         return f"{place}, {b} is {row.verdict} than {a}: {change}."
+    if row.verdict is None and row.difference_low is not None:
+        return f"{place}, {b} against {a}: {change}. The task does not say which way is better."
     if row.verdict is None:
         needs = (
             "One seed a side cannot show how much seeds scatter, so train another of each"

@@ -41,7 +41,7 @@ from ranklaw.questions.question import (
     over_answers,
     over_size,
 )
-from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS, Quantity
+from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, Quantity, traits_of
 
 if TYPE_CHECKING:
     from ranklaw import Backtest, Forecast
@@ -60,7 +60,7 @@ def _forecast(first: Forecast, rows: Rows) -> str:
     )
     if len(rivals) < 2 or first.target or first.versus:
         return _one_forecast(first)
-    traits = TRAITS[first.metric or "rbp"]
+    traits = traits_of(first.metric or "rbp")
     best, second, *_ = sorted(
         rivals, key=lambda row: getattr(row, traits.key) or 0, reverse=traits.is_rate
     )

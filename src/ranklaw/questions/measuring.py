@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ranklaw.options.defaults import DEFAULT_STORE, By
+import ranklaw
+from ranklaw.errors import RanklawError
+from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE, By
 from ranklaw.options.flags import REQUIRED, Flag
 from ranklaw.quantities import counted, format_rate
 from ranklaw.questions.columns import (
@@ -35,6 +37,9 @@ from ranklaw.questions.question import (
     Rows,
     of_a_store,
 )
+from ranklaw.questions.tasks import TASK_METRICS, further_metrics
+from ranklaw.results import Results
+from ranklaw.traits import ACCURACIES
 
 if TYPE_CHECKING:
     from ranklaw import Metrics, StoreEntry
@@ -70,6 +75,22 @@ def _entries(first: StoreEntry, rows: Rows) -> str:
     )
 
 
+def _metrics_or_the_tasks(
+    store: Path, k: Sequence[int] = DEFAULT_KS, by: By | None = None, metric: str | None = None
+) -> list[Rows]:
+    if metric is None:
+        return [ranklaw.metrics(store, k, by=by), Results() if by else further_metrics(store)]
+    if by == "position" or tuple(k) != DEFAULT_KS:
+        raise RanklawError("A task's metric has no k and no position. Drop those, or --metric.")
+    return [ranklaw.task_metrics(store, metric, by=by)]
+
+
+def _further_metrics(report: Inquiry) -> Iterator[Keywords]:
+    rows = report.try_out("task_metrics", metric="all") if report.is_store else ()
+    if any(row.metric not in ACCURACIES for row in rows):
+        yield {"metric": "all"}
+
+
 def _each_corpus(report: Inquiry) -> Iterator[Keywords]:
     for corpus in dict.fromkeys(row.corpus for row in report["metrics"]):
         yield {"corpus": corpus, "limit": _TOKENS_SHOWN}
@@ -80,7 +101,12 @@ METRICS = Question(
     MEASURE,
     "RBP, cross-entropy, perplexity and bits per byte.",
     "-k 1,10 --by position",
-    [A_STORE, KS, Flag("by", By | None, "Break the results down.")],
+    [
+        A_STORE,
+        KS,
+        Flag("by", By | None, "Break the results down."),
+        Flag("metric", str | None, "One of a task's own metrics instead, such as f1, or all."),
+    ],
     [
         Layout(
             "Metrics",
@@ -99,7 +125,8 @@ METRICS = Question(
                 Column("perplexity", "perplexity", "{:.4g}", is_bare=True),
             ],
             _metrics,
-        )
+        ),
+        TASK_METRICS,
     ],
     [
         Exhibit("metrics", "breakdowns", of_a_store(k=...), lead=9),
@@ -112,7 +139,10 @@ METRICS = Question(
             notes="never",  # That a small part has no interval shows in its row.
         ),
         Exhibit("by_group", "breakdowns", of_a_store(k=..., by="group")),
+        Exhibit("task_metrics", "tasks", _further_metrics, lead=3),
     ],
+    _metrics_or_the_tasks,
+    lambda results: results[::-1],
 )
 INSPECT = Question(
     "inspect",

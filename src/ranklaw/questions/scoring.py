@@ -15,6 +15,7 @@ from ranklaw.options.scoring import ScoringOptions
 from ranklaw.options.series import ReportOptions
 from ranklaw.printable import printable
 from ranklaw.questions.question import A_SOURCE, KS, MEASURE, Keywords, Question, Rows
+from ranklaw.questions.tasks import further_metrics, with_an_accuracy
 from ranklaw.results import Results
 
 MODELS = Flag(
@@ -55,15 +56,17 @@ def _run(**keywords: Any) -> list[Rows]:
     accuracies = Results[Any]()
     with suppress(NotApplicableError):
         accuracies = ranklaw.choices(keywords["out"])
-    return [laws, ranklaw.metrics(keywords["out"], min(keywords["k"])), accuracies]
+    metrics = ranklaw.metrics(keywords["out"], min(keywords["k"]))
+    return [laws, metrics, accuracies, further_metrics(keywords["out"])]
 
 
 def _accuracy_first(results: list[Rows]) -> list[Rows]:
     """Of multiple choice, the law is for the report to show."""
-    laws, metrics, accuracies = results
+    laws, metrics, accuracies, further = results
     tasks = {row.corpus for row in accuracies}
     return [
-        accuracies,
+        with_an_accuracy(accuracies),
+        further,
         *(Results(r for r in rows if r.corpus not in tasks) for rows in (laws, metrics)),
     ]
 

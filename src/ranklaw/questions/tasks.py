@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
+import ranklaw
+from ranklaw.errors import NotApplicableError
 from ranklaw.quantities import format_rate
 from ranklaw.questions.columns import NAME, SIZE, Column, key, label
 from ranklaw.questions.phrases import place_name, short_name, with_interval
@@ -18,21 +21,25 @@ from ranklaw.questions.question import (
     Rows,
     of_a_store,
 )
-from ranklaw.traits import ALL_LENGTHS
+from ranklaw.results import Results
+from ranklaw.traits import ACCURACIES, ALL_LENGTHS
 
 if TYPE_CHECKING:
-    from ranklaw import AnswerRate, ChoiceAccuracy
+    from ranklaw import AnswerRate, ChoiceAccuracy, TaskMetric
 
 
 def _choices(first: ChoiceAccuracy, rows: Rows) -> str:
-    alike = rows.where(corpus=first.corpus)
+    alike = [row for row in rows.where(corpus=first.corpus) if row.accuracy is not None]
+    if not alike:
+        return ""
     best = max(alike, key=lambda row: row.accuracy)
     place = f"On {best.corpus}" + (f" in group {best.group}" if best.group else "")
     verb = "does best, choosing" if len(alike) > 1 else "chooses"
-    is_guessing = (best.accuracy_low or 0) <= best.chance
+    chance = best.chance or 0
+    is_guessing = (best.accuracy_low or 0) <= chance
     return (
         f"{place}, {short_name(best.model)} {verb} rightly "
-        f"{with_interval(best, 'accuracy', format_rate)} of the time against {best.chance:.0%} "
+        f"{with_interval(best, 'accuracy', format_rate)} of the time against {chance:.0%} "
         f"by chance.{' That is not clearly better than guessing.' if is_guessing else ''}"
     )
 
@@ -54,6 +61,49 @@ def _answers(first: AnswerRate, rows: Rows) -> str:
     )
 
 
+def _task_metric(first: TaskMetric, rows: Rows) -> str:
+    alike = rows.where(corpus=first.corpus, group=first.group, metric=first.metric)
+    scored = [row for row in alike if row.score is not None]
+    is_ranked = len(scored) > 1 and first.higher_is_better is not None
+    best = (
+        (max if first.higher_is_better else min)(scored, key=lambda row: row.score)
+        if is_ranked
+        else first
+    )
+    place = f"On {best.corpus}" + (f" in group {best.group}" if best.group else "")
+    return (
+        f"{place}, {short_name(best.model)} {'does best, with' if is_ranked else 'gets'} "
+        f"{with_interval(best, 'score', '{:.4g}'.format)} in {best.metric}."
+    )
+
+
+def further_metrics(store: Path, by: Literal["group"] | None = None) -> Rows:
+    """All metrics of those tasks that have more than the accuracies of multiple choice."""
+    try:
+        rows = ranklaw.task_metrics(store, by=by)
+    except NotApplicableError:
+        return Results()
+    corpora = {row.corpus for row in rows if row.metric not in ACCURACIES}
+    return Results(row for row in rows if row.corpus in corpora)
+
+
+def with_an_accuracy(rows: Rows) -> Rows:
+    return Results(row for row in rows if (row.accuracy, row.accuracy_norm) != (None, None))
+
+
+TASK_METRICS = Layout(
+    "TaskMetric",
+    "The task's own metrics",
+    [
+        *NAME,
+        key("group"),
+        label("examples"),
+        label("metric"),
+        Column("score", "score", "{:.4g}", "as lm-eval computes it"),
+        Column("chance", "chance", "{:.3g}"),
+    ],
+    _task_metric,
+)
 CHOICES = Question(
     "choices",
     TASK,
@@ -77,6 +127,8 @@ CHOICES = Question(
         )
     ],
     [Exhibit("choices", "tasks", of_a_store(), lead=3)],
+    lambda store, by=None: [ranklaw.choices(store, by=by), further_metrics(store, by)],
+    lambda results: [with_an_accuracy(results[0]), results[1]],
 )
 ANSWERS = Question(
     "answers",

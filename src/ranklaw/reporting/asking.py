@@ -79,7 +79,7 @@ class Report:
         rows, is_missed = Results[Any](), exhibit.notes == "always"
         with collected_notes() as notes:
             try:
-                (rows,) = question.ask(**keywords, **{source: self._source})
+                rows, *_ = question.ask(**keywords, **{source: self._source})
             except NotApplicableError as error:
                 self._reasons.append(str(error))
                 is_missed |= isinstance(error, LimitError)

@@ -89,7 +89,8 @@ def current_measurements(path: Path) -> list[Measurement]:
         )
     finished = []
     for measurement in current:
-        if missing := measurement.missing_shards():
+        if not measurement.is_finished():
+            missing = measurement.missing_shards()
             note(
                 f"{measurement} is unfinished ({len(missing)} of {len(measurement.manifest.shards)}"
                 " shards missing) and left out. Repeat the command that scored it.",

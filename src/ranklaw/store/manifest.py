@@ -72,6 +72,7 @@ class CorpusInfo:
     unknown_share: float = 0.0  # Of the scored text, what the tokenizer has no tokens for.
     prompting: str = ""  # A task's template, shots and chat.
     task_versions: dict[str, str] = field(default_factory=dict)  # Of lm-eval's definitions.
+    grading: str = ""  # A fingerprint of how an lm-eval task computes its metrics, or "usual".
     chat_template: str = ""  # A fingerprint, where the corpus was rendered by one.
     template_date: str | None = None  # What a template that asks for the date was told.
     # What the template left out: characters by kind of text, and the number of "whole turns".

@@ -8,8 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from ranklaw.errors import NotApplicableError, RanklawError
+from ranklaw.grades import Grade
 from ranklaw.spool import Spool
-from ranklaw.store import shards
+from ranklaw.store import grade_file, shards
 from ranklaw.store.manifest import MANIFEST_NAME, Manifest
 
 _CHUNK_ROWS = 1 << 17
@@ -40,6 +41,17 @@ class Measurement:
     def missing_shards(self) -> list[int]:
         present = self.shard_paths()
         return [index for index in range(len(self.manifest.shards)) if index not in present]
+
+    def is_finished(self) -> bool:
+        lacks_grades = self.manifest.corpus.grading and not (self.folder / grade_file.NAME).exists()
+        return not (self.missing_shards() or lacks_grades)
+
+    @cached_property
+    def grades(self) -> list[Grade]:
+        """Of an lm-eval task. Any other corpus has none."""
+        return (
+            grade_file.read(self.folder / grade_file.NAME) if self.manifest.corpus.grading else []
+        )
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
         """All rows in order, in chunks of bounded size. A document may span chunks."""

@@ -10,7 +10,8 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from ranklaw.errors import RanklawError, note
-from ranklaw.store import shards
+from ranklaw.grades import Grade
+from ranklaw.store import grade_file, shards
 from ranklaw.store.manifest import MANIFEST_NAME, DamagedError, Manifest
 from ranklaw.store.measurement import Measurement
 
@@ -56,6 +57,11 @@ def write_shard(measurement: Measurement, index: int, table: pa.Table) -> None:
     name, content = shards.encode(index, table, measurement.manifest)
     with _explained(measurement.folder):
         _write_atomically(measurement.shard_folder / name, content)
+
+
+def write_grades(measurement: Measurement, grades: list[Grade]) -> None:
+    with _explained(measurement.folder):
+        _write_atomically(measurement.folder / grade_file.NAME, grade_file.encode(grades))
 
 
 def _is_sound(path: Path, manifest: Manifest, index: int) -> bool:

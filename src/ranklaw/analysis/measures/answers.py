@@ -8,7 +8,8 @@ from itertools import product
 import numpy as np
 
 from ranklaw.analysis.measures.metrics import bin_label, doubling_bins, perplexity_keys
-from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio
+from ranklaw.analysis.measures.task_metrics import example_weights, figures_of
+from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio, share
 from ranklaw.analysis.views.view import View, open_views
 from ranklaw.errors import NotApplicableError
 from ranklaw.options.defaults import DEFAULT_KS
@@ -48,6 +49,7 @@ class AnswerRanks:
     example: Array  # [tokens]: which answer each belongs to, numbered from 0.
     unit: Array  # [examples]
     nats: Array  # [examples]
+    weights: Array  # [examples]
     units: int
 
     @cached_property
@@ -58,17 +60,20 @@ class AnswerRanks:
         return worst
 
     def success(self, k: float) -> Estimate:
-        return self._mean(self.unit, self.worst <= k, "log-odds")
+        return self._mean(self.worst <= k, "log-odds")
 
     def rbp(self, k: float) -> Estimate:
-        return self._mean(self.unit[self.example], self.ranks <= k, "log-odds")
+        unit = self.unit[self.example]
+        return share(
+            np.bincount(unit, self.ranks <= k, self.units), np.bincount(unit, None, self.units)
+        )
 
     def nats_per_answer(self) -> Estimate:
-        return self._mean(self.unit, self.nats, "log")
+        return self._mean(self.nats, "log")
 
-    def _mean(self, unit: Array, values: Array, scale: Scale) -> Estimate:
-        sums, counts = np.bincount(unit, values, self.units), np.bincount(unit, None, self.units)
-        return ratio(sums, counts, scale)
+    def _mean(self, values: Array, scale: Scale) -> Estimate:
+        sums = np.bincount(self.unit, self.weights * values, self.units)
+        return ratio(sums, np.bincount(self.unit, self.weights, self.units), scale)
 
 
 def answers(store: Store, k: int | Iterable[int] = DEFAULT_KS) -> Results[AnswerRate]:
@@ -85,14 +90,21 @@ def answers(store: Store, k: int | Iterable[int] = DEFAULT_KS) -> Results[Answer
 
 def answer_rows(view: View, ks: Sequence[int]) -> Iterator[AnswerRate]:
     by_length = answer_ranks(view)
+    own = {} if view.has("choice") else figures_of(view)  # Where lm-eval has a figure, it holds.
     for k, (length, part) in product(ks, by_length.items()):
+        rate = part.success(k)
+        perplexity = perplexity_keys("answer_perplexity", part.nats_per_answer())
+        if length == ALL_LENGTHS and k == 1 and "accuracy" in own:
+            rate = own["accuracy"].estimate
+        if length == ALL_LENGTHS and "perplexity" in own:
+            perplexity = own["perplexity"].estimate.keyed("answer_perplexity")
         yield AnswerRate(
             **view.names,
             k=k,
             answer_length=length,
             examples=len(part.unit),
-            **part.success(k).keyed("rate"),
-            **perplexity_keys("answer_perplexity", part.nats_per_answer()),
+            **rate.keyed("rate"),
+            **perplexity,
         )
 
 
@@ -109,11 +121,14 @@ def answer_ranks(view: View) -> dict[str, AnswerRanks]:
     if not length.any():
         return {}
 
+    weights = example_weights(view)
+
     def part(is_chosen: Array) -> AnswerRanks:
         rows = is_chosen[document]
         examples, example = np.unique(document[rows], return_inverse=True)
         nats = np.bincount(example, -tokens["logprob"][rows])
-        return AnswerRanks(tokens["rank"][rows], example, examples % view.units, nats, view.units)
+        ranks, units = tokens["rank"][rows], examples % view.units
+        return AnswerRanks(ranks, example, units, nats, weights[examples], view.units)
 
     bins = np.where(length > 0, doubling_bins(np.maximum(length, 1)), -1)
     by_length = {bin_label(index): part(bins == index) for index in np.unique(bins[bins >= 0])}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken, Changes
-from ranklaw.analysis.measures.choices import accuracies
 from ranklaw.analysis.measures.metrics import SUMMED, Totals
+from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.stats.resampling import Array, Estimate, Interval, bounded, paired_interval
 from ranklaw.analysis.views.ladders import on_common_documents
 from ranklaw.analysis.views.lookup import select
@@ -20,7 +20,7 @@ from ranklaw.errors import LimitError, RanklawError, note
 from ranklaw.opened import once
 from ranklaw.results import Results, Standing, finite, standing
 from ranklaw.store.listing import Store
-from ranklaw.traits import ACCURACIES, TRAITS, Metric
+from ranklaw.traits import Metric, traits_of
 
 
 @dataclass(frozen=True)
@@ -90,11 +90,11 @@ def compare_views(first: View, second: View, ks: list[int], top: int) -> Compari
     for side, view in zip("ab", views, strict=True):
         names[f"quantization_{side}"] = view.names["quantization"]
     names["top1_agreement"] = tally.agreement
-    has_choices = all(view.has("choice") for view in views)
-    differences = list(_in_accuracy(views, names)) if has_choices else []
-    for metric, k in before:
+    differences = list(_in_task_metrics(views, names))
+    of_the_task = {row.metric for row in differences}
+    for metric, k in (key for key in before if key[0] not in of_the_task):
         a, b = before[metric, k], after[metric, k]
-        is_comparable = tally.is_by_token or TRAITS[metric].spans_tokenizers
+        is_comparable = tally.is_by_token or traits_of(metric).spans_tokenizers
         if is_comparable and not np.isnan(a.value + b.value):
             differences.append(difference(metric, k, a.value, b.value, (b - a).interval(), **names))
     return Comparison(Results(differences), *tally.changes.rows())
@@ -103,10 +103,22 @@ def compare_views(first: View, second: View, ks: list[int], top: int) -> Compari
 def difference(
     metric: Metric, k: int | None, a: float, b: float, interval: Interval, **others: Any
 ) -> Difference:
+    return _directed(metric, k, a, b, interval, traits_of(metric).is_rate, **others)
+
+
+def _directed(
+    metric: Metric,
+    k: int | None,
+    a: float,
+    b: float,
+    interval: Interval,
+    higher_is_better: bool | None,
+    **others: Any,
+) -> Difference:
     low, high = interval
     verdict = needed = None
-    if low is not None and high is not None:
-        verdict = standing(-high, -low) if TRAITS[metric].is_rate else standing(low, high)
+    if low is not None and high is not None and higher_is_better is not None:
+        verdict = standing(-high, -low) if higher_is_better else standing(low, high)
         if verdict == "too close to tell" and a != b:
             needed = finite(((high - low) / 2 / (b - a)) ** 2)
     keys: dict[str, Any] = bounded("difference", b - a, interval) | {
@@ -116,15 +128,23 @@ def difference(
     return Difference(metric=metric, k=k, a=a, b=b, **{**keys, **others})
 
 
-def _in_accuracy(views: list[View], names: dict[str, Any]) -> Iterator[Difference]:
-    first, second = map(accuracies, views)
-    _, ours, theirs = np.intersect1d(first.documents, second.documents, return_indices=True)
-    for metric in ACCURACIES:
-        a, b = first.is_right[metric][ours], second.is_right[metric][theirs]
-        gained, lost = int((b & ~a).sum()), int((a & ~b).sum())
-        interval = paired_interval(gained, lost, len(a))
-        means = float(a.mean()), float(b.mean())
-        yield difference(metric, None, *means, interval, gained=gained, lost=lost, **names)
+def _in_task_metrics(views: list[View], names: dict[str, Any]) -> Iterator[Difference]:
+    """On the examples that both have."""
+    examples = [[figure.documents for figure in figures_of(view).values()] for view in views]
+    if not all(examples):
+        return
+    shared = np.intersect1d(np.concatenate(examples[0]), np.concatenate(examples[1]))
+    first, second = (figures_of(view, shared) for view in views)
+    for metric in filter(second.__contains__, first):
+        a, b = first[metric], second[metric]
+        interval, flips = (b.estimate - a.estimate).interval(), {}
+        if a.is_right is not None and b.is_right is not None and len(a.is_right) == len(b.is_right):
+            ours, theirs = a.is_right[a.documents.argsort()], b.is_right[b.documents.argsort()]
+            flips = {"gained": int((theirs & ~ours).sum()), "lost": int((ours & ~theirs).sum())}
+            interval = paired_interval(**flips, examples=len(ours))
+        values: tuple[float, float] = a.estimate.value, b.estimate.value
+        if np.isfinite(values).all():
+            yield _directed(metric, None, *values, interval, a.higher_is_better, **names | flips)
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def entry(measurement: Measurement, is_latest: bool = True) -> StoreEntry:
         tokens=manifest.tokens,
         **manifest.settings.required(),
         status="unfinished"
-        if measurement.missing_shards()
+        if not measurement.is_finished()
         else "current"
         if is_latest
         else "superseded",

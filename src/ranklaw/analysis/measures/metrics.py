@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.stats.resampling import (
     FEWEST_DOCUMENTS,
     Array,
@@ -15,7 +16,7 @@ from ranklaw.analysis.stats.resampling import (
     positive_ratio,
     share,
 )
-from ranklaw.analysis.views.view import Chunk, View, check_groups, open_views
+from ranklaw.analysis.views.view import Chunk, View, check_groups, groups_of, open_views
 from ranklaw.errors import NotApplicableError, note
 from ranklaw.opened import once
 from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS, By
@@ -112,6 +113,12 @@ def totals(view: View, ks: Sequence[int]) -> Totals:
     return replace(sums, hits=sums.hits[np.searchsorted(counted, ks)])
 
 
+def bits_per_byte(view: View, sums: Totals) -> Estimate:
+    """An lm-eval task may count other bytes than those scored, and its count holds."""
+    own = figures_of(view).get("bits_per_byte") if view.manifest.corpus.grading else None
+    return own.estimate if own else sums.bits_per_byte()
+
+
 def doubling_bins(counts: Array) -> Array:
     """1, 2, 3-4, 5-8 and so on, as 0, 1, 2, 3."""
     return np.ceil(np.log2(counts)).astype(int)
@@ -146,8 +153,12 @@ def metric_rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
     manifest = view.manifest
     documents = manifest.corpus.documents - manifest.corpus.skipped
     parts: dict[Any, Totals] = _totals_by(view, ks, by) if by else {None: totals(view, ks)}
+    wholes: dict[Any, View] = {None: view}
+    if by == "group" and parts and "bits_per_byte" in figures_of(view):
+        wholes |= groups_of(view)
     for label, sums in parts.items():
         nats = sums.cross_entropy()
+        bits = bits_per_byte(wholes[label], sums) if label in wholes else sums.bits_per_byte()
         if np.isnan(nats.margin):
             note(
                 f"{manifest.corpus.name}: an interval takes {FEWEST_DOCUMENTS} documents of like "
@@ -165,7 +176,7 @@ def metric_rows(view: View, ks: list[int], by: By | None) -> Iterator[Metrics]:
                 **sums.rbp(index).keyed("rbp"),
                 **nats.keyed("cross_entropy"),
                 **perplexity_keys("perplexity", nats),
-                **sums.bits_per_byte().keyed("bits_per_byte"),
+                **bits.keyed("bits_per_byte"),
                 dtype=manifest.settings.dtype,
             )
 

@@ -25,7 +25,7 @@ MAX_UNITS = 2048
 # What several questions read. Text is needed only for the few tokens that are shown.
 _REREAD = (
     "document", "is_answer", "position", "context", "rank", "logprob", "bytes", "group",
-    "top_logprob", "mass_above", "choice", "choice_characters",
+    "top_logprob", "mass_above",
 )  # fmt: skip
 _OF_A_PAIR = "kl", "acceptance", "base_logprob", "top_token_id", "base_top_token_id", "delta_p"
 MAX_GROUPS = 1000
@@ -75,15 +75,18 @@ class View:
     def has(self, column: str) -> bool:
         return column in self.manifest.columns
 
-    def read(self, *columns: str, every_row: bool = False) -> Iterator[Chunk]:
+    def renumbered(self, documents: Array) -> Array:
+        """From their places in the sample to those in this view, or −1."""
+        return documents if self.renumbering is None else self.renumbering[documents]
+
+    def read(self, *columns: str) -> Iterator[Chunk]:
         """`columns`, with `document` and `unit`. In a task, only answer tokens count."""
         is_task = self.manifest.corpus.is_task
         wanted = {"document", *columns, *(["is_answer"] if is_task else [])}
         for table in self.measurement.read(sorted(wanted)):
             chunk = {name: table[name].to_numpy() for name in wanted}
-            if self.renumbering is not None:
-                chunk["document"] = self.renumbering[chunk["document"]]
-            keep = (chunk["document"] >= 0) & (every_row or chunk.get("is_answer", True))
+            chunk["document"] = self.renumbered(chunk["document"])
+            keep = (chunk["document"] >= 0) & chunk.get("is_answer", True)
             if not keep.all():
                 chunk = {name: column[keep] for name, column in chunk.items()}
             if keep.any():
@@ -101,7 +104,7 @@ class View:
         return counts.reshape(-1, self.units)[:-1].cumsum(0)
 
 
-def _groups(view: View) -> Iterator[tuple[str, View]]:
+def groups_of(view: View) -> Iterator[tuple[str, View]]:
     """A view of each group's documents."""
     members: dict[str, set[int]] = defaultdict(set)
     for table in view.measurement.read(["document", "group"]):
@@ -121,7 +124,7 @@ def in_parts(views: list[View], by: str | None, store: Store) -> list[tuple[str 
     held = (
         replace(view, measurement=view.measurement.held(_REREAD + _OF_A_PAIR)) for view in views
     )
-    if not (parts := [part for view in held for part in _groups(view)]):
+    if not (parts := [part for view in held for part in groups_of(view)]):
         raise NotApplicableError(f"No corpus in {store} has groups. Score with --group-field.")
     return list(parts)
 

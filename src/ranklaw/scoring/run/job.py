@@ -89,6 +89,7 @@ class Job:
             cut_prompts=self.windows.cut_prompts,
             unknown_share=self.windows.unknown_share,
             task_versions=sample.task_versions,
+            grading=sample.grader.fingerprint if sample.grader else "",
             chat_template=fingerprint(template) if template else "",
             template_date=str(DATE.date()) if "strftime_now" in str(template) else None,
             unrendered=dict(self.windows.unrendered),

@@ -12,6 +12,7 @@ import numpy as np
 from ranklaw.errors import note
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.plan import count_windows, plan_shards, reusable_part, window_ranges
+from ranklaw.scoring.run.replies import replies_of
 from ranklaw.scoring.run.rows import shard_table
 from ranklaw.scoring.run.scores import ScoreShards
 from ranklaw.scoring.text.window import Window
@@ -60,6 +61,8 @@ def measure(
         advance(manifest.tokens - sum(manifest.shards[index].tokens for index in missing), True)
         if missing and score_shards:
             _score_missing(job, measurement, score_shards, advance)
+        if job.sample.grader and not measurement.missing_shards():
+            writing.write_grades(measurement, job.sample.grader.grade(replies_of(measurement)))
     return measurement
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from ranklaw.corpus import Document
 from ranklaw.scoring.text.chat import chat_passage
 from ranklaw.scoring.text.passages import Passage, plain_passage
+from ranklaw.scoring.text.requests import request_passages, rolling_passage
 from ranklaw.scoring.text.sliding import window_length
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.tokens import Tokens
@@ -31,25 +32,30 @@ def answer_windows(
     """`lost` is told what a chat template leaves out."""
     fields = labels(index, document)
     if document.choices:
-        passages = _choice_passages(document, tokenizer)
+        passages = _choice_passages(document, tokenizer, settings)
         lost += passages[0].lost
         yield from _choice_windows(document, passages, settings, fields)
+    elif document.is_rolling:
+        yield from _windows(rolling_passage(document, tokenizer), settings, fields, is_rolling=True)
+    elif document.is_request:
+        (passage,) = request_passages([document], tokenizer, settings.context)
+        lost += passage.lost
+        yield from _windows(passage, settings, fields)
     elif document.conversation:
         passage = chat_passage(document, tokenizer)
         lost += passage.lost
         yield from _windows(_fitted(passage, settings), settings, fields)
-    elif document.opens_text:
-        passage = _fitted(plain_passage(document, reduce(add, blocks), tokenizer), settings)
-        yield from _windows(passage, settings, fields, is_rolling=True)
     else:
         passage = plain_passage(document, reduce(add, blocks), tokenizer)
         yield from _windows(passage, settings, fields, with_prompt=document.scores_prompt)
 
 
-def _choice_passages(document: Document, tokenizer: Tokenizer) -> list[Passage]:
-    examples = [example for example, _ in document.choices]
+def _choice_passages(document: Document, tokenizer: Tokenizer, settings: Settings) -> list[Passage]:
+    examples = [replace(example, id=document.id) for example, _ in document.choices]
+    if document.is_request:
+        return request_passages(examples, tokenizer, settings.context)
     if document.conversation:
-        return [chat_passage(replace(e, id=document.id), tokenizer) for e in examples]
+        return [chat_passage(example, tokenizer) for example in examples]
     encoded = zip(examples, tokenizer.whole([e.text for e in examples]), strict=True)
     return [plain_passage(example, tokens, tokenizer) for example, tokens in encoded]
 
@@ -135,5 +141,6 @@ def _window(
         context=spans[0].start - start,
         lead_text=text_between(scored_up_to, spans[0].start),
         gaps=tuple(gaps),
+        is_cut=start > 0,
         **fields,
     )

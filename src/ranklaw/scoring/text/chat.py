@@ -24,8 +24,6 @@ def looks_rendered(text: str) -> bool:
 
 def chat_passage(document: Document, tokenizer: Tokenizer) -> Passage:
     template = Template(document, tokenizer)
-    if document.continuation is not None:
-        return _continued(template, document.continuation, tokenizer)
     assert document.conversation
     messages = template.messages
     turns = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
@@ -33,7 +31,7 @@ def chat_passage(document: Document, tokenizer: Tokenizer) -> Passage:
         raise Unscorable("with no assistant turn")
     whole = template.render(messages)
     prefix, tokens = _tokenised(whole, tokenizer)
-    text, contents = template.spelled_out(whole), find_contents(template, whole, turns)
+    text, contents = tokenizer.spelled_out(whole), find_contents(template, whole, turns)
     opening = Opening(template, messages[: next(filter(None, turns), 0)])
     lost, answers, end = template.lacking(text), [], 0
     for number, (turn, content) in enumerate(contents.items()):
@@ -53,22 +51,6 @@ def chat_passage(document: Document, tokenizer: Tokenizer) -> Passage:
             "whose answer the template leaves out" if lost[LEFT_OUT] else "with no answer"
         )
     return Passage(text, prefix, tokens, answers, lost)
-
-
-def _continued(template: Template, answer: str, tokenizer: Tokenizer) -> Passage:
-    """As lm-eval poses it: the prompt, and then the answer with no end of turn."""
-    is_begun = template.messages[-1]["role"] == "assistant"
-    prompt = template.render(
-        template.messages, add_generation_prompt=not is_begun, continue_final_message=is_begun
-    )
-    _, tokens = _tokenised(prompt + answer, tokenizer)
-    first = int(np.searchsorted(tokens.ends, len(prompt.rstrip()), side="right"))
-    if first == len(tokens):
-        raise Unscorable("with no answer")
-    text = template.spelled_out(prompt) + answer
-    return Passage(
-        text, tokenizer.prefix, tokens, [range(first, len(tokens))], template.lacking(text)
-    )
 
 
 def _tokenised(text: str, tokenizer: Tokenizer) -> tuple[list[int], Tokens]:

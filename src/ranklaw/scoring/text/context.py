@@ -31,7 +31,7 @@ class ContextLimit:
             return settings
         if sample.is_task:
             context = stride = self.stated or _WITHOUT_LIMIT
-        elif sample.task_versions:
+        elif sample.grader:
             context = stride = self.stated or _ROLLING_WITHOUT_LIMIT
         else:
             context = min(self.stated or TEXT_CONTEXT, TEXT_CONTEXT)

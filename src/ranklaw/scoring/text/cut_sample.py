@@ -86,7 +86,8 @@ class CutSample:
                 yield group, blocks.result()
 
     def _tokenise(self, documents: list[Document]) -> list[Iterator[Tokens]]:
-        if documents[0].conversation or documents[0].choices:  # They are tokenised as rendered.
+        first = documents[0]
+        if first.conversation or first.choices or first.is_request:  # They have their own ways.
             return [iter(()) for _ in documents]
         texts = [document.text for document in documents]
         if max(map(len, texts)) > tokenizing.BLOCK_CHARACTERS:
@@ -100,13 +101,18 @@ class CutSample:
         self._look_rendered += not document.conversation and looks_rendered(document.text)
         cut = partial(answer_windows, lost=self.unrendered) if is_task else sliding_windows
         try:
-            if not document.text or document.text.isspace():
+            if not document.is_request and (not document.text or document.text.isspace()):
                 raise Unscorable("empty")
             for window in cut(index, document, blocks, self._tokenizer, self._settings):
                 self._count(window)
-                is_cut |= is_task and not document.opens_text and window.context < window.position
+                is_cut |= window.is_cut and not document.is_rolling
                 yield window
         except Unscorable as reason:
+            if document.is_request and (document.text or not document.is_rolling):
+                raise RanklawError(
+                    f"Example {document.id} is one {reason}, and without it the task's score "
+                    "would not be lm-eval's. Drop --truncate, or correct the example."
+                ) from None
             self.skipped[str(reason)] += 1
         self.cut_prompts += is_cut
 

@@ -23,9 +23,6 @@ class Passage:
 def plain_passage(document: Document, tokens: Tokens, tokenizer: Tokenizer) -> Passage:
     if document.answer_start == len(document.text):
         raise Unscorable("with no answer")
-    if document.opens_text:
-        start = Tokens(np.array([tokenizer.start_id], np.int32), np.zeros(1, np.int64))
-        return Passage(document.text, [], start + tokens, [range(1, len(tokens) + 1)])
     if len(tokens) < 2:
         raise Unscorable("of a single token")
     first = int(np.searchsorted(tokens.ends, document.answer_start or 0, side="right"))

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 from ranklaw.corpus.documents import Document
@@ -30,10 +29,12 @@ class Template:
                 f"{tokenizer.model_name} has no chat template. Use its instruct version, or save a "
                 "template with its tokenizer."
             )
-        self._tokenizer, self._specials = tokenizer, _spellings(tokenizer)
+        self._tokenizer = tokenizer
         self._conversation, self._id = document.conversation, document.id
-        given = [document.conversation.messages, document.conversation.tools]
-        self.messages, self._tools = _broken(given, self._specials)
+        given: Any = [document.conversation.messages, document.conversation.tools]
+        if not document.is_request:  # lm-eval takes such text for the token.
+            given = _broken(given, tokenizer.spellings)
+        self.messages, self._tools = given
         source = tokenizer.original.get_chat_template(tools=self._tools)
         self._source = _fixed_clock() + source if "strftime_now" in source else source
 
@@ -44,18 +45,13 @@ class Template:
             )
         except Exception as error:  # A template can raise anything.
             raise self.refusal(f"fails ({first_line(error)})") from error
-        aliased = self._specials.sub(lambda match: self._tokenizer.aliases[match[0]], text)
-        return aliased.replace(_BREAK, "")
+        return self._tokenizer.aliased(text).replace(_BREAK, "")
 
     def refusal(self, cause: str) -> RanklawError:
         return RanklawError(
             f"The chat template of {self._tokenizer.model_name} refuses conversation {self._id}: "
             f"it {cause}. Correct its roles and their order, or remove it."
         )
-
-    def spelled_out(self, rendering: str) -> str:
-        aliases = self._tokenizer.aliases
-        return rendering.translate({ord(alias[0]): text[0] for text, alias in aliases.items()})
 
     def lacking(self, rendering: str) -> Counter[str]:
         """How many characters of each kind of the record's text the rendering leaves out."""
@@ -92,12 +88,6 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(item)
     elif isinstance(value, str):
         yield value
-
-
-@lru_cache(maxsize=8)
-def _spellings(tokenizer: Tokenizer) -> re.Pattern[str]:
-    longest_first = sorted(tokenizer.aliases, key=len, reverse=True)
-    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
 
 
 def _broken(value: Any, specials: re.Pattern[str]) -> Any:

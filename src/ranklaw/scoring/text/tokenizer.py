@@ -1,5 +1,6 @@
 """A model's tokenizer, as scoring needs it: plain text in, ids and character offsets out."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -13,6 +14,7 @@ from ranklaw.store.manifest import fingerprint
 BLOCK_CHARACTERS = 1 << 16
 OVERLAP_CHARACTERS = 1 << 11
 _FIRST_ALIAS = 0x10_8000  # For private use.
+_ALIAS = re.compile(f"[{chr(_FIRST_ALIAS)}-\U0010ffff]")
 
 
 class Tokenizer(ABC):
@@ -47,6 +49,28 @@ class Tokenizer(ABC):
     def aliases(self) -> dict[str, str]:
         """For each special token's spelling, another of the same length, which no text holds."""
         return {text: chr(_FIRST_ALIAS + n) + text[1:] for n, text in enumerate(self.specials)}
+
+    @cached_property
+    def spellings(self) -> re.Pattern[str]:
+        """Matches a special token's own spelling."""
+        longest_first = sorted(self.specials, key=len, reverse=True)
+        return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    def aliased(self, text: str) -> str:
+        """So that each special token that it spells is read as that token."""
+        return self.spellings.sub(lambda match: self.aliases[match[0]], text)
+
+    def spelled_out(self, text: str) -> str:
+        return _ALIAS.sub(lambda match: (self._special_at(match) or match[0])[0], text)
+
+    def special_spans(self, text: str) -> list[range]:
+        """Where its aliases stand."""
+        found = ((match.start(), self._special_at(match)) for match in _ALIAS.finditer(text))
+        return [range(start, start + len(special)) for start, special in found if special]
+
+    def _special_at(self, match: re.Match[str]) -> str:
+        number = ord(match[0]) - _FIRST_ALIAS
+        return self.specials[number] if number < len(self.specials) else ""
 
     @property
     def start_id(self) -> int:

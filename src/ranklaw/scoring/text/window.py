@@ -40,6 +40,7 @@ class Window:
     document_hash: int
     group: str | None
     gaps: tuple[Gap, ...] = ()
+    is_cut: bool = False  # Whether an example lost its beginning.
     choice: int | None = None  # Which of an example's choices this is.
     choice_characters: int | None = None
     base: dict[str, NDArray[Any]] | None = None  # What the model to diverge from gave its targets.

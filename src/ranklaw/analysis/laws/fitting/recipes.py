@@ -6,17 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
+from ranklaw.analysis.laws.series.from_store import rates_of
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import UNSIZED, Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.measures.compare import Difference, difference
 from ranklaw.analysis.stats.resampling import DRAWS, Z95, Array
 from ranklaw.analysis.stats.seeds import TwoGroups
+from ranklaw.analysis.views.view import open_views
 from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, merged, note
 from ranklaw.models.training import STEP_IN_NAME
 from ranklaw.opened import Opened
 from ranklaw.options.defaults import Measure
 from ranklaw.results import Results
+from ranklaw.store.listing import is_store
 from ranklaw.tables.table import TableSource
 from ranklaw.traits import Quantity
 
@@ -35,14 +38,14 @@ def compare_recipes(source: TableSource, a: str, b: str, request: Request) -> Re
     request = replace(request, across_families=True, families=(a, b), is_for_a_law=False)
     opened = source if isinstance(source, Opened) else Opened(source)
     found: dict[tuple[str, Quantity], dict[str, Series]] = {}
-    reasons = []
+    reasons = {}
     with collected_notes() as notes:
-        for metric in _METRICS:
+        for metric in dict.fromkeys([*_task_rates(opened), *_METRICS]):
             try:
                 for series in load_series(opened, replace(request, metric=metric)):
                     found.setdefault((series.corpus, series.quantity), {})[series.family] = series
             except NotApplicableError as error:
-                reasons.append(error)
+                reasons[metric] = error
         families = sorted({family for sides in found.values() for family in sides})
         rows = [
             row
@@ -53,7 +56,7 @@ def compare_recipes(source: TableSource, a: str, b: str, request: Request) -> Re
     for message in merged(notes):
         note(message)
     if not found:
-        raise reasons[_METRICS.index("cross_entropy") - len(_METRICS)]
+        raise reasons["cross_entropy"]
     for name in sorted({a, b} - set(families)):
         raise RanklawError(
             f"{name} is none of the families here, which are {listing(families)}. Name two of "
@@ -66,6 +69,12 @@ def compare_recipes(source: TableSource, a: str, b: str, request: Request) -> Re
         )
     return Results(
         sorted(rows, key=lambda row: (row.corpus, row.params or 0, row.training_tokens or 0))
+    )
+
+
+def _task_rates(source: Opened) -> list[str]:
+    return (
+        [rate for view in open_views(source) for rate in rates_of(view)] if is_store(source) else []
     )
 
 

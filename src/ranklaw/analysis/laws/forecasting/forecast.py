@@ -28,7 +28,7 @@ from ranklaw.options.series import SeriesOptions
 from ranklaw.quantities import format_size, parse_size
 from ranklaw.results import Results, check_rate
 from ranklaw.tables.table import TableSource
-from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS
+from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS, traits_of
 
 
 @dataclass(frozen=True)
@@ -142,7 +142,8 @@ def _note_unequal_tokens(ours: Series, theirs: Series) -> None:
 
 def _with_task_caveat(rows: Results[Forecast]) -> Results[Forecast]:
     if any(
-        row.metric and TRAITS[row.metric].is_task and row.verdict == "extrapolation" for row in rows
+        row.metric and traits_of(row.metric).is_task and row.verdict == "extrapolation"
+        for row in rows
     ):
         note(
             "A task can take off faster than small models show. From Pythia up to 160M, forecasts "
@@ -195,7 +196,7 @@ def _leading_metric(all_series: list[Series], target: float | None) -> str:
             check_rate(target)
         all_series = losses
     metrics = {series.quantity.metric for series in all_series}
-    return next((metric for metric in TRAITS if metric in metrics), "")
+    return next((metric for metric in [*TRAITS, *metrics] if metric in metrics), "")
 
 
 def _predictable(all_series: list[Series], method: Method) -> list[Series]:
@@ -223,7 +224,7 @@ def _tokenizers_differ(all_series: list[Series], versus: str) -> bool:
 
 
 def _across_tokenizers(request: Request) -> Request:
-    if request.answers or (request.metric and TRAITS[request.metric].spans_tokenizers):
+    if request.answers or (request.metric and traits_of(request.metric).spans_tokenizers):
         return request
     if request.metric or request.ns:
         raise RanklawError("The families' tokenizers differ. Compare with --metric bits_per_byte.")

@@ -8,13 +8,13 @@ from itertools import product
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.measures.answers import answer_ranks
-from ranklaw.analysis.measures.choices import accuracies
 from ranklaw.analysis.measures.inventory import entry
-from ranklaw.analysis.measures.metrics import totals
+from ranklaw.analysis.measures.metrics import bits_per_byte, totals
 from ranklaw.analysis.measures.streaks import count_streaks
+from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.views.ladders import as_ladders
 from ranklaw.analysis.views.view import View, open_views
-from ranklaw.errors import NotApplicableError, NothingSelectedError, RanklawError, note
+from ranklaw.errors import NotApplicableError, NothingSelectedError, RanklawError, listing, note
 from ranklaw.opened import once
 from ranklaw.options.series import TableOptions
 from ranklaw.store.listing import Store
@@ -23,6 +23,7 @@ from ranklaw.tables.reading import read_table
 from ranklaw.traits import ACCURACIES, Quantity
 
 _KNOWN_AXES = ("params", "total_params", "training_tokens", "step")
+_OF_TOKENS = ("rbp", "cross_entropy", "bits_per_byte")
 
 
 def store_series(store: Store, request: Request) -> Iterator[Series]:
@@ -39,10 +40,28 @@ def store_series(store: Store, request: Request) -> Iterator[Series]:
         raise NotApplicableError(
             "The store holds no task. Score with --prompt-field and --answer-field."
         )
-    if request.metric in ACCURACIES and not any(view.has("choice") for view in views):
-        raise NotApplicableError("The store holds no multiple choice. Score with --choices-field.")
+    if request.metric and request.metric not in _OF_TOKENS:
+        _check_task_metric(request.metric, views)
     for view in views:
         yield from view_series(view, axes, request)
+
+
+def rates_of(view: View) -> list[str]:
+    """The metrics of its task that can be forecast."""
+    return [metric for metric, figure in figures_of(view).items() if figure.is_rate]
+
+
+def _check_task_metric(metric: str, views: list[View]) -> None:
+    rates = list(dict.fromkeys(rate for view in views for rate in rates_of(view)))
+    if metric in rates:
+        return
+    if any(metric in figures_of(view) for view in views):
+        cause = f"{metric} does not climb from chance towards 1, so it has no law."
+    elif metric in ACCURACIES and not rates:
+        cause = "The store holds no multiple choice, which --task and --choices-field give."
+    else:
+        cause = f"No task in the store has the metric {metric}."
+    raise NotApplicableError(f"{cause} Choose from {listing([*rates, *_OF_TOKENS])}.")
 
 
 class ModelAxes:
@@ -117,12 +136,13 @@ def _points(view: View, size: float, request: Request) -> Iterator[tuple[Quantit
     if request.wants("cross_entropy"):
         yield Quantity("cross_entropy"), Point.of_loss(model, size, sums.cross_entropy()), 0
     if request.wants("bits_per_byte"):
-        yield Quantity("bits_per_byte"), Point.of_loss(model, size, sums.bits_per_byte()), 0
-    if request.metric in ACCURACIES and view.has("choice"):
-        found = once(view, "accuracies", partial(accuracies, view))
-        accuracy, examples = found.estimates[request.metric], len(found.documents)
-        point = Point.of_accuracy(model, size, accuracy, found.chance, examples)
-        yield Quantity(request.metric), point, found.chance
+        yield Quantity("bits_per_byte"), Point.of_loss(model, size, bits_per_byte(view, sums)), 0
+    if request.metric and request.metric not in _OF_TOKENS and request.metric in rates_of(view):
+        figure = figures_of(view)[request.metric]
+        rate, chance = figure.estimate, max(figure.chance or 0, 0)
+        rate = replace(rate, value=max(rate.value, 0))  # A correlation can fall below.
+        point = Point.of_accuracy(model, size, rate, chance, len(figure.documents))
+        yield Quantity(request.metric), point, chance
     if ns:
         streaks = count_streaks(view, ks, ns)
         for (row, k), (column, n) in product(enumerate(ks), enumerate(ns)):

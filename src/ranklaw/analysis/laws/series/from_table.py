@@ -10,6 +10,8 @@ from typing import Any
 from ranklaw.analysis.laws.series.points import UNSIZED, Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.errors import RanklawError, listing, note
+from ranklaw.options.defaults import Measure
+from ranklaw.options.flags import check_choice
 from ranklaw.tables.lm_eval_results import listed_params
 from ranklaw.tables.reading import read_runs
 from ranklaw.tables.roles import RESULTS
@@ -31,6 +33,7 @@ _ROUNDING_OF_CHANCE = 0.005
 def table_series(source: TableSource, request: Request) -> Iterator[Series]:
     if request.ns or request.answers:
         raise RanklawError("-n and --answers need a store, not a table. Drop them.")
+    check_choice("metric", request.metric, Measure)
     measures = _COLUMNS_OF[request.metric] if request.metric else _LOSSES
     table = read_runs(source, measures, request, request.joint)
     if not request.is_for_a_law and not any(table.texts(request.axis)):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from itertools import groupby
 
-from ranklaw.analysis.laws.series.from_store import store_series
+from ranklaw.analysis.laws.series.from_store import rates_of, store_series
 from ranklaw.analysis.laws.series.from_table import holds_only_accuracies, table_series
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
@@ -30,11 +30,13 @@ def with_leading_metric(source: TableSource, request: Request) -> Request:
     if not is_open:
         return request
     with collected_notes():
-        if is_store(source):
-            leads = all(view.has("choice") for view in open_views(source))
+        if not is_store(source):
+            metric = "accuracy" if holds_only_accuracies(source, request) else None
         else:
-            leads = holds_only_accuracies(source, request)
-    return replace(request, metric="accuracy") if leads else request
+            first, *others = (rates_of(v) if v.has("choice") else [] for v in open_views(source))
+            shared = [rate for rate in first if all(rate in other for other in others)]
+            metric = "accuracy" if "accuracy" in shared else next(iter(shared), None)
+    return replace(request, metric=metric)
 
 
 def gather(parts: Iterable[Series], request: Request) -> list[Series]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.errors import NotApplicableError, RanklawError
-from ranklaw.options.defaults import DEFAULT_KS, Measure
-from ranklaw.options.flags import check_choice
+from ranklaw.grades import OUR_NAMES
+from ranklaw.options.defaults import DEFAULT_KS
 from ranklaw.options.series import SeriesOptions
 from ranklaw.results import whole_numbers
 
@@ -28,7 +28,7 @@ class Request(SeriesOptions):
         self.ks = None if self.k is None else whole_numbers(self.k, "k")
         self.ns = [] if self.n is None else whole_numbers(self.n, "n")
         self.k, self.n = self.ks, self.ns or None  # An iterator could be read only once.
-        check_choice("metric", self.metric, Measure)
+        self.metric = self.metric and OUR_NAMES.get(self.metric, self.metric)
         if bool(self.ns) + self.answers + (self.metric is not None) > 1:
             raise RanklawError("-n, --answers and --metric exclude each other. Keep one.")
         if self.joint and self.axis == "training_tokens":
