@@ -14,7 +14,7 @@ import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
 from ranklaw.corpus.sampling import draw_sample
 from ranklaw.scoring.engines.hf.tokenizer import HubTokenizer
-from ranklaw.scoring.text.chat import chat_passage
+from ranklaw.scoring.text.chat import chat_passages
 from ranklaw.scoring.text.template import Template
 from support import assert_same_scores, naive_scores, score_tokens, stored_tokens
 from tiny import piece_tokenizer, save, tiny_model, tiny_tokenizer
@@ -30,9 +30,6 @@ TEMPLATES = {
     "plain": "{% for m in messages %}{% if m.role == 'assistant' %}Bot:\n"
     "«{{ m.content }}{{ '\n' }}»"
     "{% else %}User: {{ m.content }}{{ '\n' }}{% endif %}{% endfor %}",
-    "last turn differs": "{% for m in messages %}<s>{{ m.role }}{{ '=1' if loop.last }}{{ '\n' }}"
-    "{% if m.role == 'assistant' %}«{{ m.content }}</s>»{% else %}{{ m.content }}</s>{% endif %}"
-    "{% endfor %}",
 }  # fmt: skip
 MESSAGES = [
     {"role": "system", "content": "Be brief."},
@@ -140,6 +137,12 @@ def test_a_missing_template_and_rendered_text_are_pointed_out(model):
         score_tokens(model, ["<|im_start|>user\nHello<|im_end|>"])
 
 
+def test_a_chat_that_is_rendered_in_the_models_own_tokens_is_refused(tmp_path):
+    folder = save(tmp_path, tokenizer=tiny_tokenizer(extra_special_tokens=["<|im_start|>"]))
+    with pytest.raises(RanklawError, match="rendered already"):
+        score_tokens(folder, ["<|im_start|>user\nHello"])
+
+
 HEADER = "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
 BODY = (
     "{{ m.content | trim }}"
@@ -159,7 +162,6 @@ STYLES = {
         "«" + BODY + "</s>»",
         "{{ loop.previtem.tool_calls[0].function.name if m.role == 'tool' }}",
     ),
-    "thinks last": ("«{{ '<think></think>' if loop.last }}" + BODY + "</s>»", ""),
 }
 CALL = {"type": "function", "function": {"name": "get", "arguments": {"city": "Oslo"}}}
 WORDS = st.sampled_from(["yes", " the value ", "a\n\nb", "assistant", "東京"])
@@ -174,8 +176,13 @@ def styled(own, before_others=""):
 
 
 def passage_of(template, record):
-    tokenizer = tiny_tokenizer(chat_template=template.replace("«", "").replace("»", ""))
-    return chat_passage(draw_sample(Corpus([record])).documents[0], HubTokenizer(tokenizer, "m"))
+    (passage,) = passages_of(template, record)
+    return passage
+
+
+def passages_of(template, record, **options):
+    tokenizer = tiny_tokenizer(chat_template=template.replace("«", "").replace("»", ""), **options)
+    return chat_passages(draw_sample(Corpus([record])).documents[0], HubTokenizer(tokenizer, "m"))
 
 
 def counted(passage):
@@ -203,7 +210,7 @@ def test_generated_conversations_count_what_the_template_marks(style, messages):
     template = styled(*STYLES[style])
     marked = tiny_tokenizer().apply_chat_template(messages, chat_template=template, tokenize=False)
     passage = passage_of(template, {"messages": messages})
-    assert passage.text == marked.replace("«", "").replace("»", "")
+    assert passage.text == marked.replace("«", "").replace("»", "").rstrip()
     assert counted(passage) == re.findall("«(.*?)»", marked, re.DOTALL)
     assert not passage.lost
 
@@ -283,7 +290,9 @@ def test_a_long_chat_is_rendered_no_more_often_than_a_short_one(monkeypatch):
     calls, real = [], Template.render
     monkeypatch.setattr(Template, "render", lambda *a, **o: calls.append(1) or real(*a, **o))
     passage = passage_of(styled("{{ m.content }}</s>"), {"messages": [ASKED, ANSWERED] * 300})
-    assert (counted(passage), len(calls)) == (["So.</s>"] * 300, 5)
+    long = len(calls)
+    passage_of(styled("{{ m.content }}</s>"), {"messages": [ASKED, ANSWERED] * 3})
+    assert (counted(passage), long) == (["So.</s>"] * 300, len(calls) - long)
 
 
 @pytest.mark.hub

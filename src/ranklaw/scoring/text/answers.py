@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ranklaw.corpus import Document
-from ranklaw.scoring.text.chat import chat_passage
+from ranklaw.scoring.text.chat import chat_passages
 from ranklaw.scoring.text.passages import Passage, plain_passage
 from ranklaw.scoring.text.requests import request_passages, rolling_passage
 from ranklaw.scoring.text.sliding import window_length
@@ -42,9 +42,10 @@ def answer_windows(
         lost += passage.lost
         yield from _windows(passage, settings, fields)
     elif document.conversation:
-        passage = chat_passage(document, tokenizer)
-        lost += passage.lost
-        yield from _windows(_fitted(passage, settings), settings, fields)
+        passages = chat_passages(document, tokenizer)
+        lost += passages[0].lost
+        kept = _truncated(passages, settings) if settings.truncate else passages
+        yield from [window for passage in kept for window in _windows(passage, settings, fields)]
     else:
         passage = plain_passage(document, reduce(add, blocks), tokenizer)
         yield from _windows(passage, settings, fields, with_prompt=document.scores_prompt)
@@ -55,7 +56,7 @@ def _choice_passages(document: Document, tokenizer: Tokenizer, settings: Setting
     if document.is_request:
         return request_passages(examples, tokenizer, settings.context)
     if document.conversation:
-        return [chat_passage(example, tokenizer) for example in examples]
+        return [chat_passages(example, tokenizer)[0] for example in examples]
     encoded = zip(examples, tokenizer.whole([e.text for e in examples]), strict=True)
     return [plain_passage(example, tokens, tokenizer) for example, tokens in encoded]
 
@@ -74,11 +75,14 @@ def _choice_windows(
     return windows
 
 
-def _fitted(passage: Passage, settings: Settings) -> Passage:
-    """Truncating keeps what there is of a conversation in its first window."""
-    length = window_length(settings, len(passage.prefix))
-    kept = [range(s.start, min(s.stop, length)) for s in passage.answers if s.start < length]
-    return replace(passage, answers=kept) if settings.truncate and kept else passage
+def _truncated(passages: list[Passage], settings: Settings) -> list[Passage]:
+    """What there is of a conversation in its first window."""
+    kept = []
+    for passage in passages:
+        length = window_length(settings, len(passage.prefix))
+        spans = [range(s.start, min(s.stop, length)) for s in passage.answers if s.start < length]
+        kept += [replace(passage, answers=spans)] if spans else []
+    return kept or passages
 
 
 def _windows(
@@ -101,7 +105,7 @@ def _windows(
         # The parts of a rolling text fill theirs, as in lm-eval.
         size = len(span) if len(span) < length else length - 1 if is_rolling else length // 2
         groups += [[span[start : start + size]] for start in range(0, len(span), size)]
-    windows, scored_up_to = [], 0
+    windows, scored_up_to = [], passage.known
     for spans in groups:
         answer_tokens = sum(map(len, spans))
         if with_prompt and fitting:
@@ -137,7 +141,7 @@ def _window(
         ),
         texts=[text for span in texts for text in span],
         answer_tokens=answer_tokens,
-        position=spans[0].start,
+        position=spans[0].start + passage.shift,
         context=spans[0].start - start,
         lead_text=text_between(scored_up_to, spans[0].start),
         gaps=tuple(gaps),

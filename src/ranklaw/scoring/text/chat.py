@@ -1,6 +1,9 @@
 """A conversation as a model's own template renders it, and the assistant's tokens in it."""
 
 import re
+from collections import Counter
+from dataclasses import replace
+from os.path import commonprefix
 
 import numpy as np
 
@@ -9,7 +12,7 @@ from ranklaw.scoring.text.passages import Passage
 from ranklaw.scoring.text.template import Template
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.tokens import Tokens
-from ranklaw.scoring.text.turns import Opening, find_contents
+from ranklaw.scoring.text.turns import Turns
 from ranklaw.scoring.text.window import Unscorable
 
 LEFT_OUT = "whole turns"
@@ -22,62 +25,70 @@ def looks_rendered(text: str) -> bool:
     return bool(_TURN_MARKERS.search(text))
 
 
-def chat_passage(document: Document, tokenizer: Tokenizer) -> Passage:
-    template = Template(document, tokenizer)
+def is_rendered_for(text: str, tokenizer: Tokenizer) -> bool:
+    """Whether it is a chat in this model's own special tokens, which would be read as text."""
+    begins_with_one = tokenizer.spellings.match(text)
+    return bool(begins_with_one) and any(
+        marker[0] in tokenizer.specials for marker in _TURN_MARKERS.finditer(text)
+    )
+
+
+def chat_passages(document: Document, tokenizer: Tokenizer) -> list[Passage]:
+    """One, and another wherever the template rewrites earlier turns as the conversation goes on."""
     assert document.conversation
-    messages = template.messages
-    turns = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
-    if not turns:
+    template = Template(document, tokenizer)
+    if all(message["role"] != "assistant" for message in template.messages):
         raise Unscorable("with no assistant turn")
-    whole = template.render(messages)
-    prefix, tokens = _tokenised(whole, tokenizer)
-    text, contents = tokenizer.spelled_out(whole), find_contents(template, whole, turns)
-    opening = Opening(template, messages[: next(filter(None, turns), 0)])
-    lost, answers, end = template.lacking(text), [], 0
-    for number, (turn, content) in enumerate(contents.items()):
-        span = _with_end_of_turn(
-            whole, tokens, opening.start(whole, content.start), content.stop, tokenizer
-        )
-        span, end = range(max(span.start, end), span.stop), span.stop
-        if number < document.conversation.shots or messages[turn].get("weight") == 0:
-            continue
-        has_text = messages[turn]["content"].strip() or messages[turn].get("tool_calls")
-        if has_text and not whole[content.start : content.stop].strip():
-            lost[LEFT_OUT] += 1  # Its end token alone is not what the model would have written.
-        elif span:
-            answers.append(span)
-    if not answers:
-        raise Unscorable(
-            "whose answer the template leaves out" if lost[LEFT_OUT] else "with no answer"
-        )
-    return Passage(text, prefix, tokens, answers, lost)
+    turns = Turns(template, tokenizer)
+    places = turns.places[document.conversation.shots :]
+    texts: list[str] = []
+    spans: list[list[range]] = []
+    lost: Counter[str] = Counter()
+    for turn in turns.written([p for p in places if template.messages[p].get("weight") != 0]):
+        if turn.is_left_out:  # Its end token alone is not what the model would have written.
+            lost[LEFT_OUT] += 1
+        elif turn.start < len(turn.text):
+            if not (texts and turn.text.startswith(texts[-1]) and turn.start >= len(texts[-1])):
+                texts.append("")
+                spans.append([])
+            texts[-1] = turn.text
+            spans[-1].append(range(turn.start, len(turn.text)))
+    if not texts:
+        raise Unscorable("whose answer the template leaves out" if lost else "with no answer")
+    passages: list[Passage] = []
+    for text, own in zip(texts, spans, strict=True):
+        passage = _passage(text, own, tokenizer)
+        passages.append(_following(passages[-1], passage) if passages else passage)
+    written = [text[s.start : s.stop] for text, own in zip(texts, spans, strict=True) for s in own]
+    lost += template.lacking(tokenizer.spelled_out("\n".join([turns.whole, texts[-1], *written])))
+    return [replace(passages[0], lost=lost), *passages[1:]]
 
 
-def _tokenised(text: str, tokenizer: Tokenizer) -> tuple[list[int], Tokens]:
-    """The BOS token, if the template wrote one, and the rest."""
+def _passage(text: str, spans: list[range], tokenizer: Tokenizer) -> Passage:
     tokens, prefix = tokenizer.with_aliases(text), tokenizer.prefix
-    if prefix and tokens.ids[: len(prefix)].tolist() == prefix:
-        return prefix, tokens[len(prefix) :]
-    return [], tokens
+    if tokens.ids[: len(prefix)].tolist() != prefix:  # Only the template may write BOS.
+        prefix = []
+    tokens, answers = tokens[len(prefix) :], [range(0)]
+    for span in spans:
+        own = _tokens_of(span, text, tokens, tokenizer)
+        answers.append(range(max(own.start, answers[-1].stop), own.stop))
+    if not (answers := list(filter(None, answers))):
+        raise Unscorable("with no answer")
+    return Passage(tokenizer.spelled_out(text), prefix, tokens, answers)
 
 
-def _with_end_of_turn(
-    text: str, tokens: Tokens, start: int, stop: int, tokenizer: Tokenizer
-) -> range:
-    """The tokens of text[start:stop], and the next special one, or else simply the next."""
-    marks = {alias[0] for alias in tokenizer.aliases.values()}
+def _tokens_of(span: range, text: str, tokens: Tokens, tokenizer: Tokenizer) -> range:
+    first, last = np.searchsorted(tokens.ends, [span.start, span.stop - 1], side="right")
+    begin = int(tokens.ends[first - 1]) if first else 0
+    if tokenizer.special_spans(text[begin : span.start]):  # It swallowed the spaces after it.
+        first += 1
+    # A character may take several tokens, which all end with it.
+    return range(int(first), int(np.searchsorted(tokens.ends, tokens.ends[last], side="right")))
 
-    def spelling(index: int) -> str:
-        return text[tokens.ends[index - 1] if index else 0 : tokens.ends[index]].strip()
 
-    first = int(np.searchsorted(tokens.ends, start, side="right"))
-    end = first
-    while end < len(tokens) and start < stop and (end == 0 or tokens.ends[end - 1] < stop):
-        end += 1
-    while first < end < len(tokens) and tokens.ends[end] == tokens.ends[end - 1]:
-        end += 1  # The other bytes of the last character.
-    if end > first and spelling(end - 1)[:1] in marks:  # A tool call may end in its own way.
-        return range(first, end)
-    following = next((index for index in range(end, len(tokens)) if spelling(index)), end)
-    is_special = following < len(tokens) and spelling(following)[:1] in marks
-    return range(first, min((following if is_special else end) + 1, len(tokens)))
+def _following(earlier: Passage, passage: Passage) -> Passage:
+    """Its positions go on from the earlier one's, and its text from where the two part."""
+    parting = len(commonprefix([earlier.text, passage.text]))
+    known = int(np.searchsorted(passage.tokens.ends, parting, side="right"))
+    first, taken = passage.answers[0].start, earlier.answers[-1].stop + earlier.shift
+    return replace(passage, shift=max(0, taken + 1 - first), known=min(known, first))

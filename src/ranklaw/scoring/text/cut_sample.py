@@ -14,7 +14,7 @@ from ranklaw.corpus import Document, Sample
 from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.text import tokenizer as tokenizing
 from ranklaw.scoring.text.answers import answer_windows
-from ranklaw.scoring.text.chat import looks_rendered
+from ranklaw.scoring.text.chat import is_rendered_for, looks_rendered
 from ranklaw.scoring.text.sliding import sliding_windows
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.tokens import Tokens
@@ -46,7 +46,8 @@ class CutSample:
         self.skipped: Counter[str] = Counter()
         self.unrendered: Counter[str] = Counter()
         self._tokenizer, self._settings = tokenizer, settings
-        self._characters = self._unknown_characters = self._look_rendered = 0
+        self._characters = self._unknown_characters = 0
+        self._look_rendered = self._are_rendered = 0
         self._digests, self._last_inputs = bytearray(), np.zeros(0, np.int32)
         self._spool = Spool(self._cut(sample, advance))
         self._report(sample)
@@ -98,7 +99,9 @@ class CutSample:
         self, index: int, document: Document, blocks: Iterator[Tokens]
     ) -> Iterator[Window]:
         is_task, is_cut = bool(document.conversation) or document.answer_start is not None, False
-        self._look_rendered += not document.conversation and looks_rendered(document.text)
+        if not (document.conversation or document.is_request) and looks_rendered(document.text):
+            self._look_rendered += 1
+            self._are_rendered += is_rendered_for(document.text, self._tokenizer)
         cut = partial(answer_windows, lost=self.unrendered) if is_task else sliding_windows
         try:
             if not document.is_request and (not document.text or document.text.isspace()):
@@ -135,10 +138,16 @@ class CutSample:
             raise RanklawError(
                 f"{sample.name} has nothing to score ({reasons}). Check the corpus and its fields."
             )
+        if 2 * self._are_rendered > len(sample.documents):
+            raise RanklawError(
+                f"{sample.name} holds chats that are rendered already, and the model's special "
+                "tokens in them would be read as text. Give them as a messages field, or pose a "
+                "task with --chat."
+            )
         if self._look_rendered:
             note(
-                f"{sample.name}: {self._look_rendered} document(s) look like a rendered chat, but "
-                "are scored as plain text, markers and all. Give them as a messages field."
+                f"{sample.name}: {self._look_rendered} document(s) look like a rendered chat, and "
+                "are scored as plain text, markers and all."
             )
         if self.skipped:
             note(

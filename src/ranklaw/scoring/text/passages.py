@@ -18,6 +18,8 @@ class Passage:
     tokens: Tokens
     answers: list[range]
     lost: Counter[str] = field(default_factory=Counter)  # What a chat template left out.
+    shift: int = 0  # Added to its positions, so that they follow those of an earlier passage.
+    known: int = 0  # How many of its first tokens that passage had too.
 
 
 def plain_passage(document: Document, tokens: Tokens, tokenizer: Tokenizer) -> Passage:

@@ -15,6 +15,7 @@ Message = dict[str, Any]
 
 # What a template that asks for today's date is told, so that a record scores alike on any day.
 DATE = datetime(2025, 1, 1)
+REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _BREAK = "\ufdd0"  # Unicode sets it aside for a program's own use.
 _SEAMS = re.compile(r"\n|</?think>")  # Templates trim and rearrange a message at these.
 
@@ -47,6 +48,10 @@ class Template:
             raise self.refusal(f"fails ({first_line(error)})") from error
         return self._tokenizer.aliased(text).replace(_BREAK, "")
 
+    def as_text(self, content: str) -> str:
+        """A message's content, as a rendering would hold it."""
+        return content.replace(_BREAK, "")
+
     def refusal(self, cause: str) -> RanklawError:
         return RanklawError(
             f"The chat template of {self._tokenizer.model_name} refuses conversation {self._id}: "
@@ -68,7 +73,7 @@ class Template:
             yield "tools' names", str(tool.get("function", tool).get("name", ""))
         for message in self._conversation.messages:
             yield f"{message['role']} turns", message["content"]
-            for key in "reasoning_content", "reasoning", "thinking":
+            for key in REASONING_KEYS:
                 yield "reasoning", str(message.get(key) or "")
             for call in message.get("tool_calls") or ():
                 yield from (("tool calls", text) for text in _strings(call.get("function", call)))
