@@ -1,6 +1,7 @@
 """Measuring while transformers' Trainer trains."""
 
 import json
+import math
 import os
 import socket
 import subprocess
@@ -28,9 +29,9 @@ class Logger(transformers.TrainerCallback):
         self.logs.append({**logs, "step": state.global_step})
 
 
-def trainer_for(folder, *callbacks, lora=False, **arguments):
+def trainer_for(folder, *callbacks, lora=False, model=None, **arguments):
     torch.manual_seed(0)
-    model = tiny_model("llama", attention_dropout=0.1)
+    model = model or tiny_model("llama", attention_dropout=0.1)
     if lora:
         model = peft.get_peft_model(
             model, peft.LoraConfig(target_modules=["q_proj"], task_type="CAUSAL_LM")
@@ -104,11 +105,146 @@ def test_a_resumed_run_goes_on_counting_and_can_be_forecast(tmp_path):
     assert (row.axis, row.size) == ("training_tokens", 1000)
 
 
-def test_a_wrong_corpus_stops_the_run_before_its_first_step(tmp_path):
-    trainer = trainer_for(tmp_path, ranklaw.TrainerCallback(tmp_path / "absent.jsonl", tmp_path))
-    with pytest.raises(ranklaw.RanklawError, match=r"absent\.jsonl"):
+EVALUATING = {"eval_strategy": "steps", "eval_steps": 2}
+SAVING = {"save_strategy": "steps", "save_steps": 2}
+
+
+def steps_by_run(store):
+    found = {}
+    for row in ranklaw.measurements(store):
+        if row.status == "current":
+            found.setdefault(row.family, []).append(row.step)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("options", "arguments", "cause"),
+    [
+        ({"corpus": "absent.jsonl"}, {}, r"absent\.jsonl"),
+        ({"context": 4096}, {}, "Use context=512 or less"),
+        ({"out": f"{__file__}/store"}, {}, "Cannot write"),
+        ({}, {"metric_for_best_model": "texts_rbp_7"}, "Choose from eval_texts_rbp_1,"),
+    ],
+)
+def test_what_can_be_checked_stops_the_run_before_its_first_step(
+    tmp_path, options, arguments, cause
+):
+    callback = ranklaw.TrainerCallback(**{"corpus": TEXTS, "out": tmp_path} | options)
+    trainer = trainer_for(tmp_path, callback, **arguments)
+    with pytest.raises(ranklaw.RanklawError, match=cause):
         trainer.train()
     assert trainer.state.global_step == 0
+
+
+class Saboteur(transformers.TrainerCallback):
+    def __init__(self, harm):
+        self.harm = harm
+
+    def on_optimizer_step(self, args, state, control, model, **_):
+        if state.global_step == 2:
+            self.harm(model)
+
+
+@pytest.mark.parametrize("fault", ["weights", "store"])
+def test_no_later_fault_ends_the_run(tmp_path, fault):
+    def harm(model):
+        if fault == "weights":
+            model.lm_head.weight.data.fill_(torch.nan)
+        else:
+            (tmp_path / "store").rename(tmp_path / "moved")
+            (tmp_path / "store").touch()
+
+    logger, callback = Logger(), ranklaw.TrainerCallback(TEXTS, tmp_path / "store")
+    best = {"metric_for_best_model": "texts_rbp_100", **EVALUATING, **SAVING}
+    trainer = trainer_for(tmp_path / "run", Saboteur(harm), logger, callback, **best)
+    with pytest.warns(ranklaw.RanklawWarning, match=r"could not \w+ step [46]") as caught:
+        trainer.train()
+    assert trainer.state.global_step == STEPS
+    assert not any("--" in str(warning.message).split("/")[0] for warning in caught)
+    assert math.isnan(last_logged(logger.logs, "rbp_100")) == (fault == "weights")
+
+
+@pytest.mark.parametrize("every", [None, 5])
+def test_its_figures_choose_the_best_model_and_stop_the_run(tmp_path, every):
+    logger, stopper = Logger(), transformers.EarlyStoppingCallback(1)
+    callback = ranklaw.TrainerCallback(TEXTS, tmp_path / "store", every=every)
+    best = {"metric_for_best_model": "eval_texts_cross_entropy", "load_best_model_at_end": True}
+    options = best | EVALUATING | SAVING | {"max_steps": 60, "learning_rate": 0.3}
+    trainer = trainer_for(tmp_path / "run", logger, stopper, callback, **options)
+    trainer.train()
+    key = best["metric_for_best_model"]
+    losses = [entry[key] for entry in logger.logs if key in entry]
+    assert trainer.state.global_step < 60
+    assert trainer.state.best_metric == min(losses) < losses[-1]
+    assert -true_scores(trainer.model).logprob.mean() == pytest.approx(min(losses), abs=1e-4)
+    stored = ranklaw.measurements(tmp_path / "store")
+    assert trainer.evaluate()[key] == pytest.approx(min(losses))
+    assert ranklaw.measurements(tmp_path / "store") == stored
+
+
+class Halving(torch.optim.SGD):
+    """As a schedule-free optimiser does, it evaluates other weights, and rounds on the way back."""
+
+    scale = 1
+
+    def eval(self):
+        self.rescale(0.3)
+
+    def train(self):
+        self.rescale(1)
+
+    def rescale(self, scale):
+        for weight in self.param_groups[0]["params"]:
+            weight.data.mul_(scale / self.scale)
+        self.scale = scale
+
+
+def test_the_weights_that_the_trainer_would_evaluate_are_measured(tmp_path):
+    def trained(*callbacks):
+        trainer = trainer_for(tmp_path, *callbacks)
+        trainer.optimizer = Halving(trainer.model.parameters(), 0.1)
+        trainer.train()
+        return trainer
+
+    trainer = trained(ranklaw.TrainerCallback(TEXTS, tmp_path / "store", every=2))
+    torch.testing.assert_close(
+        trainer.model.state_dict(), trained().model.state_dict(), rtol=0, atol=0
+    )
+    trainer.optimizer.eval()
+    assert last_logged(trainer.state.log_history, "cross_entropy") == pytest.approx(
+        -true_scores(trainer.model).logprob.mean(), abs=1e-4
+    )
+
+
+def test_runs_are_never_spliced(tmp_path):
+    def train(folder, resume=None, **arguments):
+        callback = ranklaw.TrainerCallback(TEXTS, tmp_path / "store", every=2)
+        trainer = trainer_for(tmp_path / folder, callback, **SAVING, **arguments)
+        trainer.train(resume and str(tmp_path / folder / resume))
+
+    train("a/out")
+    train("b/out", max_steps=2, learning_rate=0.1)
+    train("a/out", learning_rate=0.2)
+    assert steps_by_run(tmp_path / "store") == {"out": [2, 4, 6], "out-2": [2], "out-3": [2, 4, 6]}
+    train("a/out", "checkpoint-2", max_steps=4)
+    assert steps_by_run(tmp_path / "store") == {"out": [2, 4, 6], "out-2": [2], "out-3": [2, 4]}
+
+
+@pytest.mark.parametrize(("mask", "counted"), [(None, 4), ([1, 1, 1, 0], 3)])
+def test_an_end_of_text_counts_as_trained_on_even_if_it_pads_too(tmp_path, mask, counted):
+    callback = ranklaw.TrainerCallback(TEXTS, tmp_path / "store")
+    short = tiny_model(max_position_embeddings=32)
+    trainer = trainer_for(tmp_path, callback, model=short, eval_on_start=True, **EVALUATING)
+    trainer.processing_class.pad_token = trainer.processing_class.eos_token
+    row = {"input_ids": [5, 0, 6, 0], "labels": [5, 0, 6, 0]}
+    trainer.train_dataset = [row | ({"attention_mask": mask} if mask else {})] * 64
+    trainer.train()
+    stored = [(row.step, row.training_tokens) for row in ranklaw.measurements(tmp_path / "store")]
+    assert stored == [(step, step * BATCH * counted) for step in (0, 2, 4, 6)]
+    assert (
+        ranklaw.fit(tmp_path / "store", metric="cross_entropy", axis="training_tokens")[0].models
+        == 3
+    )
 
 
 @pytest.mark.slow
@@ -131,7 +267,7 @@ def test_two_ranks_share_the_work(tmp_path, strategy):
     model = tiny_model("llama")
     model.load_state_dict(torch.load(tmp_path / "weights.pt"))
     truth = true_scores(model)
-    assert sum(rank["tokens"] for rank in found) == 3 * len(truth)
+    assert sum(rank["tokens"] for rank in found) > 3 * len(truth)
     for rank in found:
         assert rank["tokens"] > len(truth)
         assert rank["evaluated"] == pytest.approx(-truth.logprob.mean(), abs=1e-4)

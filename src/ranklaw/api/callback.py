@@ -1,30 +1,39 @@
 """Measures a model while transformers' Trainer trains it."""
 
-import inspect
+import math
 import re
-from collections.abc import Callable, Iterable
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ranklaw.analysis.measures.choices import choices
-from ranklaw.analysis.measures.metrics import metrics
+from ranklaw.api import logged, trainer_parts
 from ranklaw.api.training import in_memory
-from ranklaw.errors import RanklawError, note
+from ranklaw.errors import RanklawError, collected_notes, first_line, note
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS, DEFAULT_STORE
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import whole_numbers
 from ranklaw.store.listing import Store
+from ranklaw.store.manifest import fingerprint
 from ranklaw.store.measurement import Measurement
+from ranklaw.store.runs import check_writable, claim_name
+from ranklaw.store.writing import WriteError
+
+if TYPE_CHECKING:
+    from ranklaw.scoring.engines.hf.in_memory import InMemory
 
 _USUAL_TIMES = 10
+_STATE_KEY = "ranklaw"  # Under it, each checkpoint's trainer_state.json remembers the run's name.
 
 
 class TrainerCallback:
     """`Trainer(..., callbacks=[ranklaw.TrainerCallback("held_out.jsonl", "store")])`
 
-    It logs RBP, cross-entropy, bits per byte and any accuracy through the trainer's loggers, and
-    stores each measurement with its step and training tokens. Training is not affected.
+    It logs RBP, cross-entropy, bits per byte and a task's metrics through the trainer's loggers,
+    and stores each measurement with its step and training tokens. `metric_for_best_model` may name
+    any of them. Once training has begun, a fault in measuring is a warning.
 
     Args:
         corpus: As for `score`. `task:NAME` is one of lm-eval's tasks.
@@ -55,6 +64,11 @@ class TrainerCallback:
         self._every = None if every is None else whole_numbers(every, "every")[0]
         self._tokenizer, self._name, self._family = tokenizer, name, family
         self._options = ScoringOptions(context, stride, truncate, plain=plain)
+        self._scorer: InMemory | None = None
+        self._run: str | None = None  # None outside training.
+        self._figures: dict[str, float] = {}  # Those of the step that was measured last.
+        self._best_key: str | None = None
+        self._counting_hook: Any = None
 
     def __getattr__(self, name: str) -> Callable[..., None]:
         """Ignores the other events. A subclass of transformers' own would import torch early."""
@@ -63,6 +77,121 @@ class TrainerCallback:
         return lambda *args, **keywords: None
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        """All that can be checked is checked here, where stopping costs nothing."""
+        with _in_python_terms():
+            trainer_parts.check_weights_are_whole(parts["model"])
+            scorer = self._scorer_for(parts)
+            scorer.try_out()
+            self._check_best_metric(args, scorer.on_first_rank(self._directions))
+            self._run = self._name_run(args, state, scorer)
+        self._measured_at = self._evaluated_at = -1
+        if not trainer_parts.all_callbacks():
+            note("The trainer's loggers cannot be reached, so the figures go only to its history.")
+        self._has_tokens = state.global_step == 0 or state.num_input_tokens_seen > 0
+        if not self._has_tokens:
+            note("The run did not count its tokens before this resume, so only steps are stored.")
+        elif args.include_num_input_tokens_seen in ("no", False):
+            tokenizer = parts.get("processing_class")
+            self._counting_hook = trainer_parts.count_tokens(args, parts["model"], tokenizer)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        if self._counting_hook:
+            self._counting_hook.remove()
+        if self._is_due(args, state, control) and not control.should_evaluate:
+            self._measure_between_evaluations(args, state, control, parts)
+
+    def on_epoch_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        if control.should_training_stop and not control.should_evaluate:
+            self._measure_between_evaluations(args, state, control, parts)
+
+    def on_log(self, args: Any, state: Any, control: Any, logs: Any, **parts: Any) -> None:
+        """An evaluation's results pass through here on their way to all that decides by them."""
+        if any(key.startswith("eval_") and key.endswith("_runtime") for key in logs):
+            self._join_evaluation(args, state, control, logs, parts)
+
+    def on_evaluate(self, args: Any, state: Any, control: Any, metrics: Any, **parts: Any) -> None:
+        if self._run is not None and self._evaluated_at != state.global_step:  # It was not logged.
+            self._join_evaluation(args, state, control, metrics, parts)
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
+        self._run = None
+
+    def _join_evaluation(self, args: Any, state: Any, control: Any, logs: Any, parts: Any) -> None:
+        if self._run is None:  # The weights may be those of any checkpoint, so nothing is stored.
+            is_new, self._figures = True, self._measure(state, parts)
+        else:
+            self._evaluated_at = state.global_step
+            if self._every and not (self._best_key or self._is_due(args, state, control)):
+                return
+            if is_new := self._measured_at != state.global_step:
+                self._measured_at, self._figures = state.global_step, self._measure(state, parts)
+        logs.update(self._figures)
+        if is_new:
+            # Later callbacks find them in `logs`.
+            callbacks = trainer_parts.all_callbacks()
+            earlier = callbacks[: callbacks.index(self)] if self in callbacks else callbacks
+            self._log(earlier, args, state, control, parts)
+
+    def _measure_between_evaluations(self, args: Any, state: Any, control: Any, parts: Any) -> None:
+        if self._measured_at == state.global_step:
+            return
+        self._measured_at, self._figures = state.global_step, {}
+        has_switched = self._evaluated_at == state.global_step
+        switching = nullcontext if has_switched else trainer_parts.evaluation_weights
+        with _only_warning(f"measure step {state.global_step}"), switching(parts.get("optimizer")):
+            self._figures = self._measure(state, parts)
+        if self._figures:
+            # Trainer.log would cancel this step's own log of the training loss.
+            self._log(trainer_parts.all_callbacks(), args, state, control, parts)
+
+    def _log(self, callbacks: Any, args: Any, state: Any, control: Any, parts: Any) -> None:
+        step, history = state.global_step, state.log_history
+        if not (history and history[-1].get("step") == step):
+            history.append({"epoch": state.epoch, "step": step})
+        history[-1].update(self._figures)
+        for callback in callbacks:
+            with _only_warning(f"log step {state.global_step} to {type(callback).__name__}"):
+                callback.on_log(args, state, control, logs=dict(self._figures), **parts)
+
+    def _is_due(self, args: Any, state: Any, control: Any) -> bool:
+        every = self._every
+        if every is None and args.eval_strategy == "no":
+            every = math.ceil(state.max_steps / _USUAL_TIMES)
+        is_last = state.global_step >= state.max_steps or control.should_training_stop
+        return bool(is_last or (every and state.global_step % every == 0))
+
+    def _measure(self, state: Any, parts: Any) -> dict[str, float]:
+        """A figure that the trainer decides by is NaN where it is unknown, which is never best."""
+        step, unknown = state.global_step, {self._best_key: math.nan} if self._best_key else {}
+        with _only_warning(f"measure step {step}"):
+            scorer = self._scorer_for(parts)
+            if self._run is not None:
+                try:
+                    return unknown | self._measure_into(self._out, scorer, state)
+                except WriteError as error:
+                    note(f"ranklaw could not store step {step}, and only logs it. {_cause(error)}")
+            with tempfile.TemporaryDirectory() as scratch:
+                return unknown | self._measure_into(Path(scratch), scorer, state)
+        return unknown
+
+    def _measure_into(self, store: Path, scorer: "InMemory", state: Any) -> dict[str, float]:
+        def read(measured: list[Measurement]) -> dict[str, float]:
+            pairs = zip(scorer.samples, measured, strict=True)
+            return {k: v for pair in pairs for k, v in logged.figures(*pair, self._ks).items()}
+
+        is_counted = self._run is not None and self._has_tokens
+        return scorer.measure(
+            store,
+            read,
+            together=True,
+            name=f"{self._run or 'model'}/checkpoint-{state.global_step}",
+            family=self._family or self._run,
+            step=state.global_step,
+            training_tokens=int(state.num_input_tokens_seen) if is_counted else None,
+        )
+
+    def _scorer_for(self, parts: Any) -> "InMemory":
+        """The corpus is read once, even if a search over settings brings a new model."""
         tokenizer = self._tokenizer or parts.get("processing_class")
         if tokenizer is None:
             raise RanklawError(
@@ -70,65 +199,84 @@ class TrainerCallback:
                 "callback a tokenizer."
             )
         tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A processor holds one.
-        self._scorer = in_memory(parts["model"], tokenizer, self._corpus, self._options)
-        self._scorer.read_corpora()
-        self._last_step = state.global_step
-        self._has_tokens = state.global_step == 0 or state.num_input_tokens_seen > 0
-        if not self._has_tokens:
-            note("The run did not count its tokens before this resume, so only steps are stored.")
-        elif args.include_num_input_tokens_seen in ("no", False):
-            args.include_num_input_tokens_seen = "non_padding"
-        # Callbacks are not handed the loggers, but the one that calls this holds them.
-        self._loggers = inspect.stack(0)[1].frame.f_locals["self"]
+        if self._scorer is None:
+            self._scorer = in_memory(parts["model"], tokenizer, self._corpus, self._options)
+        self._scorer.use(parts["model"])
+        return self._scorer
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        every = self._every
-        if every is None and args.eval_strategy == "no":
-            every = -(-state.max_steps // _USUAL_TIMES)
-        is_last = state.global_step >= state.max_steps or control.should_training_stop
-        if (
-            is_last
-            or (every and state.global_step % every == 0)
-            or (not every and control.should_evaluate)
-        ):
-            self._measure(args, state, control)
+    def _directions(self) -> dict[str, dict[str, bool | None]]:
+        assert self._scorer
+        return {logged.prefix_of(s): logged.directions(s, self._ks) for s in self._scorer.samples}
 
-    def on_epoch_end(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
-        if control.should_training_stop or (self._every is None and control.should_evaluate):
-            self._measure(args, state, control)
+    def _check_best_metric(self, args: Any, directions: dict[str, dict[str, bool | None]]) -> None:
+        wanted = "eval_" + str(args.metric_for_best_model).removeprefix("eval_")
+        known = {key: higher for own in directions.values() for key, higher in own.items()}
+        self._best_key = wanted if wanted in known else None
+        if wanted not in known and re.search(r"_(rbp_\d+|cross_entropy|bits_per_byte)$", wanted):
+            others = (one for one in trainer_parts.all_callbacks() if one is not self)
+            if wanted.startswith(tuple(directions)) or not any(
+                type(o) is type(self) for o in others
+            ):
+                raise RanklawError(
+                    f"metric_for_best_model is {wanted}, which the callback does not log. "
+                    f"Choose from {', '.join(known)}."
+                )
+        if known.get(wanted) is False and args.greater_is_better:
+            args.greater_is_better = False  # transformers guesses by a name that ends in "loss".
+            note(f"A lower {wanted} is better, so greater_is_better is set to False.")
 
-    def _measure(self, args: Any, state: Any, control: Any) -> None:
-        if state.global_step == self._last_step:
-            return
-        step = self._last_step = state.global_step
-        run = self._name or Path(args.output_dir).resolve().name
-        logs = self._scorer.measure(
-            self._out,
-            self._logs,
-            together=True,
-            name=f"{run}/checkpoint-{step}",
-            family=self._family or run,
-            step=step,
-            training_tokens=int(state.num_input_tokens_seen) if self._has_tokens else None,
+    def _name_run(self, args: Any, state: Any, scorer: "InMemory") -> str:
+        """A resumed run keeps its name, unless it goes on in another folder."""
+        folder = Path(args.output_dir).resolve()
+        wanted, names = (
+            self._name or folder.name,
+            state.stateful_callbacks.setdefault(_STATE_KEY, {}),
         )
-        state.log_history.append({**logs, "epoch": state.epoch, "step": step})
-        # Trainer.log would cancel this step's own log of the training loss.
-        self._loggers.call_event("on_log", args, state, control, logs=logs)
+        key = fingerprint(self._name or str(folder))[:12]
 
-    def _logs(self, measured: list[Measurement]) -> dict[str, float]:
-        logs: dict[str, float] = {}
-        for measurement in measured:
-            rows = metrics(measurement.folder, self._ks)
-            values: dict[str, float | None] = {f"rbp_{row.k}": row.rbp for row in rows}
-            values |= {
-                "cross_entropy": rows[0].cross_entropy,
-                "bits_per_byte": rows[0].bits_per_byte,
-            }
-            if "choice" in measurement.manifest.columns:
-                (row,) = choices(measurement.folder)
-                values |= {"accuracy": row.accuracy, "accuracy_norm": row.accuracy_norm}
-            corpus = re.sub(r"[^\w.-]", "_", measurement.manifest.corpus.name)  # MLflow is strict.
-            logs |= {
-                f"eval_{corpus}_{key}": value for key, value in values.items() if value is not None
-            }
-        return logs
+        def claim() -> str:
+            try:
+                check_writable(self._out)
+                return names.get(key) or claim_name(
+                    self._out, wanted, folder, state.global_step > 0
+                )
+            except OSError as error:
+                raise RanklawError(
+                    f"Cannot write to {self._out}: {error.strerror}. Give `out` another folder."
+                ) from None
+
+        names[key] = scorer.on_first_rank(claim)
+        if names[key] != wanted and not state.global_step:
+            note(f"{self._out} has a run named {wanted}, so this one is called {names[key]}.")
+        return names[key]
+
+
+@contextmanager
+def _in_python_terms() -> Iterator[None]:
+    try:
+        yield
+    except RanklawError as error:
+        message = _cause(error) if re.search("--(dtype|device)", str(error)) else str(error)
+        message = re.sub(r"--([a-z-]+) (?=\d)", r"\1=", message)
+        message = re.sub(r"--([a-z-]+)", lambda flag: f"`{flag[1].replace('-', '_')}`", message)
+        raise RanklawError(message) from error
+
+
+@contextmanager
+def _only_warning(action: str) -> Iterator[None]:
+    """Nothing in here ends the run, even where warnings are errors."""
+    with collected_notes() as notes:
+        try:
+            yield
+        except Exception as error:
+            note(f"ranklaw could not {action}, and training goes on. {_cause(error)}")
+    for message in notes:
+        with suppress(Warning):
+            note(message)
+
+
+def _cause(error: Exception) -> str:
+    """Without the advice that follows it, which is for the command."""
+    if isinstance(error, RanklawError):
+        return str(error).partition(". ")[0] + "."
+    return f"{type(error).__name__}: {first_line(error)}."

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,13 +59,9 @@ def evaluate(
 
 
 def in_memory(model: Any, tokenizer: Any, corpus: Corpora, options: ScoringOptions) -> "InMemory":
-    from ranklaw.scoring.engines.hf.in_memory import InMemory, bare_model
+    from ranklaw.scoring.engines.hf.in_memory import InMemory
 
-    model = bare_model(model)
-    dtype: Any = str(model.dtype).removeprefix("torch.")
-    return InMemory(
-        model, tokenizer, with_tasks(corpus, options.task), replace(options, dtype=dtype)
-    )
+    return InMemory(model, tokenizer, with_tasks(corpus, options.task), options)
 
 
 def token_ranks(logits: "Tensor", labels: "Tensor", *, shift: bool = True) -> "Tensor":

@@ -53,7 +53,15 @@ class ModelInfo:
     @property
     def trained_on(self) -> int | None:
         """Its training tokens, which a Pythia's name tells where the manifest does not."""
-        return self.training_tokens or training_tokens_of(self.name)
+        return (
+            training_tokens_of(self.name) if self.training_tokens is None else self.training_tokens
+        )
+
+    @property
+    def run(self) -> str | None:
+        """The training run during which the callback measured it."""
+        is_live = self.source == "memory" and self.step is not None
+        return self.name.rpartition("/")[0] if is_live else None
 
 
 @dataclass(frozen=True)
@@ -168,6 +176,7 @@ class Manifest:
     columns: tuple[str, ...] = ORIGINAL_NAMES
     # Version 1 loaded some adapters and quantised models wrongly, and let some logits be rounded.
     # Version 2 let choices leak in some architectures, and mistook KL across vocabularies.
+    # Version 3 counted other tokens of some conversations than the model would write.
     scoring_version: int = 1
     base: ModelInfo | None = None  # The model that this one's divergence is from.
 

@@ -42,7 +42,7 @@ class CutSample:
                 f"--context {settings.context} leaves no room beside the BOS token. Raise it."
             )
         self.targets, self.inputs = array("i"), array("i")
-        self.highest_id = self.cut_prompts = self.longest = 0
+        self.highest_id = self.cut_prompts = self.longest = self._longest_at = 0
         self.skipped: Counter[str] = Counter()
         self.unrendered: Counter[str] = Counter()
         self._tokenizer, self._settings = tokenizer, settings
@@ -62,6 +62,9 @@ class CutSample:
 
     def load(self, part: range) -> list[Window]:
         return [self._spool[index] for index in part]
+
+    def longest_window(self) -> Window:
+        return self._spool[self._longest_at]
 
     def fingerprint(self, part: range) -> str:
         return hashlib.sha256(self._digests[32 * part.start : 32 * part.stop]).hexdigest()
@@ -125,7 +128,8 @@ class CutSample:
         self._last_inputs = window.ids[:-1]
         self.inputs.append(len(window.ids) - 1 - shared)
         self.highest_id = max(self.highest_id, int(window.ids.max()))
-        self.longest = max(self.longest, len(window.ids) - 1)
+        if len(window.ids) - 1 > self.longest:
+            self.longest, self._longest_at = len(window.ids) - 1, len(self.targets) - 1
         self._digests += window.digest()
         self._characters += len("".join(window.texts))
         if self._tokenizer.unknown_id is not None:

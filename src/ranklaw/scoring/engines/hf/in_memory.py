@@ -40,11 +40,16 @@ class InMemory:
     def __init__(
         self, model: Any, tokenizer: Any, corpora: list[Corpus], options: ScoringOptions
     ) -> None:
-        self._model, self._original, self._corpora = model, tokenizer, corpora
-        self._options, self._settings = options, Settings.of(options)
-        self._limit = configuration.context_limit(model.config)
-        configuration.check_scorable(model.config, "The model")
+        self._original, self._corpora, self._options = tokenizer, corpora, options
+        self.use(model)
+        self._limit = configuration.context_limit(self._model.config)
+        configuration.check_scorable(self._model.config, "The model")
         self._limit.check("The model", options.context)
+
+    def use(self, model: Any) -> None:
+        self._model = _bare_model(model)
+        dtype: Any = str(self._model.dtype).removeprefix("torch.")
+        self._settings = Settings.of(replace(self._options, dtype=dtype))
 
     def measure(
         self,
@@ -69,21 +74,32 @@ class InMemory:
         with whole_weights(model), _evaluating(model):
             return on_all_ranks(lead, score) if together else lead(score)
 
-    def read_corpora(self) -> None:
-        """Every rank calls it, so that a wrong path stops them all before any training."""
-        on_all_ranks(lambda _: len(self._cut), cast(ScoreShards, None))
+    def try_out(self) -> None:
+        """Reads the corpora and scores the longest window. Every rank must call it."""
+        longest = self.on_first_rank(
+            lambda: max((cut.longest_window() for cut in self._cut), key=lambda w: len(w.ids))
+        )
+        with whole_weights(self._model), _evaluating(self._model):
+            list(Scorer(self._model, "The model", self._settings).score([[longest]]))
+
+    def on_first_rank(self, work: Callable[[], Result]) -> Result:
+        """Every rank must call it, and gets the first one's result or error."""
+        return on_all_ranks(lambda _: work(), cast(ScoreShards, None))
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return draw_samples(self._corpora)
 
     @cached_property
     def _tokenizer(self) -> HubTokenizer:
         return HubTokenizer(self._original, "the model", _file_of(self._original))
 
     @cached_property
-    def _cut(self) -> list[tuple[Sample, CutSample, Settings]]:
-        cut = []
-        for sample in draw_samples(self._corpora):
-            settings = self._limit.settings_for(sample, self._settings, self._options)
-            cut.append((sample, CutSample(sample, self._tokenizer, settings), settings))
-        return cut
+    def _cut(self) -> list[CutSample]:
+        return [CutSample(s, self._tokenizer, self._settings_for(s)) for s in self.samples]
+
+    def _settings_for(self, sample: Sample) -> Settings:
+        return self._limit.settings_for(sample, self._settings, self._options)
 
     def _jobs(self, name: str, family: str | None, **progress: Any) -> list[Job]:
         model, config = self._model, self._model.config
@@ -97,8 +113,8 @@ class InMemory:
         info = replace(info, weights=_fingerprint(model), **progress)
         on_gpu = model.device.type == "cuda"
         return [
-            Job(info, self._tokenizer, sample, cut, settings, True, on_gpu)
-            for sample, cut, settings in self._cut
+            Job(info, self._tokenizer, sample, cut, self._settings_for(sample), True, on_gpu)
+            for sample, cut in zip(self.samples, self._cut, strict=True)
         ]
 
 
@@ -115,7 +131,7 @@ def _file_of(tokenizer: Any) -> Path | None:
     return Path(path) if saved.items() <= tokenizer.get_vocab().items() else None
 
 
-def bare_model(model: Any) -> Any:
+def _bare_model(model: Any) -> Any:
     """The model within DistributedDataParallel, DeepSpeed or torch.compile."""
     while not isinstance(model, transformers.PreTrainedModel):
         inner = model._modules.get("module") or model._modules.get("_orig_mod")

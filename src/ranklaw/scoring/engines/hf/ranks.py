@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 import torch
 import torch.distributed as dist
 
+from ranklaw.errors import RanklawError, first_line
 from ranklaw.scoring.run.scores import Scores, ScoreShards
 from ranklaw.scoring.text.window import Window
 
@@ -87,5 +88,7 @@ def _attempt(action: Callable[[], Any]) -> Any:
     """A rank that raised at once would leave the others waiting for it."""
     try:
         return action()
-    except Exception as error:
+    except RanklawError as error:
         return error
+    except Exception as error:  # It may not survive being sent.
+        return RuntimeError(f"{type(error).__name__}: {first_line(error)}")
