@@ -58,6 +58,10 @@ def shapes(field, constants):
 
 def made_up_rows(config):
     """None if no values were found. They are rows as the task's `process_docs` would give them."""
+    return _search(config, takes_lists=False) or _search(config, takes_lists=True)
+
+
+def _search(config, takes_lists):
     code = [config.get(part) for part in (*PARTS, "process_results")]
     constants = _constants(code)
     menus, rng = {}, random.Random(0)
@@ -69,7 +73,7 @@ def made_up_rows(config):
             for field in rng.sample(suspects, min(len(suspects), rng.choice([1, 1, 2, 3]))):
                 trial[field] = rng.choice(menus[field][: rng.choice([4, 20, None])])
             rows = [_Row(n, trial, menus, constants) for n in range(ROWS)]
-            if (outcome := _progress(config, rows)) is None:
+            if (outcome := _progress(config, rows, takes_lists)) is None:
                 return [{field: shape(n) for field, shape in trial.items()} for n in range(ROWS)]
             if outcome[0] >= best[0] or rng.random() < 0.002:
                 chosen, best = trial, outcome
@@ -93,12 +97,13 @@ class _Row(dict):
         return self[field]
 
 
-def _progress(config, rows):
+def _progress(config, rows, takes_lists):
     """None if all works. Otherwise how far it got, and the fields that were read last."""
     settings = SimpleNamespace(**{part: config.get(part) for part in PARTS})
     names = [text for text in vars(settings).values() if isinstance(text, str)]
     fields = [name for name in names if re.fullmatch(r"[\w-]+", name)]
     task = SimpleNamespace(prompt=None, config=settings, _config=settings, features=fields)
+    task.takes_lists = takes_lists
     steps, results = 0, defaultdict(list)
     for row in rows:
         try:
@@ -137,7 +142,7 @@ def _steps(config, task, row, results):
         assert target
     if has_choices:
         named = text if isinstance(text, int) else target
-        for one in named if isinstance(named, list) and named else [named]:
+        for one in named if task.takes_lists and isinstance(named, list) and named else [named]:
             assert one in choices or (type(one) is int and one in range(len(choices)))
     yield
     if callable(config.get("process_results")):
@@ -161,8 +166,16 @@ def _compiled(source):
     return utils.env.from_string(source), sorted(fields)
 
 
+def _source(function):
+    """With the tables of its module that it names."""
+    named = (function.__globals__.get(name) for name in function.__code__.co_names)
+    tables = [str(value) for value in named if isinstance(value, dict | list | tuple)]
+    return " ".join([inspect.getsource(function), *tables])
+
+
 def _constants(code):
-    texts = [inspect.getsource(part) if callable(part) else str(part) for part in code]
+    functions = (getattr(part, "func", part) for part in code)
+    texts = [_source(part) if callable(part) else str(part) for part in functions]
     quoted = re.findall(r"""(["'])([^"'\n{}]{1,40})\1""", " ".join(texts))
     attributes = re.findall(r"\w\.(\w+)", " ".join(texts))
     return list(dict.fromkeys([text for _, text in quoted] + attributes))

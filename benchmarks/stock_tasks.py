@@ -37,6 +37,10 @@ CHAT = (
 TOLERANCE = 1e-3  # Relative. Perplexities are powers of sums in float32.
 
 
+class NoRowsFound(Exception):
+    """The task takes rows of a form that was not guessed."""
+
+
 def definition(config):
     """All that bears on how a task is posed and graded, but for the wording of its prompts."""
 
@@ -97,7 +101,7 @@ def write_task(entry, folder, count=None):
     """Its stock definition, on local rows."""
     config = load_yaml(entry.yaml_path)
     if (rows := made_up_rows(config)) is None:
-        raise LookupError("no rows were found")
+        raise NoRowsFound
     data, path = folder / f"{entry.name}.jsonl", folder / f"{entry.name}.yaml"
     data.write_text("".join(json.dumps(row) + "\n" for row in rows[:count]))
     unused = ["dataset_name", "custom_dataset", "process_docs", "fewshot_config"]
@@ -172,8 +176,10 @@ def main():
                         path = write_group(name, rules, map(index.get, tasks), Path(scratch))
                     else:
                         path = write_task(index[name], Path(scratch))
-                except Exception as error:
-                    kind, details = "not tried", repr(error)
+                except NoRowsFound:
+                    kind, details = "no rows found", ""
+                except Exception as error:  # Its code imports what is not installed.
+                    kind, details = "lm-eval fails", repr(error)
                 else:
                     kind, details = outcome(path, theirs, options)
             names[kind].append(name)

@@ -37,6 +37,8 @@ def load(given: str) -> Loaded:
         )
     path = Path(given).expanduser()
     name, loaded = _from_file(path) if path.suffix in (".yaml", ".yml") else _by_name(given)
+    if not loaded["tasks"]:
+        raise RanklawError(f"{given} holds no task. List some under its key `task`.")
     group = loaded["groups"].get(name)
     rules = (group.aggregate_metric_list or []) if group is not None else []
     return Loaded(name, loaded["tasks"], {rule.metric: bool(rule.weight_by_size) for rule in rules})
@@ -67,7 +69,7 @@ def _from_file(path: Path) -> tuple[str, Any]:
         raise RanklawError(f"{path} does not exist. Give a task's name, or its YAML file.")
     config = yaml.load(path.read_bytes(), yaml.BaseLoader)  # This loader passes over !function.
     if isinstance(config.get("task"), list):  # Only a group can refer to lm-eval's own tasks.
-        return config["group"], TaskManager(include_path=path.parent).load([config["group"]])
+        return config["group"], TaskManager(include_path=path.parent).load([str(path)])
     loaded = TaskManager(include_defaults=False).load([str(path)])
     return config.get("group") if loaded["groups"] else next(iter(loaded["tasks"])), loaded
 
