@@ -14,6 +14,7 @@ from ranklaw.paper import FOLDER as PAPER
 from ranklaw.traits import Quantity
 from support import TEXTS, cli_json
 from synthetic import write_measurement
+from tiny import piece_tokenizer, save, tiny_model
 
 SIZES = 1e6 * 4.0 ** np.arange(6)
 
@@ -149,10 +150,32 @@ def test_rates_of_0_and_1_are_left_out_and_bounded(tmp_path):
     assert (never.rbp, never.rbp_high, always.rbp_low) == pytest.approx((0, bound, 1 - bound))
 
 
-def test_the_same_weights_under_two_names(ladder, tmp_path):
+def models_by_family(store, **options):
+    return sorted(law.models for law in ranklaw.fit(store, metric="cross_entropy", **options))
+
+
+def test_the_same_weights_under_two_names_count_once(ladder, tmp_path):
     ranklaw.score({"a": ladder[0], "b": ladder[0], "c": ladder[1]}, TEXTS, tmp_path)
-    with pytest.warns(RanklawWarning, match="a and b have the same weights"):
-        ranklaw.fit(tmp_path)
+    assert models_by_family(tmp_path) == [2]
+
+
+def test_a_fine_tune_is_kept_off_its_bases_line(ladder, tmp_path):
+    tuned = save(tmp_path / "tuned", tiny_model(hidden_size=8, seed=1))
+    sizes = dict(zip(["s", "m", "l"], ladder, strict=False))
+    ranklaw.score({"s-sft": tuned} | sizes, TEXTS, tmp_path / "clear")
+    ranklaw.score(sizes, TEXTS, tmp_path / "alone")
+    assert ranklaw.fit(tmp_path / "clear") == ranklaw.fit(tmp_path / "alone")
+    ranklaw.score({"other": tuned} | sizes, TEXTS, tmp_path / "unclear")
+    with pytest.raises(ranklaw.RanklawError, match="may be seeds, or a model and its fine-tune"):
+        ranklaw.fit(tmp_path / "unclear")
+    assert models_by_family(tmp_path / "unclear", repeats="mean") == [4]
+
+
+def test_figures_per_token_are_not_fitted_across_tokenizers(ladder, tmp_path):
+    other = save(tmp_path / "m", tiny_model(hidden_size=40), piece_tokenizer("byte fallback"))
+    ranklaw.score([*ladder[:3], other], TEXTS, tmp_path, family="mine")
+    assert models_by_family(tmp_path) == [3]
+    assert [law.models for law in ranklaw.fit(tmp_path, metric="bits_per_byte")] == [4]
 
 
 def test_different_documents_are_cut_to_the_common_ones(ladder, tmp_path):

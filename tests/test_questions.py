@@ -117,9 +117,9 @@ def test_dtypes_are_told_apart(model, tmp_path):
         ranklaw.compare(tmp_path, tmp_path)
 
 
-def test_two_names_for_one_measurement_get_a_note(model, tmp_path):
+def test_two_names_for_one_measurement_are_refused(model, tmp_path):
     ranklaw.score({"m": model}, TEXTS, tmp_path, dtype="bfloat16")
-    with pytest.warns(RanklawWarning, match="the same measurement"):
+    with pytest.raises(ranklaw.RanklawError, match="the same measurement"):
         ranklaw.compare("m", "m:bfloat16", store=tmp_path)
 
 

@@ -213,8 +213,8 @@ def test_a_gate_fails_while_a_candidate_is_missing(model, ladder, tmp_path):
 
 
 def test_what_a_precision_costs(model, tmp_path):
-    with pytest.warns(RanklawWarning, match="MODEL:bfloat16"):
-        assert ranklaw.divergence(model, model, TEXTS, tmp_path, dtype="bfloat16")[0].kl < 1e-9
+    with pytest.raises(ranklaw.RanklawError, match="MODEL:bfloat16"):
+        ranklaw.divergence(model, model, TEXTS, tmp_path, dtype="bfloat16")
     (row,) = ranklaw.divergence(model, f"{model}:bfloat16", TEXTS, tmp_path)
     assert (row.dtype, row.kl > 1e-6) == ("bfloat16", True)
 

@@ -16,7 +16,7 @@ from ranklaw import Corpus, RanklawError, RanklawWarning
 from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.store import Measurement, Settings, all_measurements, columns
-from support import ROOT, TEXTS, assert_same_scores, score_tokens, stored_tokens, write_jsonl
+from support import ROOT, TEXTS, assert_same_scores, cli, score_tokens, stored_tokens, write_jsonl
 from tiny import save, tiny_model
 
 pytestmark = pytest.mark.usefixtures("small_shards")
@@ -295,3 +295,21 @@ def test_scoring_again_keeps_the_top_that_is_stored(model, corpus, tmp_path):
     corpora = [ranklaw.Corpus(corpus, limit=8), ranklaw.Corpus(["other text"])]
     larger, other = map(stored_tokens, ranklaw.score(model, corpora, tmp_path, keep_top=2))
     assert (set(larger.top_logprobs.map(len)), set(other.top_logprobs.map(len))) == ({5}, {2})
+
+
+def test_what_an_earlier_release_may_have_got_wrong_is_marked_and_fails_a_gate(
+    tmp_path, monkeypatch
+):
+    rows = [{"q": text, "c": ["a", "the"], "a": "a"} for text in TEXTS]
+    task = ranklaw.Corpus(
+        rows, prompt_field="q", choices_field="c", answer_field="a", answer_as="text"
+    )
+    folder, store = save(tmp_path / "m", tiny_model("phi")), tmp_path / "store"
+    with monkeypatch.context() as patch:
+        patch.setattr("ranklaw.scoring.run.job._SCORING_VERSION", 2)
+        ranklaw.score(folder, task, store)
+    assert [row.status for row in ranklaw.measurements(store)] == ["doubtful"]
+    assert cli("choices", store).exit_code == 0
+    assert cli("choices", store, "--require", "accuracy>=0").exit_code == 3
+    ranklaw.score(folder, task, store)
+    assert cli("choices", store, "--require", "accuracy>=0").exit_code == 0

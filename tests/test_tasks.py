@@ -206,3 +206,14 @@ def test_a_short_model_reads_what_it_can_of_text_and_of_examples(tmp_path):
     with pytest.warns(RanklawWarning, match="context of 32 tokens"):
         ranklaw.score(folder, corpora, tmp_path)
     assert [row.context for row in ranklaw.metrics(tmp_path, 1)] == [32, 32]
+
+
+def test_a_task_that_was_edited_between_two_models_is_two_corpora(ladder, tmp_path):
+    def corpora(model, **options):
+        ranklaw.score(model, Corpus(ROWS, **OPTIONS, **options), tmp_path)
+        return [row.corpus for row in sorted(ranklaw.choices(tmp_path), key=lambda r: r.params)]
+
+    corpora(ladder[0], limit=5)
+    assert corpora(ladder[1]) == ["texts", "texts"]
+    assert corpora(ladder[1], separator="\n") == ["texts (earlier)", "texts"]
+    assert corpora(ladder[0], separator="\n") == ["texts", "texts"]

@@ -42,7 +42,9 @@ class Note(str):
     """A note's text. `about` is the stretch of it that names its subject."""
 
     about = ""
-    is_omission = False  # Rows that were asked for are missing, so no requirement can be met.
+    is_omission = (
+        False  # Rows that were asked for are missing or doubtful, so no requirement can be met.
+    )
 
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)

@@ -151,7 +151,7 @@ def _enforce(conditions: list[str], results: list[Rows], notes: list[str]) -> No
     for text in filter(broken.get, broken):
         say(f"failed: {broken[text]} of {len(results[0])} rows break {text}")
     if is_partial := conditions and _omits(notes):
-        say("failed: some measurements are missing, and --require holds only if all are checked")
+        say("failed: some measurements are missing or doubtful, so --require cannot hold")
     if is_partial or any(broken.values()):
         raise typer.Exit(_REQUIREMENT_BROKEN)
 

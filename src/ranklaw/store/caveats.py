@@ -4,6 +4,7 @@ from ranklaw.errors import note
 from ranklaw.store.manifest import Manifest
 
 _MOST_UNKNOWN = 0.001
+_NEVER_LEAKED = {"gpt2", "gpt_neox", "llama", "opt", "qwen2", "qwen3"}
 
 
 def has_bits_per_byte(manifest: Manifest) -> bool:
@@ -18,8 +19,48 @@ def has_split_examples(manifest: Manifest) -> bool:
     return is_old_task and windows > corpus.documents - corpus.skipped
 
 
+def could_have_leaked(manifest: Manifest) -> bool:
+    is_shared = manifest.corpus.is_task and not manifest.settings.plain
+    is_prone = manifest.model.architecture not in _NEVER_LEAKED
+    return manifest.scoring_version == 2 and is_shared and is_prone
+
+
+def has_mistaken_divergence(manifest: Manifest) -> bool:
+    has_other_rows = manifest.base and manifest.base.vocab_size != manifest.model.vocab_size
+    return manifest.scoring_version == 2 and bool(has_other_rows)
+
+
+def doubt(manifest: Manifest) -> str | None:
+    """Why an earlier release may have got this measurement wrong."""
+    model = manifest.model
+    if could_have_leaked(manifest):
+        return "could let one choice leak into the next in this architecture"
+    if has_mistaken_divergence(manifest):
+        return "mistook divergence between heads of different sizes"
+    if has_split_examples(manifest):
+        return "split long examples, so that their answers saw little of the prompt"
+    is_delicate = model.quantization or model.source == "memory"
+    if manifest.scoring_version == 1 and (is_delicate or manifest.settings.dtype != "float32"):
+        return "could round or misload such a model"
+    return None
+
+
 def note_caveats(manifest: Manifest) -> None:
     corpus = manifest.corpus
+    if reason := doubt(manifest):
+        subject = f"{manifest.model.name} on {corpus.name}"
+        note(
+            f"{subject} is doubtful, since an earlier release {reason}. Repeat the command that "
+            "scored it.",
+            about=subject,
+            is_omission=True,
+        )
+    if corpus.task_versions and not corpus.grading:
+        note(
+            f"{corpus.name}: an earlier release scored it without the task's own metrics, so any "
+            "accuracy is plain, and every example weighs the same.",
+            about=corpus.name,
+        )
     if corpus.cut_prompts:
         note(
             f"{corpus.name}: {corpus.cut_prompts} example(s) exceed the context of "
@@ -35,12 +76,6 @@ def note_caveats(manifest: Manifest) -> None:
             f"{corpus.name}: the chat template of {manifest.model.name} leaves out "
             f"{amounts or 'some text'}, so the model never reads that.{rest}",
             about=manifest.model.name,
-        )
-    if has_split_examples(manifest):
-        note(
-            f"{corpus.name}: an earlier release split examples that exceed the context, so their "
-            "answers saw little of the prompt. Repeat the command that scored it.",
-            about=corpus.name,
         )
     if corpus.unknown_share:
         outcome = "is a little low" if has_bits_per_byte(manifest) else "is null"

@@ -13,6 +13,7 @@ from ranklaw.opened import unwrapped
 from ranklaw.store.failures import note_failures
 from ranklaw.store.manifest import MANIFEST_NAME, DamagedError
 from ranklaw.store.measurement import Measurement
+from ranklaw.store.versions import names_of_earlier_versions
 from ranklaw.tables.sources import result_files
 
 Store = str | PathLike[str]
@@ -27,10 +28,10 @@ def all_measurements(path: Path) -> list[Measurement]:
             f"{path} holds no measurements. Give the folder that `ranklaw score --out` filled."
         )
     found = sorted(map(Measurement.open, folders), key=lambda one: one.manifest.requested)
-    return _told_apart(found)
+    return _told_apart_by_version(_told_apart_by_prompting(found))
 
 
-def _told_apart(measurements: list[Measurement]) -> list[Measurement]:
+def _told_apart_by_prompting(measurements: list[Measurement]) -> list[Measurement]:
     """Stores that were copied together may hold one task under several ways of prompting."""
     promptings = defaultdict(set)
     for found in measurements:
@@ -38,10 +39,27 @@ def _told_apart(measurements: list[Measurement]) -> list[Measurement]:
 
     def renamed(found: Measurement) -> Measurement:
         corpus = found.manifest.corpus
-        name = f"{corpus.name} ({corpus.prompting or 'no shots'})"
-        return replace(found, manifest=replace(found.manifest, corpus=replace(corpus, name=name)))
+        return _renamed(found, f"{corpus.name} ({corpus.prompting or 'no shots'})")
 
     return [renamed(m) if len(promptings[m.manifest.corpus.name]) > 1 else m for m in measurements]
+
+
+def _told_apart_by_version(measurements: list[Measurement]) -> list[Measurement]:
+    """A superseded measurement goes by the name of its successor, and so stays superseded."""
+    current = sorted(latest(measurements), key=lambda found: found.manifest.requested)
+    earlier = names_of_earlier_versions(current)
+    names = {
+        _slot(found): earlier.get((found.manifest.corpus.name, found.manifest.corpus.text))
+        for found in current
+    }
+    return [_renamed(found, names.get(_slot(found))) for found in measurements]
+
+
+def _renamed(found: Measurement, name: str | None) -> Measurement:
+    if name is None:
+        return found
+    corpus = replace(found.manifest.corpus, name=name)
+    return replace(found, manifest=replace(found.manifest, corpus=corpus))
 
 
 def holds_measurements(path: Path) -> bool:
@@ -70,11 +88,30 @@ def readable_measurements(store: Path) -> list[Measurement]:
 def latest(measurements: Iterable[Measurement], by_base: bool = True) -> list[Measurement]:
     """The last requested of each model name, corpus name and settings, given oldest first."""
     slots = {}
-    for found in measurements:
-        manifest = found.manifest
-        base = manifest.base.name if manifest.base and by_base else None
-        slots[manifest.model.name, manifest.corpus.name, manifest.conditions, base] = found
+    for found in _without_abandoned_steps(list(measurements)):
+        slots[_slot(found, by_base)] = found
     return list(slots.values())
+
+
+def _slot(found: Measurement, by_base: bool = True) -> tuple[str | None, ...]:
+    manifest = found.manifest
+    base = manifest.base.name if manifest.base and by_base else None
+    return manifest.model.name, manifest.corpus.name, manifest.conditions, base
+
+
+def _without_abandoned_steps(measurements: list[Measurement]) -> list[Measurement]:
+    """A run that went back to an earlier checkpoint has given up the steps after it."""
+    lowest_since: dict[tuple[str, str], int] = {}
+    kept = []
+    for found in reversed(measurements):
+        model = found.manifest.model
+        if model.run is not None and model.step is not None:
+            key = model.run, found.manifest.corpus.name
+            if model.step > lowest_since.get(key, model.step):
+                continue
+            lowest_since[key] = model.step
+        kept.append(found)
+    return kept[::-1]
 
 
 def current_measurements(path: Path) -> list[Measurement]:

@@ -67,7 +67,7 @@ def compare_models(
     if not pairs:
         raise RanklawError(f"{a} and {b} share no corpus. Score both on the same one.")
     if any(first.measurement.folder == second.measurement.folder for first, second in pairs):
-        note(f"{a} and {b} name the same measurement, so nothing differs. Score the other one.")
+        raise RanklawError(f"{a} and {b} name the same measurement. Score the other one first.")
     parts = [
         once(first, (second, top, *ks), partial(compare_views, first, second, ks, top))
         for first, second in pairs

@@ -6,12 +6,15 @@ from typing import Literal
 
 from ranklaw.results import Results
 from ranklaw.store import Measurement, all_measurements
+from ranklaw.store.caveats import doubt
 from ranklaw.store.listing import Store, latest
+
+Status = Literal["current", "doubtful", "unfinished", "superseded"]
 
 
 @dataclass(frozen=True)
 class StoreEntry:
-    """One measurement. Analysis uses those that are `current`."""
+    """One measurement. Analysis uses those that are `current` or `doubtful`."""
 
     model: str
     corpus: str
@@ -25,7 +28,7 @@ class StoreEntry:
     context: int
     stride: int
     truncate: bool
-    status: Literal["current", "unfinished", "superseded"]
+    status: Status
     folder: str
     quantization: str | None = None
     step: int | None = None
@@ -42,6 +45,14 @@ def measurements(store: Store) -> Results[StoreEntry]:
     return Results((entry(one, one.folder in newest) for one in found), basis=found)
 
 
+def _status(measurement: Measurement, is_latest: bool) -> Status:
+    if not measurement.is_finished():
+        return "unfinished"
+    if not is_latest:
+        return "superseded"
+    return "doubtful" if doubt(measurement.manifest) else "current"
+
+
 def entry(measurement: Measurement, is_latest: bool = True) -> StoreEntry:
     manifest = measurement.manifest
     return StoreEntry(
@@ -54,11 +65,7 @@ def entry(measurement: Measurement, is_latest: bool = True) -> StoreEntry:
         skipped=manifest.corpus.skipped,
         tokens=manifest.tokens,
         **manifest.settings.required(),
-        status="unfinished"
-        if not measurement.is_finished()
-        else "current"
-        if is_latest
-        else "superseded",
+        status=_status(measurement, is_latest),
         folder=str(measurement.folder),
         quantization=manifest.model.quantization,
         engine=manifest.settings.engine,

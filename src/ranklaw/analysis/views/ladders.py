@@ -1,19 +1,30 @@
 """Groups measurements into ladders: one family on one corpus, fit to be compared."""
 
-from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
 import numpy as np
 
+from ranklaw.analysis.views.kinship import (
+    Place,
+    by_tokenizer,
+    place_in_training,
+    title_of,
+    without_offshoots,
+    without_twins,
+)
 from ranklaw.analysis.views.view import View, document_keys
-from ranklaw.errors import listing, note
+from ranklaw.errors import note
 from ranklaw.opened import once
 
 
 def as_ladders(
-    views: list[View], across_families: bool = False, are_seeds: bool = False
+    views: list[View],
+    across_families: bool = False,
+    are_seeds: bool = False,
+    spans_tokenizers: bool = False,
+    place: Place = place_in_training,
 ) -> list[list[View]]:
     """With `across_families`, all ladders of a corpus keep the same documents."""
     ladders = []
@@ -21,12 +32,12 @@ def as_ladders(
         on_corpus = list(group)
         if across_families:
             on_corpus = on_common_documents(on_corpus, corpus)
-        for family, members in groupby(on_corpus, lambda view: view.family):
-            ladder, title = list(members), f"{family} on {corpus}"
-            _note_oddities(ladder, title, are_seeds)
-            if ladder := on_common_documents(ladder, title):
-                ladders.append(ladder)
-    return ladders
+        for _, members in groupby(on_corpus, lambda view: view.family):
+            family = without_twins(list(members))
+            for alike in [family] if spans_tokenizers else by_tokenizer(family):
+                for ladder in [alike] if are_seeds else without_offshoots(alike, place):
+                    ladders.append(on_common_documents(ladder, title_of(ladder)))
+    return list(filter(None, ladders))
 
 
 def on_common_documents(views: list[View], title: str) -> list[View]:
@@ -55,30 +66,3 @@ def on_common_documents(views: list[View], title: str) -> list[View]:
         renumbering[[own[key] for key in common]] = np.arange(len(common))
         cut.append(replace(view, documents=len(common), renumbering=renumbering))
     return cut
-
-
-def _note_oddities(ladder: list[View], title: str, are_seeds: bool) -> None:
-    models = [view.manifest.model for view in ladder]
-    names = defaultdict(list)
-    for model in models:
-        names[model.weights].append(model.name)
-    for twins in names.values():
-        if len(twins) > 1:
-            note(
-                f"{title}: {' and '.join(twins)} have the same weights, so the fit counts one "
-                "model twice. Delete one of their folders, which `ranklaw measurements` names.",
-                about=title,
-            )
-    runs = Counter((model.params, model.trained_on) for model in models)
-    repeated = [model for model in models if runs[model.params, model.trained_on] > 1]
-    if len({model.weights for model in repeated}) > 1 and not are_seeds:
-        note(
-            f"{title}: {listing([model.name for model in repeated])} repeat a size, and count as "
-            "runs of one recipe. Give a fine-tune or a checkpoint a --family of its own.",
-            about=title,
-        )
-    if len({model.tokenizer for model in models}) > 1:
-        note(
-            f"{title}: the models' tokenizers differ, so their ranks are not strictly comparable.",
-            about=title,
-        )

@@ -180,8 +180,21 @@ def _views(measurements: list[Measurement]) -> list[View]:
             family += f" ({manifest.conditions})"
         if manifest.model.quantization and len({other.model.quantization for other in kin}) > 1:
             family += f" ({manifest.model.quantization})"
+        if any(_counts_otherwise(manifest, other) for other in kin):
+            family += " (earlier scoring)"
         views.append(View(measurement, family, manifest.corpus.documents))
     return sorted(views, key=lambda v: (v.names["corpus"], v.family, v.names["params"]))
+
+
+def _counts_otherwise(manifest: Manifest, later: Manifest) -> bool:
+    """Whether a later release scored other tokens, of the same text read in the same way."""
+    if manifest.scoring_version >= later.scoring_version or manifest.tokens == later.tokens:
+        return False
+    ours, theirs = (
+        (m.corpus.text, m.corpus.chat_template, m.model.tokenizer, m.conditions)
+        for m in (manifest, later)
+    )
+    return ours == theirs
 
 
 def document_keys(measurement: Measurement) -> dict[DocumentKey, int]:

@@ -78,7 +78,7 @@ def beside_base(job: Job, prepared: Prepared, base_job: Job) -> Job:
             "llama.cpp. Score both models, and use `ranklaw compare`."
         )
     if base.weights == job.model.weights and settings.dtype == job.settings.dtype != "float32":
-        note(
+        raise RanklawError(
             f"The base has the weights of {job.model.name} and is run alike, so nothing differs. "
             "For what a precision costs, drop --dtype and write BASE MODEL:bfloat16."
         )

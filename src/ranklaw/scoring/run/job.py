@@ -14,12 +14,11 @@ from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.template import DATE
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings
+from ranklaw.store.caveats import could_have_leaked, has_mistaken_divergence
 from ranklaw.store.columns import SCORES, current_names
 from ranklaw.store.manifest import fingerprint
 
-_SCORING_VERSION = 3
-# In others, scoring version 2 could let one choice of an example leak into the next.
-_NEVER_LEAKED = {"gpt2", "gpt_neox", "llama", "opt", "qwen2", "qwen3"}
+_SCORING_VERSION = 4
 _LIBRARIES = ("ranklaw", "torch", "transformers", "tokenizers")
 
 
@@ -56,11 +55,7 @@ class Job:
 
     def rejects(self, stored: Manifest) -> bool:
         """Whether the code that made `stored` may have gone wrong in any one of its shards."""
-        if stored.scoring_version != 2:
-            return False
-        is_shared = stored.corpus.is_task and not self.settings.plain
-        has_other_rows = stored.base and stored.base.vocab_size != self.model.vocab_size
-        return bool(has_other_rows or (is_shared and self.model.architecture not in _NEVER_LEAKED))
+        return could_have_leaked(stored) or has_mistaken_divergence(stored)
 
     def shard_key(self, part: range) -> str:
         """A fingerprint of all that determines the rows of these windows."""

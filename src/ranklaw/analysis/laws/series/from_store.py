@@ -20,7 +20,7 @@ from ranklaw.options.series import TableOptions
 from ranklaw.store.listing import Store
 from ranklaw.tables.axes import AxisTable
 from ranklaw.tables.reading import read_table
-from ranklaw.traits import ACCURACIES, Quantity
+from ranklaw.traits import ACCURACIES, Quantity, traits_of
 
 _KNOWN_AXES = ("params", "total_params", "training_tokens", "step")
 _OF_TOKENS = ("rbp", "cross_entropy", "bits_per_byte")
@@ -33,7 +33,11 @@ def store_series(store: Store, request: Request) -> Iterator[Series]:
     if not chosen:
         raise NothingSelectedError(f"No measurement in {store} meets --where. Loosen it.")
     ladders = as_ladders(
-        chosen, request.across_families, are_seeds=not request.is_for_a_law or bool(request.repeats)
+        chosen,
+        request.across_families,
+        are_seeds=not request.is_for_a_law or bool(request.repeats),
+        spans_tokenizers=traits_of(request.metric or "rbp").spans_tokenizers,
+        place=axes.place,
     )
     views = [view for ladder in ladders for view in ladder]
     if request.answers and not any(view.manifest.corpus.is_task for view in views):
