@@ -173,7 +173,7 @@ def main():
                 try:
                     if name in groups:
                         rules, tasks = groups[name]
-                        path = write_group(name, rules, map(index.get, tasks), Path(scratch))
+                        path = write_group(name, rules, [index[t] for t in tasks], Path(scratch))
                     else:
                         path = write_task(index[name], Path(scratch))
                 except NoRowsFound:

@@ -69,7 +69,7 @@ def _from_file(path: Path) -> tuple[str, Any]:
         raise RanklawError(f"{path} does not exist. Give a task's name, or its YAML file.")
     config = yaml.load(path.read_bytes(), yaml.BaseLoader)  # This loader passes over !function.
     if isinstance(config.get("task"), list):  # Only a group can refer to lm-eval's own tasks.
-        return config["group"], TaskManager(include_path=path.parent).load([str(path)])
+        return config["group"], TaskManager(include_path=path.parent).load([config["group"]])
     loaded = TaskManager(include_defaults=False).load([str(path)])
     return config.get("group") if loaded["groups"] else next(iter(loaded["tasks"])), loaded
 
