@@ -57,7 +57,7 @@ def _run(**keywords: Any) -> list[Rows]:
     with suppress(NotApplicableError):
         accuracies = ranklaw.choices(keywords["out"])
     metrics = ranklaw.metrics(keywords["out"], min(keywords["k"]))
-    return [laws, metrics, accuracies, further_metrics(keywords["out"])]
+    return [laws, metrics, accuracies, further_metrics(keywords["out"], beside=accuracies)]
 
 
 def _accuracy_first(results: list[Rows]) -> list[Rows]:

@@ -77,14 +77,22 @@ def _task_metric(first: TaskMetric, rows: Rows) -> str:
     )
 
 
-def further_metrics(store: Path, by: Literal["group"] | None = None) -> Rows:
-    """All metrics of those tasks that have more than the accuracies of multiple choice."""
+def further_metrics(
+    store: Path, by: Literal["group"] | None = None, beside: Rows | None = None
+) -> Rows:
+    """Those of its tasks that have more than accuracies, without any that `beside` shows."""
     try:
         rows = ranklaw.task_metrics(store, by=by)
     except NotApplicableError:
         return Results()
     corpora = {row.corpus for row in rows if row.metric not in ACCURACIES}
-    return Results(row for row in rows if row.corpus in corpora)
+    shown = {(row.corpus, metric) for row in beside or () for metric in ACCURACIES}
+    return Results(r for r in rows if r.corpus in corpora and (r.corpus, r.metric) not in shown)
+
+
+def _choices_and_more(store: Path, by: Literal["group"] | None = None) -> list[Rows]:
+    accuracies = ranklaw.choices(store, by=by)
+    return [accuracies, further_metrics(store, by, accuracies)]
 
 
 def with_an_accuracy(rows: Rows) -> Rows:
@@ -100,7 +108,6 @@ TASK_METRICS = Layout(
         label("examples"),
         label("metric"),
         Column("score", "score", "{:.4g}", "as lm-eval computes it"),
-        Column("chance", "chance", "{:.3g}"),
     ],
     _task_metric,
 )
@@ -127,7 +134,7 @@ CHOICES = Question(
         )
     ],
     [Exhibit("choices", "tasks", of_a_store(), lead=3)],
-    lambda store, by=None: [ranklaw.choices(store, by=by), further_metrics(store, by)],
+    _choices_and_more,
     lambda results: [with_an_accuracy(results[0]), results[1]],
 )
 ANSWERS = Question(

@@ -75,7 +75,8 @@ def task_metrics(
         for name, figure in figures_of(view).items()
     )
     if metric == "all":
-        return rows
+        order = {key: n for n, key in enumerate(dict.fromkeys((r.corpus, r.metric) for r in rows))}
+        return Results(sorted(rows, key=lambda row: order[row.corpus, row.metric]))
     if chosen := rows.where(metric=OUR_NAMES.get(metric, metric)):
         return chosen
     known = listing(list(dict.fromkeys(row.metric for row in rows)))
