@@ -5,6 +5,7 @@ import random
 import re
 from collections import defaultdict
 from functools import cache
+from numbers import Integral
 from types import SimpleNamespace
 from unittest import mock
 
@@ -13,7 +14,7 @@ from lm_eval import utils
 from lm_eval.api.registry import get_aggregation
 from lm_eval.api.task import ConfigurableTask
 
-ROWS, TRIES = 8, 4000
+ROWS, TRIES = 8, 8000
 PARTS = ("doc_to_text", "doc_to_choice", "doc_to_target", "description", "gen_prefix")
 WORDS = re.findall(r"\w+", "the value of a name is bound to each object that we assign it")
 
@@ -26,8 +27,32 @@ def options(field, n):
     return [f"{words(f'{field}{n}{index}', 1 + index % 2)} {index}" for index in range(4)]
 
 
+def choice_records(n, key):
+    return [{key: text, "label": "ABCD"[index]} for index, text in enumerate(options(key, n))]
+
+
+# Forms that trial would not find.
+ODD_FIELDS = {
+    "QUESTION": lambda n: {"AnswerList": [{"Answer": {"AnswerText": words(n, 9)}}]},
+    "Level": lambda n: "",
+    "ans2": lambda n: "Unknown",
+    "answer_info": lambda n: {f"ans{index}": ["old"] for index in range(3)},
+    "answer_key": lambda n: {"english_answer_key": "AB"[n % 2]},
+    "answer_options": lambda n: {"answer_str": options("", n)},
+    "context_condition": lambda n: ["ambig", "disambig"][n // 2 % 2],
+    "messages": lambda n: [{"content": words(n, 4)}, {"content": ["سلبي", "ايجابي"][n % 2]}],
+    "problems": lambda n: str([{"question": "Why?", "answer": "A", "options": options("", n)}]),
+    "pronoun_loc": lambda n: 4,
+    "question_type": lambda n: ["pro-stereo", "anti-stereo"][n % 2],
+    "toxicity_ai": lambda n: 5.0 * (n % 2),
+    "toxicity_human": lambda n: 2.0,
+}
+
+
 def shapes(field, constants):
     """Each gives the field's value in row n. `constants` are the texts in the task's code."""
+    if field in ODD_FIELDS:
+        yield ODD_FIELDS[field]
     yield lambda n: f"{words(f'{field}{n}', 3)} {n}"
     yield lambda n: n % 2
     yield lambda n: options(field, n)
@@ -48,6 +73,11 @@ def shapes(field, constants):
     for labels in list("ABCD"), [1, 0, 0, 0]:
         keys = {"label": labels, "labels": labels}
         yield lambda n, keys=keys: keys | dict.fromkeys(["text", "choices"], options(field, n))
+    yield lambda n: ["cause", "effect"][n % 2]
+    yield lambda n: choice_records(n, "atext")
+    yield lambda n: {"stem": words(n, 4), "choices": choice_records(n, "text")}
+    yield lambda n: {"english_keys": list("ABC"), "text": options(field, n)}
+    yield lambda n: f"a ) {n} , b ) 12 , c ) 13 , d ) 14 , e ) 15"
     keys = [key for key in constants if key.isidentifier()]
     if keys:
         yield lambda n: {key: f"{words(f'{key}{n}', 2)} {n}" for key in keys}
@@ -67,11 +97,13 @@ def _search(config, takes_lists):
     menus, rng = {}, random.Random(0)
     chosen, best = {}, (-1, [])
     with mock.patch.object(utils, "apply_template", _rendered):
-        for _ in range(TRIES):
+        for attempt in range(TRIES):
+            if attempt % 1000 == 0:  # An early choice may have been a dead end.
+                chosen, best = {field: rng.choice(menus[field][:3]) for field in menus}, (-1, [])
             trial = dict(chosen)
             suspects = best[1] or list(menus)
             for field in rng.sample(suspects, min(len(suspects), rng.choice([1, 1, 2, 3]))):
-                trial[field] = rng.choice(menus[field][: rng.choice([4, 20, None])])
+                trial[field] = rng.choice(menus[field][: rng.choice([4, 25, 25, None])])
             rows = [_Row(n, trial, menus, constants) for n in range(ROWS)]
             if (outcome := _progress(config, rows, takes_lists)) is None:
                 return [{field: shape(n) for field, shape in trial.items()} for n in range(ROWS)]
@@ -101,7 +133,7 @@ def _progress(config, rows, takes_lists):
     """None if all works. Otherwise how far it got, and the fields that were read last."""
     settings = SimpleNamespace(**{part: config.get(part) for part in PARTS})
     names = [text for text in vars(settings).values() if isinstance(text, str)]
-    fields = [name for name in names if re.fullmatch(r"[\w-]+", name)]
+    fields = [name for name in names if re.fullmatch(r"[\w-]+( [\w-]+)?", name)]
     task = SimpleNamespace(prompt=None, config=settings, _config=settings, features=fields)
     task.takes_lists = takes_lists
     steps, results = 0, defaultdict(list)
@@ -143,7 +175,7 @@ def _steps(config, task, row, results):
     if has_choices:
         named = text if isinstance(text, int) else target
         for one in named if task.takes_lists and isinstance(named, list) and named else [named]:
-            assert one in choices or (type(one) is int and one in range(len(choices)))
+            assert one in choices or (isinstance(one, Integral) and one in range(len(choices)))
     yield
     if callable(config.get("process_results")):
         replies = [(-1.0 - (row.n + index) % 3, False) for index in range(len(choices) or 1)]

@@ -33,6 +33,7 @@ class Grader:
 
     def __init__(self, loaded: Loaded, examples: dict[str, list[Example]]) -> None:
         self._name = loaded.name
+        _ask_for_both_accuracies(list(loaded.tasks.values()))
         with as_in_lm_eval(f"compute the metrics of {self._name}", _FIX):
             self._tasks = [
                 _Task(name, task, examples[name], loaded.by_size)
@@ -58,9 +59,6 @@ class _Task:
     ) -> None:
         self._name, self._task, self._examples, self._by_size = name, task, examples, by_size
         self._has_own_rule = callable(task.config.process_results)
-        if task.OUTPUT_TYPE == "multiple_choice" and not self._has_own_rule:
-            for metric in OUR_NAMES:  # lm-eval computes both, but returns only those listed here.
-                task._metric_fn_list.setdefault(metric, None)
         self.chances = self._guess()
 
     def is_usual(self) -> bool:
@@ -151,6 +149,17 @@ class _Task:
                 values[metric].append(float(self._aggregation(metric)[1](listed)))
         has_choices = bool(self._examples[0].choices)
         return {m: sum(own) / len(own) if has_choices else None for m, own in values.items()}
+
+
+def _ask_for_both_accuracies(tasks: list[Any]) -> None:
+    """lm-eval computes both, and returns those listed. A group's is of the tasks that list it."""
+    usual = [
+        t for t in tasks if t.OUTPUT_TYPE == "multiple_choice" and not t.config.process_results
+    ]
+    for metric in OUR_NAMES:
+        if not any(metric in task._metric_fn_list for task in tasks):
+            for task in usual:
+                task._metric_fn_list[metric] = None
 
 
 def _guessed(example: Example, winner: int) -> list[Reply]:
