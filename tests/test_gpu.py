@@ -11,6 +11,8 @@ import torch
 from ranklaw import RanklawWarning
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.precision import full_float32
+from ranklaw.scoring.kernels.matmul import split_error
 from ranklaw.store import Settings
 from support import ROOT, TEXTS, assert_same_scores, naive_scores, score_tokens
 from tiny import save, tiny_model, tiny_tokenizer
@@ -44,8 +46,22 @@ def test_split_products_are_as_close_to_float64_as_float32s(gpu, saved, size):
         ((x - exact).norm(dim=-1) / exact.norm(dim=-1)).max()
         for x in (linear(inputs), inputs @ weight.T)
     )
-    assert ours < 2 * plain
+    assert ours < (2 * plain if gpu == "cpu" else split_error(2100))
     assert linear(0 * inputs).count_nonzero() == 0
+
+
+@pytest.mark.parametrize("width", [2048, 14_336])
+def test_the_limit_lets_tensor_cores_round_towards_zero_and_still_catches_tf32(width):
+    rows, weights = torch.randn(2, 256, width).double()
+    exact, total = (rows * weights).sum(1), torch.zeros(256)
+    # Both 16-bit parts of each input go through, sixteen products at a time.
+    for products in (rows * weights / 2).repeat(1, 2).split(16, dim=1):
+        wide = total + products.sum(1)
+        nearest = wide.float()
+        total = torch.where(nearest.abs() > wide.abs(), nearest.nextafter(0 * nearest), nearest)
+    in_tf32 = (rows.half().double() * weights.half().double()).sum(1)
+    errors = [(ours - exact).norm() / exact.norm() for ours in (total, in_tf32)]
+    assert errors[0] < split_error(width) < errors[1]
 
 
 @pytest.mark.slow
@@ -117,3 +133,10 @@ def test_the_programs_compile_for_a100_and_h100_without_spills(tmp_path):
     table = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     spilled = [line.split("|")[-2].strip() for line in table.stdout.splitlines()[2:]]
     assert spilled == ["0"] * 6
+
+
+def test_convolutions_keep_float32_too_and_the_switch_is_restored():
+    before = torch.backends.cudnn.conv.fp32_precision
+    with full_float32():
+        assert torch.backends.cudnn.conv.fp32_precision == "ieee"
+    assert torch.backends.cudnn.conv.fp32_precision == before == "tf32"

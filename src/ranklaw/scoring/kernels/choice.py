@@ -7,11 +7,12 @@ from torch import Tensor
 
 from ranklaw.errors import first_line, note
 from ranklaw.scoring.kernels.head import Reference
+from ranklaw.scoring.kernels.matmul import split_error
 from ranklaw.scoring.kernels.portable import Kernel
 from ranklaw.scoring.kernels.rows import score_rows
 
 _FIRST_CAPABILITY = (8, 0)
-_LOGIT_TOLERANCE = 2e-5  # Of the largest centred logit. TF32 errs by twenty times as much.
+_LEAST_TOLERANCE = 2e-5  # Of the largest centred logit.
 
 
 def kernel_for(reference: Reference, name: str) -> Kernel:
@@ -53,7 +54,10 @@ def triton_obstacle(device: torch.device) -> str | None:
 def _matches_portable(kernel: Kernel, hidden: Tensor) -> bool:
     logits, expected = kernel.logits(hidden), Kernel(kernel.head).logits(hidden)
     error, spread = (x - x.mean(1, keepdim=True) for x in (logits - expected, expected))
-    if not error.abs().max() <= _LOGIT_TOLERANCE * spread.abs().max():
+    if (
+        not error.abs().max()
+        <= max(_LEAST_TOLERANCE, split_error(hidden.shape[1])) * spread.abs().max()
+    ):
         return False
     # On the same logits, every count must be equal.
     targets = torch.linspace(0, logits.shape[1] - 1, len(hidden), device=hidden.device).long()

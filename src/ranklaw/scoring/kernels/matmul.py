@@ -18,3 +18,11 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     if USE_ONEDNN and inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32:
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return torch.nn.functional.linear(inputs, weight, bias)
+
+
+def split_error(width: int) -> float:
+    """The most that a float32 product on tensor cores may err, relative to float64.
+
+    They round each partial sum towards zero, so the error grows with the width. TF32 errs by 4e-4.
+    """
+    return 2.0**-16 + width * 2.0**-28

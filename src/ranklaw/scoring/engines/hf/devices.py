@@ -35,7 +35,7 @@ def placement(device: str, model_bytes: int) -> dict[str, Any]:
     """Options for `from_pretrained`. Only a model that must be spread is spread."""
     if device != "cuda" or torch.cuda.device_count() < 2:
         return {"device_map": None if device == "cpu" else device}
-    free = [torch.cuda.mem_get_info(index)[0] for index in range(torch.cuda.device_count())]
+    free = [_free_bytes(index) for index in range(torch.cuda.device_count())]
     room = {
         index: size - int(max(_FREE_BYTES, _FREE_SHARE * size)) for index, size in enumerate(free)
     }
@@ -44,6 +44,12 @@ def placement(device: str, model_bytes: int) -> dict[str, Any]:
         return {"device_map": f"cuda:{roomiest}"}
     # What the GPUs cannot hold waits in main memory.
     return {"device_map": "sequential", "max_memory": {**room, "cpu": model_bytes}}
+
+
+def _free_bytes(index: int) -> int:
+    """With what torch keeps in its cache from earlier models, which the driver counts as used."""
+    cached = torch.cuda.memory_reserved(index) - torch.cuda.memory_allocated(index)
+    return torch.cuda.mem_get_info(index)[0] + cached
 
 
 def enter_device(device: torch.device) -> None:

@@ -15,7 +15,6 @@ from ranklaw.scoring.engines.hf.precision import full_float32
 from ranklaw.scoring.kernels import choice, matmul
 
 _LINEAR = (torch.nn.Linear, Conv1D)
-_LAYER_TOLERANCE = 2.0**-16  # Relative to float64. TF32 errs by thirty times as much.
 
 
 @torch.no_grad()
@@ -29,7 +28,7 @@ def tune(model: Any, context: int, name: str) -> bool:
         return True
     if on_gpu and choice.triton_obstacle(weights[0].device):
         return True  # The head's note says why.
-    ids = probing.probe_ids(model, context)
+    ids, unsplit = probing.probe_ids(model, context), 0
     try:
         with full_float32():
             expected, inputs = _watched(model, ids)
@@ -37,11 +36,16 @@ def tune(model: Any, context: int, name: str) -> bool:
                 if type(layer) is NewGELUActivation:  # Eight separate operations in transformers.
                     layer.forward = partial(torch.nn.functional.gelu, approximate="tanh")
                 elif on_gpu:
-                    _split(layer, sample)
+                    unsplit += not _split(layer, sample)
                 elif matmul.USE_ONEDNN:
                     _use_onednn(layer)
             error = (probing.own_logits(model, ids) - expected).abs().max()
         if error <= 1e-3 * expected.abs().max():
+            if unsplit:
+                note(
+                    f"{name} keeps {unsplit} layer(s) as they are, since their 16-bit parts do not "
+                    "add up to float32. That is slower, and as exact."
+                )
             return True
         reason = "they change its logits"
     except Exception as failure:  # Compilers and drivers fail in many ways.
@@ -76,14 +80,14 @@ def _use_onednn(layer: Any) -> None:
     layer.forward = partial(matmul.linear, weight=_weight_of(layer), bias=layer.bias)
 
 
-def _split(layer: Any, sample: Tensor) -> None:
+def _split(layer: Any, sample: Tensor) -> bool:
     from ranklaw.scoring.kernels.split import SplitLinear
 
     weight, bias = _weight_of(layer), layer.bias
     linear = SplitLinear(weight, bias)
     exact = sample.double() @ weight.double().T + (0 if bias is None else bias)
-    if not (linear(sample) - exact).norm() <= _LAYER_TOLERANCE * exact.norm():
-        raise ArithmeticError("a layer's 16-bit parts do not add up to float32")
+    if not (linear(sample) - exact).norm() <= matmul.split_error(weight.shape[1]) * exact.norm():
+        return False
     # accelerate wraps `forward` to move inputs between GPUs, and calls this one.
     method = "_old_forward" if hasattr(layer, "_old_forward") else "forward"
     setattr(layer, method, lambda inputs: linear(inputs).contiguous())
@@ -91,6 +95,7 @@ def _split(layer: Any, sample: Tensor) -> None:
     layer.weight = torch.nn.Parameter(
         weight.new_full((), torch.nan).expand_as(layer.weight), requires_grad=False
     )
+    return True
 
 
 def _weight_of(layer: Any) -> Tensor:

@@ -29,6 +29,15 @@ def full_float32() -> Iterator[None]:
             if before != "highest":
                 stack.callback(torch.set_float32_matmul_precision, before)
                 torch.set_float32_matmul_precision("highest")
+        # Convolutions have a switch of their own, which is on by default.
+        cudnn: Any = torch.backends.cudnn
+        switch = (
+            (cudnn.conv, "fp32_precision", "ieee")
+            if hasattr(cudnn, "conv")
+            else (cudnn, "allow_tf32", False)
+        )
+        stack.callback(setattr, *switch[:2], getattr(*switch[:2]))
+        setattr(*switch)
         yield
 
 
