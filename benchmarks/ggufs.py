@@ -3,18 +3,17 @@
 import json
 
 import gguf
-import numpy as np
 
 _QUANTISED_FILES = {"F32": "ALL_F32", "Q8_0": "MOSTLY_Q8_0", "Q4_0": "MOSTLY_Q4_0"}
 
 
 def write_gguf(path, model, tokenizer, kind="F32", pre_tokenizer="gpt-2", keys=None, **options):
-    """`keys` are further keys of the architecture, and `options` those of the writer."""
+    """`keys` are further keys, and `options` those of the writer."""
     config, is_llama = model.config, model.config.model_type == "llama"
     architecture = gguf.MODEL_ARCH.LLAMA if is_llama else gguf.MODEL_ARCH.GPTNEOX
     writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[architecture], **options)
     for key, value in (keys or {}).items():
-        writer.add_key_value(f"{writer.arch}.{key}", value, gguf.GGUFValueType.get_type(value))
+        writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
     writer.add_file_type(gguf.LlamaFileType[_QUANTISED_FILES[kind]])
     _add_shape(writer, config)
     _add_tokenizer(writer, tokenizer, config.vocab_size, pre_tokenizer)
@@ -30,12 +29,6 @@ def write_gguf(path, model, tokenizer, kind="F32", pre_tokenizer="gpt-2", keys=N
         stored = gguf.GGMLQuantizationType[kind if weight.ndim == 2 else "F32"]
         name = names.get_name(name, try_suffixes=[".weight", ".bias"])
         writer.add_tensor(name, gguf.quantize(weight, stored), raw_dtype=stored)
-    if config.rope_parameters["rope_type"] == "llama3":
-        steps = np.arange(0, config.head_dim, 2) / config.head_dim
-        factors = (
-            config.rope_parameters["rope_theta"] ** -steps / model.model.rotary_emb.inv_freq.numpy()
-        )
-        writer.add_tensor("rope_freqs.weight", factors.astype(np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

@@ -74,10 +74,10 @@ def their_run(folder):
     return found, (CHUNKS * (CHUNK // 2 - 1), sum(seconds), max(memory), logits.stat().st_size)
 
 
-def our_run(folder, engine):
+def our_run(folder):
     """The same, on the second half of each chunk, which is all that llama-perplexity scores."""
-    store, files = folder / engine, [f"{kind}={folder / kind}.gguf" for kind in KINDS]
-    options = "--corpus", folder / "text.json", "--out", store, "--engine", engine
+    store, files = folder / "store", [f"{kind}={folder / kind}.gguf" for kind in KINDS]
+    options = "--corpus", folder / "text.json", "--out", store
     _, seconds, memory = run(sys.executable, "-m", "ranklaw", "divergence", MODEL, *files, *options)
     found = []
     for entry in (
@@ -93,10 +93,7 @@ def our_run(folder, engine):
 
 def main(articles, folder):
     write_inputs(articles, folder)
-    runs = {"llama-perplexity": their_run(folder)}
-    runs |= {
-        f"--engine {engine}": our_run(folder, engine) for engine in ("llama.cpp", "transformers")
-    }
+    runs = {"llama-perplexity": their_run(folder), "ranklaw divergence": our_run(folder)}
     costs = "Tokens scored | Seconds | ms per token | Peak MiB | Store or logits, MB"
     print(f"| Tool | {' | '.join(KINDS)} | {costs} |")
     print("| --- " * (6 + len(KINDS)) + "|")

@@ -1,7 +1,8 @@
-"""Samplers, divergence and GGUF files, against transformers' filters and float64."""
+"""Samplers, divergence and drafts, against transformers' filters and float64."""
 
 import copy
 import shutil
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,9 @@ from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
 import gpu
 import ranklaw
-from ggufs import write_gguf
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.scoring.engines.hf import hub
+from ranklaw.analysis.measures.chains import Chain
+from ranklaw.engines import ENGINES
 from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.kernels import rows as whole_rows
 from support import (
@@ -23,7 +24,6 @@ from support import (
     cli,
     cli_json,
     expected_scores,
-    score_tokens,
     stored_tokens,
 )
 from tiny import VOCABULARY, piece_tokenizer, save, tiny_model, tiny_tokenizer
@@ -52,11 +52,57 @@ def store(model, tmp_path_factory):
 def test_coverage_is_what_transformers_keeps(store, temperature):
     settings = {"top_k": [1, 200], "top_p": [0, 0.5, 0.95, 1], "min_p": [0, 0.05, 1]}
     rows = ranklaw.sampling(store, **settings, temperature=temperature)
-    assert len(rows) == (9 if temperature == 1 else 5)
+    assert len(rows) == 9
     for row in rows:
-        assert row.coverage == pytest.approx(
-            kept_by_transformers(row.sampler, row.value, temperature)
-        )
+        kept = kept_by_transformers(row.sampler, row.value, temperature)
+        if row.sampler == "top_p" and temperature != 1:
+            assert row.coverage_low <= kept <= row.coverage_high
+        else:
+            assert row.coverage == pytest.approx(kept)
+
+
+@pytest.mark.parametrize("temperature", [0.3, 0.7, 1, 1.6])
+@pytest.mark.parametrize("stored", [1, 20, VOCABULARY])
+@pytest.mark.parametrize("engine", ENGINES.values(), ids=list(ENGINES))
+def test_the_bounds_hold_for_every_token_and_meet_where_all_is_stored(engine, stored, temperature):
+    logits = 3 * torch.randn(500, VOCABULARY).double()
+    true, logprobs = logits.softmax(1).sqrt().multinomial(1), logits.log_softmax(1)
+    is_above = logits > logits.gather(1, true)
+    chunk = {
+        "rank": is_above.sum(1) + 1,
+        "logprob": logprobs.gather(1, true)[:, 0],
+        "top_logprob": logprobs.amax(1),
+        "top_logprobs": logprobs.topk(stored).values,
+        "mass_above": (logprobs.exp() * is_above).sum(1),
+    }
+    for top_k, min_p, lacking in product([VOCABULARY, 30], [0, 0.02], ["", "mass_above"]):
+        values = {"top_k": top_k, "top_p": 0.9, "min_p": min_p, "temperature": temperature}
+        left = logits
+        for name in engine.sampler_order:
+            left = (
+                left / temperature
+                if name == "temperature"
+                else WARPERS[name](values[name])(None, left)
+            )
+        kept = left.gather(1, true)[:, 0].isfinite().numpy()
+        known = {name: column.numpy() for name, column in chunk.items() if name != lacking}
+        chain = Chain.of(engine, values | {"top_k": top_k % VOCABULARY})
+        surely, possibly = chain.survives(known, VOCABULARY)
+        assert (surely <= kept).all()
+        assert (kept <= possibly).all()
+        assert (possibly & ~surely).mean() <= {1: 0.8, 20: 0.5, VOCABULARY: 0}[stored]
+
+
+@pytest.mark.parametrize(("engine", "top_k"), [("transformers", 50), ("vllm", 0)])
+def test_samplers_default_to_the_models_own_settings(tmp_path, engine, top_k):
+    model = tiny_model()
+    model.generation_config.update(do_sample=True, temperature=0.6, top_p=0.9)
+    ranklaw.score(save(tmp_path / "m", model), TEXTS, tmp_path, keep_top=VOCABULARY)
+    (row,) = ranklaw.sampling(tmp_path, engine=engine, min_p=0.01)
+    assert (row.top_k, row.top_p, row.min_p, row.temperature) == (top_k, 0.9, 0.01, 0.6)
+    assert "top-p 0.9" in " ".join(cli("sampling", tmp_path, "--engine", engine).stdout.split())
+    (row,) = ranklaw.sampling(tmp_path, engine=engine, top_k=0)
+    assert row.coverage == pytest.approx(kept_by_transformers("top_p", 0.9, 0.6))
 
 
 def test_a_target_gives_the_tightest_settings(store):
@@ -83,7 +129,7 @@ def test_a_chain_keeps_what_transformers_filters_keep_in_turn(
     assert row.sampler == "chain"
     assert row.coverage == pytest.approx(logits.gather(1, TRUE).isfinite().double().mean().item())
     with pytest.raises(RanklawError, match="--keep-top 300"):
-        ranklaw.sampling(tmp_path, engine=engine, top_k=300, top_p=0.9)
+        ranklaw.sampling(tmp_path, engine=engine, top_k=300, top_p=0.9, temperature=temperature)
 
 
 @pytest.mark.hub
@@ -226,42 +272,6 @@ def test_divergence_by_group_equals_that_of_each_group_alone(model, ladder, tmp_
     (alone,) = ranklaw.divergence(model, ladder[0], TEXTS[1::2], tmp_path / "b")
     assert (groups[1].group, groups[1].tokens) == ("b", alone.tokens)
     assert (groups[1].kl, groups[1].kl_max) == pytest.approx((alone.kl, alone.kl_max), rel=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("changes", "keys", "cause"),
-    [
-        ({}, {"rope.scale_linear": 4.0}, "scale_linear"),
-        ({}, {"rope.scaling.factor": 4.0}, "scaling.factor"),
-        ({}, {"attention.clamp_kqv": 8.0}, "clamp_kqv"),
-        ({"attention_bias": True}, {}, r"attn_q\.bias"),
-    ],
-)
-def test_a_gguf_file_that_would_load_as_another_model_is_refused(tmp_path, changes, keys, cause):
-    harmless = {"attention.key_length": 8, "rope.scaling.type": "none"}
-    file = write_gguf(
-        tmp_path / "m.gguf", tiny_model(**changes), tiny_tokenizer(), keys=keys | harmless
-    )
-    with pytest.raises(RanklawError, match=rf"has \S*{cause}.*--engine llama\.cpp"):
-        score_tokens(file, TEXTS)
-
-
-def test_a_gguf_file_scores_as_its_weights_do(tmp_path, monkeypatch):
-    rope = {"rope_type": "llama3", "rope_theta": 100.0, "factor": 8.0, "low_freq_factor": 1.0}
-    rope |= {"high_freq_factor": 4.0, "original_max_position_embeddings": 16}
-    model = tiny_model(hidden_size=32, intermediate_size=64, rope_parameters=rope)
-    folder = save(tmp_path / "plain", model)
-    files = [
-        write_gguf(tmp_path / f"{kind}.gguf", model, tiny_tokenizer(), kind)
-        for kind in ("F32", "Q8_0", "Q4_0")
-    ]
-    with pytest.warns(RanklawWarning, match=r"add --engine llama\.cpp"):
-        exact, fine, coarse = ranklaw.divergence(folder, files, TEXTS, tmp_path)
-    assert exact.kl < 1e-8 < fine.kl < coarse.kl / 30
-    assert len({entry.params for entry in ranklaw.measurements(tmp_path)}) == 1
-    assert "Q4_0" in cli("metrics", tmp_path).stdout.replace("Q4_0.gguf", "")
-    monkeypatch.setattr(hub, "snapshot_download", lambda *_, **__: tmp_path)
-    assert_same_scores(score_tokens("owner/name/F32.gguf", TEXTS), expected_scores(model, folder))
 
 
 def test_the_gpu_script_passes_in_miniature(capsys):

@@ -70,7 +70,7 @@ def divergence(
         return stored_divergences(cast(Store, base), by)
     if len(bases := model_sources(base)) > 1:
         raise RanklawError(f"{base} names {len(bases)} models, and there is one base. Name one.")
-    with _driver(models, corpus, out, checked) as driver:
+    with _driver(models, corpus, out, checked, bases) as driver:
         scored = driver.diverge_from(*bases.popitem())
     return Results(row for found in scored for row in stored_divergences(found.folder, by))
 
@@ -100,7 +100,11 @@ def inspect(
 
 @contextmanager
 def _driver(
-    models: Models, corpus: Corpora, out: Store, options: ScoringOptions
+    models: Models,
+    corpus: Corpora,
+    out: Store,
+    options: ScoringOptions,
+    base: Mapping[str, str] | None = None,
 ) -> "Iterator[Driver]":
     Settings.of(options)  # Refuses bad ones before the slow imports.
     sources = model_sources(models)
@@ -110,7 +114,7 @@ def _driver(
             from ranklaw.scoring.engines.choice import Engines
             from ranklaw.scoring.run.driver import Driver
 
-            engines = Engines(options, sources, stack)
+            engines = Engines(options, sources, base or {}, stack)
         driver = Driver(sources, samples, Path(out), options, engines.prepare)
         yield driver
     if driver.failures:

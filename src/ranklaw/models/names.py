@@ -5,16 +5,17 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import get_args
 
+from ranklaw.engines import ENGINES
 from ranklaw.errors import RanklawError, note
 from ranklaw.models.catalog import expand_models
 from ranklaw.models.training import STEP_IN_NAME, checkpoints_in, is_model
-from ranklaw.options.defaults import Dtype, EngineName
+from ranklaw.options.defaults import Dtype
 
 Model = str | os.PathLike[str]
 Models = Model | Iterable[Model] | Mapping[str, Model]
 
 
-VARIANTS = (*get_args(Dtype), "plain", *get_args(EngineName))
+VARIANTS = (*get_args(Dtype), "plain", *ENGINES)
 
 
 def split_variant(name: str) -> tuple[str, str]:
@@ -67,7 +68,3 @@ def _split_label(model: str) -> tuple[str, str]:
         starts[-1],
     )
     return model[: max(start - 1, 0)], model[start:]
-
-
-def is_gguf(source: str) -> bool:
-    return source.partition("@")[0].lower().endswith(".gguf") and not Path(source).is_dir()

@@ -14,7 +14,6 @@ PYTHIA_VOCABULARY = 50_304
 By = Literal["group", "position"]
 DocumentPer = Literal["file", "paragraph", "line"]
 Dtype = Literal["float32", "bfloat16", "float16"]
-EngineName = Literal["transformers", "llama.cpp", "vllm"]
 Form = Literal["paper", "shifted"]
 Fetch = Literal["download", "stream"]
 Format = Literal["text", "json", "jsonl", "csv", "parquet", "xlsx"]

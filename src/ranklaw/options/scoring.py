@@ -4,11 +4,12 @@ import importlib.util
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ranklaw.engines import ENGINE_NAMES
 from ranklaw.errors import RanklawError
-from ranklaw.options.defaults import Dtype, EngineName
+from ranklaw.options.defaults import Dtype
 from ranklaw.options.flags import check_choice, option
 
-_MOST_KEPT = 1000
+MOST_KEPT = 1000
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,13 @@ class ScoringOptions:
     trust_remote_code: bool = option(False, "Run a model's own code.")
     refresh: bool = option(False, "Score anew what was stored without today's columns.")
     progress: bool = True
-    engine: EngineName | None = option(
-        None, "What runs the models. Default: transformers, or with --server, vllm."
+    engine: str | None = option(
+        None,
+        "What runs the models. By default it follows from each one's files, and from --server.",
+        type=ENGINE_NAMES | None,
     )
-    server: str | None = option(None, "The URL of a running vLLM. Its key goes in VLLM_API_KEY.")
+    server: str | None = option(None, "The URL of a running server. Its key goes in VLLM_API_KEY.")
+    served_name: str | None = option(None, "The server's name for the model, if that is in doubt.")
     keep_top: int = option(0, "Also store each position's N largest log-probabilities.")
     task: str | Sequence[str] = option(
         (),
@@ -44,9 +48,14 @@ class ScoringOptions:
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise RanklawError(f"--workers {self.workers} would score nothing. Use 1 or more.")
-        check_choice("--engine", self.engine, EngineName)
-        if not 0 <= self.keep_top <= _MOST_KEPT:
-            raise RanklawError(f"--keep-top cannot be {self.keep_top}. Use 0 to {_MOST_KEPT}.")
+        check_choice("--engine", self.engine, ENGINE_NAMES)
+        for name in "server", "served_name", "ray", "device":
+            if getattr(self, name) == "":  # As from a variable that is not set.
+                raise RanklawError(
+                    f"--{name.replace('_', '-')} is empty. Give a value, or drop it."
+                )
+        if not 0 <= self.keep_top <= MOST_KEPT:
+            raise RanklawError(f"--keep-top cannot be {self.keep_top}. Use 0 to {MOST_KEPT}.")
         if self.ray and not importlib.util.find_spec("ray"):
             raise RanklawError(
                 "--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'"

@@ -53,7 +53,14 @@ def unless_plain(verdict: str) -> str:
 
 CONTEXT = Column("context", "context", is_label=True, if_null="whole")
 LADDER = [label("corpus"), label("family")]
-NAME = [label("corpus"), key("model"), key("quantization", "quantised"), label("engine"), CONTEXT]
+NAME = [
+    label("corpus"),
+    key("model"),
+    key("quantization", "quantised"),
+    label("engine"),
+    label("deployment"),
+    CONTEXT,
+]
 AXIS = label("axis", "over", lambda axis: "non-embedding parameters" if axis == "params" else axis)
 QUANTITY = [key("k"), key("n", "N"), key("answer_length", "answer tokens")]
 SIZE = Column("params", "S", format_size, "parameters, without embeddings")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import ranklaw
-from ranklaw.options.defaults import EngineName
+from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
 from ranklaw.options.flags import REQUIRED, Flag
 from ranklaw.quantities import counted, format_rate
 from ranklaw.questions.columns import NAME, Column, key, label
@@ -29,11 +29,10 @@ if TYPE_CHECKING:
     from ranklaw import Divergence, Draft
 
 
-_RULES = {
-    "transformers": "transformers' rule, which samples the draft",
-    "vllm": "vLLM's rule, which takes the draft's first choice",
-    "llama.cpp": "llama.cpp's rule, which takes the draft's first choice",
-}
+def _rule(name: str) -> str:
+    engine = ENGINES[name]
+    way = "samples the draft" if engine.samples_its_draft else "takes the draft's first choice"
+    return f"the rule of {engine.title}, which {way}"
 
 
 def _divergence(first: Divergence, rows: Rows) -> str:
@@ -60,14 +59,14 @@ def _divergence(first: Divergence, rows: Rows) -> str:
 
 
 def _name(row: Divergence) -> str:
-    variant = row.dtype if row.engine == "transformers" else row.engine
+    variant = row.engine if ENGINES[row.engine].chooses_precision else row.dtype
     return short_name(row.model) + ("" if variant == "float32" else f":{variant}")
 
 
 def _draft(first: Draft, rows: Rows) -> str:
     basis = (
         f"That is an estimate on {first.corpus} at temperature {first.temperature:g}, by "
-        f"{_RULES[first.rule] if first.temperature else 'the rule that first choices must agree'}."
+        f"{_rule(first.rule) if first.temperature else 'the rule that first choices must agree'}."
     )
     if first.speedup <= 1:
         return f"Use no draft: none would make {short_name(first.base)} faster. {basis}"
@@ -154,7 +153,7 @@ DRAFTS = Question(
             "A draft step's time over the base's: 0.1, or MODEL=0.1. Repeatable.",
             parse=_costs,
         ),
-        Flag("engine", EngineName, "Whose rule accepts a draft's tokens.", "transformers"),
+        Flag("engine", ENGINE_NAMES, "Whose rule accepts a draft's tokens.", USUAL_ENGINE.name),
         Flag("temperature", float, "1, or 0 for greedy decoding.", 1.0),
     ],
     [

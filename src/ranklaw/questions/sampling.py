@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ranklaw.options.defaults import EngineName
+from ranklaw.engines import ENGINE_NAMES
 from ranklaw.options.flags import Flag, counts, shares
 from ranklaw.quantities import format_rate, parse_number
 from ranklaw.questions.columns import NAME, Column, key, label
@@ -21,6 +21,13 @@ _REPORTED = {
 }
 
 
+def _share(row: Coverage) -> str:
+    if row.coverage is None:
+        low, high = (format_rate(bound or 0) for bound in (row.coverage_low, row.coverage_high))
+        return f"between {low} and {high}"
+    return with_interval(row, "coverage", format_rate)
+
+
 def _coverage(first: Coverage, rows: Rows) -> str:
     own = rows.where(corpus=first.corpus, family=first.family)
     own = own.where(model=own[-1].model)
@@ -28,7 +35,7 @@ def _coverage(first: Coverage, rows: Rows) -> str:
         last = own[0]
         return (
             f"On {last.corpus}, {last.rule}'s samplers together keep "
-            f"{with_interval(last, 'coverage', format_rate)} of true tokens for "
+            f"{_share(last)} of true tokens for "
             f"{short_name(last.model)}, at top-k {last.top_k or 'off'}, top-p {last.top_p:g}, "
             f"min-p {last.min_p:g} and temperature {last.temperature:g}."
         )
@@ -40,12 +47,11 @@ def _coverage(first: Coverage, rows: Rows) -> str:
             "and with nothing tighter."
         )
     # Each sampler is alone here, so the one that loses most is the one to loosen.
-    tightest = min(range(len(own)), key=lambda index: own[index].coverage)
-    advice = ", the fewest of these settings, so loosen that one first" if len(own) > 1 else ""
-    return (
-        f"{subject} {with_interval(own[tightest], 'coverage', format_rate)} of true tokens under "
-        f"{settings[tightest]}{advice}."
+    tightest = min(
+        range(len(own)), key=lambda index: own[index].coverage or own[index].coverage_low or 0
     )
+    advice = ", the fewest of these settings, so loosen that one first" if len(own) > 1 else ""
+    return f"{subject} {_share(own[tightest])} of true tokens under {settings[tightest]}{advice}."
 
 
 SAMPLING = Question(
@@ -59,8 +65,8 @@ SAMPLING = Question(
         Flag("top_p", str | None, "Such as 0.9,0.95.", parse=shares),
         Flag("min_p", str | None, "Such as 0.05.", parse=shares),
         Flag("target", str | None, "Find the tightest that keep this share.", parse=parse_number),
-        Flag("temperature", float, "Top-p alone is known only at 1.", 1.0),
-        Flag("engine", EngineName | None, "Apply the samplers together, as this engine does."),
+        Flag("temperature", float | None, "Default: 1, or with --engine the model's own."),
+        Flag("engine", ENGINE_NAMES | None, "Apply the samplers together, as this engine does."),
     ],
     [
         Layout(
@@ -72,6 +78,9 @@ SAMPLING = Question(
                 label("target"),
                 key("sampler"),
                 label("rule", "in the order of"),
+                label("top_k", "top-k"),
+                label("top_p", "top-p", "{:g}"),
+                label("min_p", "min-p", "{:g}"),
                 Column("value", "setting", "{:.6g}"),
                 Column("coverage", "coverage", format_rate),
             ],

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from ranklaw.engines.declaration import SCORES
+
 
 @dataclass(frozen=True)
 class StoredColumn:
@@ -49,22 +51,13 @@ COLUMNS = _ORIGINAL | {
 }
 
 
-# What an engine may be unable to give. `top_text` is null where `top_token_id` is absent.
-SCORES = (
-    "rank",
-    "ties",
-    "logprob",
-    "top_token_id",
-    "top_logprob",
-    "mass_above",
-    "entropy",
-)
-
-
 def current_names(
     features: Collection[str] = (), scores: Collection[str] = SCORES
 ) -> tuple[str, ...]:
-    """The columns of a new measurement with these features, from an engine with these scores."""
+    """The columns of a new measurement with these features, from an engine with these scores.
+
+    `top_text` is null where `top_token_id` is absent.
+    """
     names = (name for name, column in COLUMNS.items() if column.only_with in (None, *features))
     return tuple(name for name in names if name in scores or name not in SCORES)
 

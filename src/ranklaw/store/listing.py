@@ -93,10 +93,16 @@ def latest(measurements: Iterable[Measurement], by_base: bool = True) -> list[Me
     return list(slots.values())
 
 
-def _slot(found: Measurement, by_base: bool = True) -> tuple[str | None, ...]:
+def _slot(found: Measurement, by_base: bool = True) -> tuple[object, ...]:
     manifest = found.manifest
     base = manifest.base.name if manifest.base and by_base else None
-    return manifest.model.name, manifest.corpus.name, manifest.conditions, base
+    # Another version of one deployment takes its place.
+    place = (
+        (manifest.deployment.served_name, manifest.deployment.device)
+        if manifest.deployment
+        else None
+    )
+    return manifest.model.name, manifest.corpus.name, manifest.conditions, base, place
 
 
 def _without_abandoned_steps(measurements: list[Measurement]) -> list[Measurement]:

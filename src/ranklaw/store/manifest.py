@@ -13,9 +13,10 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
+from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE, EngineTraits
 from ranklaw.errors import RanklawError
 from ranklaw.models.catalog import training_tokens_of
-from ranklaw.options.defaults import TEXT_CONTEXT, Dtype, EngineName
+from ranklaw.options.defaults import TEXT_CONTEXT, Dtype
 from ranklaw.options.flags import check_choice
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.store.columns import ORIGINAL_NAMES
@@ -49,6 +50,8 @@ class ModelInfo:
     file_bytes: int | None = None  # Of the weights as saved.
     step: int | None = None
     training_tokens: int | None = None
+    # How its own files say to sample it, by transformers' names. None if that was not recorded.
+    sampler: dict[str, float] | None = field(default=None, compare=False)
 
     @property
     def trained_on(self) -> int | None:
@@ -92,9 +95,9 @@ class Settings:
     context: int
     stride: int
     truncate: bool
-    dtype: Dtype | Literal["served"]  # Other engines than transformers choose their own.
+    dtype: Dtype | Literal["served"]  # Some engines choose their own.
     plain: bool = False  # The model's own layers and logits, with nothing tuned or tiled.
-    engine: EngineName = "transformers"
+    engine: str = USUAL_ENGINE.name
     # How many of each position's largest log-probabilities are stored. It changes no other number.
     keep_top: int = field(default=0, compare=False)
 
@@ -107,14 +110,19 @@ class Settings:
             )
         if self.truncate and self.stride != self.context:
             raise RanklawError("--truncate keeps one window, so --stride has no effect. Drop one.")
-        if self.engine == "transformers":
+        check_choice("--engine", self.engine, ENGINE_NAMES)
+        if not self.traits.chooses_precision:
             check_choice("--dtype", self.dtype, Dtype)
+
+    @property
+    def traits(self) -> EngineTraits:
+        return ENGINES[self.engine]
 
     @classmethod
     def of(cls, options: ScoringOptions) -> "Settings":
-        """Those of the options that change the numbers, for plain text in transformers."""
+        """Those of the options that change the numbers, for plain text in the usual engine."""
         given: dict[str, Any] = {f.name: getattr(options, f.name, f.default) for f in fields(cls)}
-        given["engine"] = "transformers"
+        given["engine"] = USUAL_ENGINE.name
         given["context"] = TEXT_CONTEXT if options.context is None else options.context
         given["stride"] = given["context"] if options.stride is None else options.stride
         return cls(**given)
@@ -123,7 +131,7 @@ class Settings:
         return self.described(is_whole=False)
 
     def described(self, is_whole: bool) -> str:
-        parts: list[str] = [self.dtype if self.engine == "transformers" else self.engine]
+        parts: list[str] = [self.engine if self.traits.chooses_precision else self.dtype]
         if is_whole:
             parts.append("whole examples")
         else:
@@ -132,18 +140,18 @@ class Settings:
         return ", ".join([*parts, "plain"] if self.plain else parts)
 
     def as_variant(self, variant: str) -> "Settings":
-        """These settings of transformers, changed as the ending of a model's name asks."""
+        """These settings of the usual engine, changed as the ending of a model's name asks."""
         wanted: Any = variant
         if variant in get_args(Dtype):
             return replace(self, dtype=wanted)
-        if variant in ("llama.cpp", "vllm"):
-            return replace(self, engine=wanted, dtype="served", plain=False)
+        if variant in ENGINES and ENGINES[variant].chooses_precision:
+            return replace(self, engine=variant, dtype="served", plain=False)
         return replace(self, plain=self.plain or variant == "plain")
 
     @property
     def variant(self) -> str:
         """What follows a model's name, after a colon, to tell its measurements apart."""
-        if self.engine != "transformers":
+        if self.traits.chooses_precision:
             return self.engine
         return "plain" if self.plain else self.dtype
 
@@ -156,6 +164,18 @@ class Settings:
         return {
             name: value for name, value in vars(self).items() if value != defaults.get(name, value)
         }
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """Where a model ran, for an engine whose numbers depend on that."""
+
+    version: str
+    served_name: str | None = None
+    device: str | None = None
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.served_name, self.device, self.version]))
 
 
 @dataclass(frozen=True)
@@ -179,6 +199,7 @@ class Manifest:
     # Version 3 counted other tokens of some conversations than the model would write.
     scoring_version: int = 1
     base: ModelInfo | None = None  # The model that this one's divergence is from.
+    deployment: Deployment | None = None
 
     @property
     def identity(self) -> str:
@@ -187,6 +208,8 @@ class Manifest:
         settings = self.settings.required() | self.settings.departures()
         if self.base:
             settings["base"] = self.base.weights
+        if self.deployment:
+            settings["deployment"] = str(self.deployment)
         return fingerprint(model.weights, model.tokenizer, corpus.text, corpus.windows, settings)
 
     @property

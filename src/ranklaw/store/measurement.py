@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from ranklaw.engines import engines_with
 from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.grades import Grade
 from ranklaw.spool import Spool
@@ -14,6 +15,7 @@ from ranklaw.store import grade_file, shards
 from ranklaw.store.manifest import MANIFEST_NAME, Manifest
 
 _CHUNK_ROWS = 1 << 17
+_CHUNK_TOP_VALUES = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,18 @@ class Measurement:
             raise RanklawError(f"{self} is unfinished. Repeat the command that scored it.")
         if lacking := [name for name in columns if name not in self.manifest.columns]:
             raise NotApplicableError(
-                f"{self} lacks the column {lacking[0]}. Score it with the engine transformers or "
-                "llama.cpp, and with --refresh if an earlier release made it."
+                f"{self} lacks the column {lacking[0]}. Score it with the engine "
+                f"{engines_with(lacking[0])}, and with --refresh if an earlier release made it."
             )
         paths = self.shard_paths()
+        if "top_logprobs" in columns:  # Each row may hold a thousand numbers.
+            size = _CHUNK_TOP_VALUES // self.manifest.settings.keep_top
+            for index, info in enumerate(self.manifest.shards):
+                batches = shards.verified(paths[index], info, columns).iter_batches(
+                    size, columns=columns
+                )
+                yield from (pa.Table.from_batches([batch]) for batch in batches)
+            return
         chunk: list[pa.Table] = []
         rows = 0
         for index, info in enumerate(self.manifest.shards):

@@ -19,7 +19,7 @@ from ranklaw.store.listing import Store
 from ranklaw.traits import ALL_LENGTHS
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AnswerRate:
     """At k = 1, `rate` is the share of prompts whose greedy decoding begins with the answer."""
 
@@ -37,8 +37,9 @@ class AnswerRate:
     answer_perplexity_low: float | None = None
     answer_perplexity_high: float | None = None
     quantization: str | None = None
-    engine: str = "transformers"  # What ran the model.
-    context: int | None = None  # None where every example was read whole.
+    engine: str  # What ran the model.
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
 
 
 @dataclass(frozen=True)

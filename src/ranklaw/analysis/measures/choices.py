@@ -13,7 +13,7 @@ from ranklaw.store.listing import Store
 from ranklaw.traits import ACCURACIES
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ChoiceAccuracy:
     model: str
     corpus: str
@@ -28,9 +28,10 @@ class ChoiceAccuracy:
     accuracy_norm_low: float | None
     accuracy_norm_high: float | None
     quantization: str | None = None
-    engine: str = "transformers"  # What ran the model.
+    engine: str  # What ran the model.
     group: str | None = None
-    context: int | None = None  # None where every example was read whole.
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
 
 
 def choices(store: Store, *, by: Literal["group"] | None = None) -> Results[ChoiceAccuracy]:

@@ -177,7 +177,7 @@ def _token_by_token(views: list[View], ks: list[int], top: int, title: str) -> _
     if any(sum(len(chunk["unit"]) for chunk in view.read()) > tokens for view in views):
         note(f"{title}: only the {tokens:,} tokens that both scored are compared.")
     if not tops:
-        note("A server does not tell its first choices, so how often they agree is unknown.")
+        note("One side has no first choices stored, so how often they agree is unknown.")
     return _Tally(sums, changes, True, agreeing / tokens if tops else None)
 
 
@@ -243,6 +243,8 @@ def _one_per_corpus(views: list[View], target: Store) -> dict[str, View]:
 def _labels(first: View, second: View) -> tuple[str, str]:
     a, b = first.manifest, second.manifest
     if a.conditions == b.conditions:
+        if a.model.name == b.model.name and a.deployment != b.deployment:
+            return f"{a.model.name} ({a.deployment})", f"{b.model.name} ({b.deployment})"
         return a.model.name, b.model.name
     if a.settings.variant != b.settings.variant:
         return f"{a.model.name}:{a.settings.variant}", f"{b.model.name}:{b.settings.variant}"

@@ -42,10 +42,11 @@ class Divergence:
     acceptance_high: float | None
     quantization: str | None
     file_bytes: int | None
-    engine: str = "transformers"  # What ran the model.
+    engine: str  # What ran the model.
     dtype: str = "float32"
     group: str | None = None
-    context: int | None = None  # None where every example was read whole.
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
 
 
 def stored_divergences(store: Store, by: str | None = None) -> Results[Divergence]:
@@ -94,6 +95,7 @@ def _row(view: View, group: str | None) -> Divergence:
         quantization=manifest.model.quantization,
         file_bytes=manifest.model.file_bytes,
         engine=manifest.settings.engine,
+        deployment=view.names["deployment"],
         context=manifest.context,
         dtype=manifest.settings.dtype,
         group=group,

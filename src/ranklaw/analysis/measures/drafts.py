@@ -9,8 +9,8 @@ from ranklaw.analysis.measures.divergence import views_with_base
 from ranklaw.analysis.stats.resampling import Array, positive_ratio
 from ranklaw.analysis.views.lookup import named
 from ranklaw.analysis.views.view import View
+from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
 from ranklaw.errors import RanklawError, listing
-from ranklaw.options.defaults import EngineName
 from ranklaw.options.flags import check_choice
 from ranklaw.results import Results
 from ranklaw.store import ModelInfo
@@ -35,17 +35,18 @@ class Draft:
     speedup_low: float | None
     speedup_high: float | None
     quantization: str | None
-    engine: str = "transformers"  # What ran the model.
-    rule: EngineName = "transformers"  # Whose rule accepts a draft's tokens.
-    temperature: float = 1.0
-    context: int | None = None  # None where every example was read whole.
+    engine: str  # What ran the model.
+    rule: str  # Whose rule accepts a draft's tokens.
+    temperature: float
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
 
 
 def drafts(
     store: Store,
     *,
     cost: float | Mapping[str, float] | None = None,
-    engine: EngineName = "transformers",
+    engine: str = USUAL_ENGINE.name,
     temperature: float = 1.0,
 ) -> Results[Draft]:
     """Each model that was set against a base, as its draft, the fastest first.
@@ -53,7 +54,7 @@ def drafts(
     By default a step costs as much as the weights that it reads. A `cost` that you timed is better:
     one for all drafts, or one for each by name. `engine` says whose rule accepts a draft.
     """
-    check_choice("--engine", engine, EngineName)
+    check_choice("--engine", engine, ENGINE_NAMES)
     if temperature not in (0, 1):
         raise RanklawError(f"Acceptance is stored at temperatures 0 and 1, not {temperature:g}.")
     views = views_with_base(store)
@@ -77,18 +78,17 @@ def _costs(views: list[View], given: float | Mapping[str, float] | None) -> dict
     return costs
 
 
-def _acceptances(view: View, rule: EngineName, temperature: float) -> Iterator[tuple[Array, Array]]:
+def _acceptances(view: View, rule: str, temperature: float) -> Iterator[tuple[Array, Array]]:
     """Each token's unit, and the chance that the base accepts the draft's proposal there."""
     if temperature == 0:
         for chunk in view.read("top_token_id", "base_top_token_id"):
             yield chunk["unit"], chunk["top_token_id"] == chunk["base_top_token_id"]
         return
-    # transformers samples its draft. vLLM and llama.cpp take the draft's first choice.
-    column = "acceptance" if rule == "transformers" else "base_p_of_top"
+    column = "acceptance" if ENGINES[rule].samples_its_draft else "base_p_of_top"
     yield from ((chunk["unit"], chunk[column]) for chunk in view.read(column))
 
 
-def _row(view: View, cost: float | None, rule: EngineName, temperature: float) -> Draft:
+def _row(view: View, cost: float | None, rule: str, temperature: float) -> Draft:
     manifest = view.manifest
     assert manifest.base
     if cost is None:
@@ -104,6 +104,7 @@ def _row(view: View, cost: float | None, rule: EngineName, temperature: float) -
         corpus=manifest.corpus.name,
         cost=cost,
         engine=manifest.settings.engine,
+        deployment=view.names["deployment"],
         context=manifest.context,
         rule=rule,
         temperature=temperature,

@@ -12,7 +12,7 @@ from ranklaw.store.listing import Store, latest
 Status = Literal["current", "doubtful", "unfinished", "superseded"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class StoreEntry:
     """One measurement. Analysis uses those that are `current` or `doubtful`."""
 
@@ -34,8 +34,9 @@ class StoreEntry:
     step: int | None = None
     training_tokens: int | None = None
     base: str | None = None  # The model that its divergence is from.
-    engine: str = "transformers"  # What ran the model.
+    engine: str  # What ran the model.
     prompting: str | None = None  # A task's template, shots and chat.
+    deployment: str | None
 
 
 def measurements(store: Store) -> Results[StoreEntry]:
@@ -69,6 +70,7 @@ def entry(measurement: Measurement, is_latest: bool = True) -> StoreEntry:
         folder=str(measurement.folder),
         quantization=manifest.model.quantization,
         engine=manifest.settings.engine,
+        deployment=str(manifest.deployment) if manifest.deployment else None,
         prompting=manifest.corpus.prompting or None,
         step=manifest.model.step,
         training_tokens=manifest.model.trained_on,

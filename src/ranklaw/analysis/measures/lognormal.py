@@ -59,8 +59,9 @@ class RankFit:
     error_up_to_10: float | None = None  # The largest of −log RBP_k, at any k up to 10.
     error_at_100: float | None = None
     quantization: str | None = None
-    engine: str = "transformers"  # What ran the model.
-    context: int | None = None  # None where every example was read whole.
+    engine: str  # What ran the model.
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ from ranklaw.store.listing import Store
 SUMMED = ("rank", "logprob", "bytes")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Metrics:
     """One model on one corpus at one k. `_low` and `_high` bound 95% intervals."""
 
@@ -55,8 +55,9 @@ class Metrics:
     bits_per_byte_high: float | None
     dtype: str
     quantization: str | None = None
-    engine: str = "transformers"  # What ran the model.
-    context: int | None = None  # None where every example was read whole.
+    engine: str  # What ran the model.
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
 
 
 @dataclass(frozen=True)

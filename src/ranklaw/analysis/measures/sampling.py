@@ -1,28 +1,29 @@
 """How often the true token survives top-k, top-p and min-p."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
-from ranklaw.analysis.measures.chains import Chain
-from ranklaw.analysis.stats.resampling import Array, share
+from ranklaw.analysis.measures.chains import OFF, Chain, gap_to_first
+from ranklaw.analysis.stats.resampling import Array, bounded, share
 from ranklaw.analysis.views.quantiles import quantiles
-from ranklaw.analysis.views.view import Chunk, View, open_views
-from ranklaw.errors import NotApplicableError, RanklawError, note
-from ranklaw.options.defaults import EngineName
+from ranklaw.analysis.views.view import View, open_views
+from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE, EngineTraits, engines_with
+from ranklaw.errors import NotApplicableError, RanklawError, listing, note
 from ranklaw.options.flags import check_choice
+from ranklaw.options.scoring import MOST_KEPT
 from ranklaw.results import Results, check_rate, whole_numbers
 from ranklaw.store.listing import Store
 
-Sampler = Literal["top_k", "top_p", "min_p"]
 Shares = float | Iterable[float] | None
 
-USUAL: dict[Sampler, list[float]] = {"top_k": [40], "top_p": [0.9, 0.95], "min_p": [0.05, 0.1]}
-_COLUMNS = {"top_k": ["rank"], "top_p": ["mass_above"], "min_p": ["rank", "logprob", "top_logprob"]}
+USUAL: Mapping[str, list[float]] = {"top_k": [40], "top_p": [0.9, 0.95], "min_p": [0.05, 0.1]}
 _DIGITS = 6
+_MOST_UNDECIDED = 0.001  # Of the tokens. Beyond that, a coverage has only its bounds.
+_NEUTRAL = {"repetition_penalty": 1, "typical_p": 1}  # Other settings are off at 0.
 
 
 @dataclass(frozen=True)
@@ -33,20 +34,22 @@ class Coverage:
     corpus: str
     family: str
     params: int
-    sampler: Sampler | Literal["chain"]
+    sampler: Literal["top_k", "top_p", "min_p", "chain"]
     value: float | None
     temperature: float
     target: float | None
-    coverage: float
+    coverage: float | None
     coverage_low: float | None
     coverage_high: float | None
-    quantization: str | None = None
-    engine: str = "transformers"  # What ran the model.
-    rule: EngineName | None = None  # For a chain: whose order it has, and its samplers' values.
-    top_k: int | None = None
-    top_p: float | None = None
-    min_p: float | None = None
-    context: int | None = None  # None where every example was read whole.
+    quantization: str | None
+    engine: str  # What ran the model.
+    rule: str | None  # For a chain: whose order it has, and its samplers' values.
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
+    undecided: float  # The share of tokens for which the store holds too little to tell.
 
 
 def sampling(
@@ -56,125 +59,135 @@ def sampling(
     top_p: Shares = None,
     min_p: Shares = None,
     target: float | None = None,
-    temperature: float = 1.0,
-    engine: EngineName | None = None,
+    temperature: float | None = None,
+    engine: str | None = None,
 ) -> Results[Coverage]:
     """The coverage of each setting, or with `target` the tightest of each sampler that has it.
 
-    The temperature applies first, as in transformers. Top-p is known only at 1. With `engine`, one
-    value of each sampler applies together, and those not given have that engine's defaults.
+    Each sampler is on its own, after the temperature. With `engine`, one value of each applies
+    together. Those not given are the model's own, from its files, or else that engine's defaults.
     """
-    check_choice("--engine", engine, EngineName)
+    check_choice("--engine", engine, ENGINE_NAMES)
     is_off = engine is not None and top_k in (0, [0])
-    asked: dict[Sampler, list[float]] = {
+    asked: dict[str, list[float]] = {
         "top_k": [] if top_k is None else [0] if is_off else list(whole_numbers(top_k, "top_k")),
         "top_p": _shares(top_p, "--top-p"),
         "min_p": _shares(min_p, "--min-p"),
     }
+    asked = {sampler: values for sampler, values in asked.items() if values}
     if target is not None:
         check_rate(target)
-        if any(asked.values()):
+        if asked:
             raise RanklawError("--target finds the settings. Drop --top-k, --top-p and --min-p.")
-    if not 0 < temperature < math.inf:
+    if temperature is not None and not 0 < temperature < math.inf:
         raise RanklawError(f"--temperature {temperature:g} samples nothing. Give one above 0.")
     if engine:
         if target is not None or any(len(values) > 1 for values in asked.values()):
             raise RanklawError("--engine takes one value of each sampler, and no --target.")
-        given = {str(name): values[0] for name, values in asked.items() if values}
-        chain = Chain.of(engine, temperature=temperature, **given)
-        return Results(_chain_row(view, chain) for view in open_views(store))
-    settings: dict[Sampler, list[float]] = {
-        name: values for name, values in asked.items() if values
-    } or dict(USUAL)
-    if temperature != 1 and settings.pop("top_p", []):
-        note("Top-p is left out: it is known only at temperature 1, or if applied before it.")
-    views = open_views(store)
+        given = {sampler: values[0] for sampler, values in asked.items()}
+        given |= {"temperature": temperature} if temperature else {}
+        return Results(_together(view, ENGINES[engine], given) for view in open_views(store))
     rows = Results(
-        row for view in views for row in coverage_rows(view, settings, target, temperature)
+        row
+        for view in open_views(store)
+        for sampler, values in (asked or USUAL).items()
+        for row in _alone(view, sampler, values, target, temperature or 1.0)
     )
     if not rows:
-        raise NotApplicableError(
-            "Nothing can be answered. Top-p and min-p need the engine transformers or llama.cpp, "
-            "and --refresh if an earlier release measured. Top-p also needs temperature 1."
-        )
+        raise NotApplicableError(f"Nothing can be answered. {_HOW_TO_GET_MORE}")
     return rows
 
 
-def _chain_row(view: View, chain: Chain) -> Coverage:
-    sums = np.zeros((2, view.units))
-    for chunk in view.read(*chain.columns(view)):
-        sums += view.total(chunk["unit"], chain.survives(chunk)), view.total(chunk["unit"])
-    coverage = share(*sums).keyed("coverage")
-    return Coverage(
-        **view.names, sampler="chain", value=None, target=None, **vars(chain), **coverage
-    )
+_HOW_TO_GET_MORE = (
+    f"For top-p and min-p, score with the engine {engines_with('mass_above')}, and with --refresh "
+    "if an earlier release measured."
+)
 
 
-def coverage_rows(
-    view: View, settings: dict[Sampler, list[float]], target: float | None, temperature: float
-) -> Iterator[Coverage]:
-    for sampler, values in settings.items():
-        if not all(map(view.has, _COLUMNS[sampler])):
-            note(
-                "A server gives only what top-k needs. For top-p and min-p, score with the engine "
-                "transformers or llama.cpp."
-                if view.names["engine"] == "vllm"
-                else "An earlier release stored only what top-k needs. For top-p and min-p, repeat "
-                "the command that scored it, with --refresh."
-            )
-            continue
-        if target is not None:
-            values = [_tightest(view, sampler, target, temperature)]
-        kept, tokens = np.zeros((len(values), view.units)), np.zeros(view.units)
-        for chunk in view.read(*_COLUMNS[sampler]):
-            need = _need(chunk, sampler)
-            kept += [
-                view.total(chunk["unit"], _survives(need, sampler, v, temperature)) for v in values
-            ]
-            tokens += view.total(chunk["unit"])
-        for value, survivors in zip(values, kept, strict=True):
-            yield Coverage(
-                **view.names,
-                sampler=sampler,
-                value=value,
-                temperature=temperature,
-                target=target,
-                **share(survivors, tokens).keyed("coverage"),
-            )
-
-
-def _need(chunk: Chunk, sampler: Sampler) -> Array:
-    """How loose the sampler must be for each token."""
-    if sampler == "min_p":
-        return np.asarray(
-            np.maximum(chunk["top_logprob"] - chunk["logprob"], 0) * (chunk["rank"] > 1)
+def _together(view: View, engine: EngineTraits, given: Mapping[str, float]) -> Coverage:
+    name, own = view.names["model"], view.manifest.model.sampler
+    if own is None and given.keys() < OFF.keys():
+        note(
+            f"{name} was stored without its own settings, so {engine.title}'s defaults are used.",
+            about=name,
         )
-    return chunk[_COLUMNS[sampler][0]]
+    others = [
+        key
+        for key, value in (own or {}).items()
+        if key not in OFF and value != _NEUTRAL.get(key, 0)
+    ]
+    if others:
+        note(f"{name} also sets {listing(others)}, which the coverage leaves out.", about=name)
+    chain = Chain.of(engine, {**engine.sampler_defaults, **(own or {}), **given})
+    (row,) = _rows(view, [chain], sampler="chain", target=None, rule=engine.name)
+    if row.coverage is None and 0 < chain.top_k <= MOST_KEPT:
+        raise NotApplicableError(
+            f"Top-p after top-k needs each position's {chain.top_k} largest log-probabilities, and "
+            f"{view.measurement} lacks them. Score again with --keep-top {chain.top_k}."
+        )
+    return row
 
 
-def _survives(need: Array, sampler: Sampler, value: float, temperature: float) -> Array:
-    need = need.astype(float)
-    if sampler == "top_p":  # The first choice always stays, and 1 switches the filter off.
-        return (need < value) | (need == 0) | (value == 1)
-    if sampler == "min_p":
-        return need <= (-temperature * math.log(value) if value else math.inf)
-    return need <= value
+def _alone(
+    view: View, sampler: str, values: list[float], target: float | None, temperature: float
+) -> list[Coverage]:
+    if sampler != "top_k" and not view.has("top_logprob"):
+        note(f"Only top-k can be answered from what is stored. {_HOW_TO_GET_MORE}")
+        return []
+    if target is not None:
+        if sampler == "top_p" and not (temperature == 1 and view.has("mass_above")):
+            note("Top-p is left out: what is stored only bounds it, so no setting is the tightest.")
+            return []
+        values = [_tightest(view, sampler, target, temperature)]
+    chains = [Chain.of(USUAL_ENGINE, {sampler: v, "temperature": temperature}) for v in values]
+    return list(_rows(view, chains, sampler=sampler, target=target, rule=None))
 
 
-def _tightest(view: View, sampler: Sampler, target: float, temperature: float) -> float:
+def _rows(view: View, chains: list[Chain], sampler: str, **keys: Any) -> Iterator[Coverage]:
+    tokens, kept = np.zeros(view.units), np.zeros((len(chains), 2, view.units))
+    for chunk in view.read(*{name for chain in chains for name in chain.columns(view)}):
+        tokens += view.total(chunk["unit"])
+        for sums, chain in zip(kept, chains, strict=True):
+            bounds = chain.survives(chunk, view.manifest.model.vocab_size)
+            sums += [view.total(chunk["unit"], survives) for survives in bounds]
+    for sums, chain in zip(kept, chains, strict=True):
+        least, most = (share(survivors, tokens) for survivors in sums)
+        undecided = most.value - least.value
+        value = least.value + undecided / 2 if undecided <= _MOST_UNDECIDED else None
+        low, high = least.interval()[0], most.interval()[1]
+        if (
+            value is None and low is None
+        ):  # Too few documents, so the bounds are those of this text.
+            low, high = least.value, most.value
+        settings: dict[str, Any] = {name: getattr(chain, name) for name in OFF}
+        settings |= {"sampler": sampler, "value": None}
+        if sampler != "chain":
+            settings |= dict.fromkeys(USUAL) | {"value": settings[sampler]}
+        yield Coverage(
+            **view.names,
+            **keys | settings,
+            **bounded("coverage", value, (low, high)),
+            undecided=undecided,
+        )
+
+
+def _tightest(view: View, sampler: str, target: float, temperature: float) -> float:
     """Rounded to the safe side."""
-    (need,) = quantiles(
-        lambda: (_need(c, sampler) for c in view.read(*_COLUMNS[sampler])), [target]
-    )
+
+    def needs() -> Iterator[Array]:
+        """How loose the sampler must be for each token."""
+        if sampler == "min_p":
+            return map(gap_to_first, view.read("rank", "logprob", "top_logprob"))
+        column = "rank" if sampler == "top_k" else "mass_above"
+        return (chunk[column] for chunk in view.read(column))
+
+    (need,) = quantiles(needs, [target])
     if sampler == "top_k":
         return int(need)
     if sampler == "top_p":
         return min(1.0, round((math.floor(need * 10**_DIGITS) + 1) / 10**_DIGITS, _DIGITS))
-    return (
-        float(f"{math.exp(-need / temperature) * (1 - 10 ** (1 - _DIGITS)):.{_DIGITS}g}")
-        if need
-        else 1.0
-    )
+    loosened = math.exp(-need / temperature) * (1 - 10 ** (1 - _DIGITS))
+    return float(f"{loosened:.{_DIGITS}g}") if need else 1.0
 
 
 def _shares(values: Shares, option: str) -> list[float]:

@@ -27,6 +27,7 @@ class TaskMetric:
     quantization: str | None
     engine: str
     context: int | None
+    deployment: str | None
     group: str | None
     metric: str
     examples: int

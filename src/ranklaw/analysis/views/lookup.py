@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ranklaw.analysis.views.view import View, open_views
+from ranklaw.engines import ENGINES, USUAL_ENGINE
 from ranklaw.errors import RanklawError, collected_notes, listing, note
 from ranklaw.models.catalog import expand_models
 from ranklaw.models.names import VARIANTS
@@ -51,8 +52,21 @@ def named(views: list[View], target: str) -> list[View]:
     if len(meant := [model for model in known if model in spellings]) > 1:
         raise RanklawError(f"{target} names several models: {listing(meant)}. Name one of them.")
     found = [view for view in views if view.names["model"] in spellings]
-    chosen = [v for v in found if v.manifest.settings.variant == (variant or "float32")]
-    if variant == "transformers" or not (chosen or variant):
-        own = [view for view in found if view.names["engine"] == "transformers"]
-        return own if variant else own or found
-    return chosen
+    if variant in ENGINES:
+        return _last_deployed([view for view in found if view.names["engine"] == variant])
+    chosen = [view for view in found if view.manifest.settings.variant == (variant or "float32")]
+    if variant:
+        return chosen
+    # A bare name means the model as `score` would run it.
+    owned = [v for v in found if v.manifest.settings.traits.owns(v.manifest.model.source)]
+    usual = [view for view in found if view.names["engine"] == USUAL_ENGINE.name]
+    return _last_deployed(owned or chosen or usual or found)
+
+
+def _last_deployed(views: list[View]) -> list[View]:
+    """Of those that differ only in their deployment. The others go by their folders."""
+    in_order = sorted(views, key=lambda view: view.manifest.requested)
+    last = {(v.names["corpus"], v.manifest.conditions): v.names["deployment"] for v in in_order}
+    return [
+        v for v in views if v.names["deployment"] == last[v.names["corpus"], v.manifest.conditions]
+    ]

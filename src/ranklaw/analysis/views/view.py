@@ -39,6 +39,7 @@ class Names(TypedDict):
     quantization: str | None
     engine: str
     context: int | None
+    deployment: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +71,7 @@ class View:
             quantization=manifest.model.quantization,
             engine=manifest.settings.engine,
             context=manifest.context,
+            deployment=str(manifest.deployment) if manifest.deployment else None,
         )
 
     def has(self, column: str) -> bool:

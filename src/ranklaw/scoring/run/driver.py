@@ -144,8 +144,9 @@ class Driver:
                 on_gpu=prepared.on_gpu,
                 refresh=self._options.refresh,
                 scores=prepared.columns,
+                deployment=prepared.deployment,
             )
-            jobs.append(with_stored_top(job, stored))
+            jobs.append(job if job.settings.traits.is_server else with_stored_top(job, stored))
         return jobs
 
     def _measure(

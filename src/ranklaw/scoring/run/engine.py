@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from ranklaw.scoring.run.scores import ScoreShards
 from ranklaw.scoring.text.context import ContextLimit
 from ranklaw.scoring.text.tokenizer import Tokenizer
-from ranklaw.store.manifest import ModelInfo, Settings
+from ranklaw.store.manifest import Deployment, ModelInfo, Settings
 
 # In a divergence: "base", or else the `reference` that the base gave.
 Role = Any
@@ -30,6 +30,7 @@ class Prepared(Protocol):
     on_gpu: bool
     is_altered: bool  # Adapted or quantised.
     columns: Collection[str]  # Those of the store's scores that its engine can give.
+    deployment: Deployment | None
 
     def fetch(self) -> None:
         """Get the weights ahead of their turn. A failure may wait until then."""

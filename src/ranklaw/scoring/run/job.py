@@ -8,6 +8,7 @@ from itertools import count
 
 from ranklaw.corpus import Sample
 from ranklaw.corpus.sampling import origin_of
+from ranklaw.engines.declaration import SCORES
 from ranklaw.errors import RanklawError, note
 from ranklaw.options.defaults import TEXT_CONTEXT
 from ranklaw.scoring.text.cut_sample import CutSample
@@ -15,8 +16,8 @@ from ranklaw.scoring.text.template import DATE
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings
 from ranklaw.store.caveats import could_have_leaked, has_mistaken_divergence
-from ranklaw.store.columns import SCORES, current_names
-from ranklaw.store.manifest import fingerprint
+from ranklaw.store.columns import current_names
+from ranklaw.store.manifest import Deployment, fingerprint
 
 _SCORING_VERSION = 4
 _LIBRARIES = ("ranklaw", "torch", "transformers", "tokenizers")
@@ -34,6 +35,7 @@ class Job:
     refresh: bool = False  # Whether a measurement that lacks today's columns is scored anew.
     base: ModelInfo | None = None
     scores: Collection[str] = SCORES  # The columns that its engine gives.
+    deployment: Deployment | None = None
 
     def __str__(self) -> str:
         return f"{self.model.name} on {self.sample.name}"
@@ -48,7 +50,7 @@ class Job:
 
     def trusts(self, stored: Manifest) -> bool:
         """Whether the code that made `stored` is known to score this model rightly."""
-        if self.settings.engine == "vllm":  # Nothing proves that a server has kept its weights.
+        if self.settings.traits.is_server:
             return False
         is_delicate = self.is_altered or self.settings.dtype != "float32"
         return stored.scoring_version >= 2 or not is_delicate
@@ -63,6 +65,7 @@ class Job:
         windows = self.windows.fingerprint(part)
         departures = sorted(settings.departures().items())
         departures += [("base", self.base.weights)] if self.base else []
+        departures += [("deployment", str(self.deployment))] if self.deployment else []
         return fingerprint(model.weights, model.tokenizer, settings.dtype, windows, *departures)
 
     def manifest(self, stored: list[CorpusInfo]) -> Manifest:
@@ -103,6 +106,7 @@ class Job:
             requested=datetime.now(UTC).isoformat(timespec="microseconds"),
             columns=current_names([name for name in features if features[name]], self.scores),
             base=self.base,
+            deployment=self.deployment,
             scoring_version=_SCORING_VERSION,
         )
 

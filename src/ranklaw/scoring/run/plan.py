@@ -10,6 +10,7 @@ from ranklaw.store import Measurement, ShardInfo
 # A crash loses little more than a shard: seconds on a laptop's cores, or a few batches on a GPU.
 CPU_SHARD_FLOPS = 6e11
 MAX_SHARD_TOKENS = 1 << 16
+_MOST_TOP_VALUES = 1 << 22
 
 
 def reusable_part(job: Job, plan: list[ShardInfo]) -> list[ShardInfo]:
@@ -21,7 +22,7 @@ def reusable_part(job: Job, plan: list[ShardInfo]) -> list[ShardInfo]:
 
 
 def plan_shards(job: Job, reused: list[ShardInfo]) -> list[ShardInfo]:
-    budget: float = MAX_SHARD_TOKENS
+    budget: float = min(MAX_SHARD_TOKENS, _MOST_TOP_VALUES // (job.settings.keep_top or 1))
     if not job.on_gpu:
         budget = min(budget, CPU_SHARD_FLOPS / (2 * job.model.total_params))
     plan, start, tokens = list(reused), count_windows(reused), 0

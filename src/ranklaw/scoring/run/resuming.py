@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from ranklaw.errors import note
+from ranklaw.scoring.run.drift import FLOAT32_NOISE, NOISE_IN_16_BITS, is_only_noise
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.plan import count_windows, plan_shards, reusable_part, window_ranges
 from ranklaw.scoring.run.replies import replies_of
@@ -40,6 +41,9 @@ def measure(
         theirs, ours = set(other.manifest.columns), set(wanted.columns)
         is_known = theirs == ours if job.refresh else theirs <= ours
         is_usable = is_known and not job.rejects(other.manifest)
+        if job.settings.traits.is_server:  # To ask a server again is to ask how it does now.
+            is_usable &= not (job.refresh or other.is_finished())
+            is_usable &= other.manifest.folder_name == wanted.folder_name
         return is_usable and bool(reusable_part(job, other.manifest.shards[:1]))
 
     candidates, confirmed = list(filter(fits, stored)), set()
@@ -75,14 +79,14 @@ def _holds_up(stored: Measurement, job: Job, score_shards: ScoreShards) -> bool:
     except (KeyError, DamagedError):
         return False
     (ours,) = score_shards([job.windows.load(range(first.windows))])
-    drift = np.abs(ours["logprob"] - theirs["logprob"].to_numpy()).mean()
     more_ties = 0.0
-    if "ties" in names:
+    if "ties" in names and not job.settings.traits.is_server:
         more_ties = (theirs["ties"].to_numpy() > 0).mean() - (ours["ties"] > 0).mean()
-    rounding = 1e-3 if job.settings.dtype == "float32" else 2e-2
-    if drift <= rounding and more_ties <= _TIES_TO_MENTION:
+    noise = FLOAT32_NOISE if job.settings.dtype == "float32" else NOISE_IN_16_BITS
+    is_alike = is_only_noise(ours["logprob"], theirs["logprob"].to_numpy(), noise)
+    if is_alike and more_ties <= _TIES_TO_MENTION:
         return True
-    cause = "The server" if job.settings.engine == "vllm" else "An earlier release"
+    cause = "The server" if job.settings.traits.is_server else "An earlier release"
     note(f"{cause} gave other numbers for {stored}, so it is scored anew.")
     return False
 
@@ -137,7 +141,7 @@ def _score_missing(
             tied += int(np.count_nonzero(scores.get("ties", 0)))
             tokens += len(table)
             advance(len(table), False)
-    if tied > _TIES_TO_MENTION * tokens:
+    if tied > _TIES_TO_MENTION * tokens and not job.settings.traits.breaks_ties:
         note(
             f"{measurement}: {tied / tokens:.0%} of true tokens tie with other tokens, and ties "
             "count against the model. Its output head may be untrained or coarsely rounded."

@@ -35,8 +35,6 @@ class CutSample:
         settings: Settings,
         advance: Callable[[int], None] = lambda documents: None,
     ) -> None:
-        if tokenizer.fault:
-            raise RanklawError(tokenizer.fault)
         if settings.context - len(tokenizer.prefix) < 1 + settings.truncate:
             raise RanklawError(
                 f"--context {settings.context} leaves no room beside the BOS token. Raise it."

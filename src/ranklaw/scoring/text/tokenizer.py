@@ -27,7 +27,6 @@ class Tokenizer(ABC):
     specials: list[str]
     prefix: list[int]  # The special tokens that go before a text: BOS, or nothing.
     unknown_id: int | None
-    fault: str | None = None  # Why its tokens would not be the model's.
 
     @abstractmethod
     def whole(self, texts: Sequence[str]) -> list[Tokens]:

@@ -24,7 +24,7 @@ from ranklaw.traits import Quantity
 Hits = Literal["independent", "correlated"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Emergence:
     """The share of all windows of n tokens, inside one document, that lie wholly in the top k."""
 
@@ -42,8 +42,9 @@ class Emergence:
     independent: float  # The paper's RBP^n.
     correlated: float | None  # From easy and hard stretches, fitted on n ≤ 8.
     quantization: str | None = None
-    engine: str = "transformers"  # What ran the model.
-    context: int | None = None  # None where every example was read whole.
+    engine: str  # What ran the model.
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,19 @@
 """A model's files: where they are, what they hold, and their fingerprint."""
 
-import hashlib
 import json
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ranklaw.errors import RanklawError, note
 from ranklaw.models.catalog import family_of
-from ranklaw.models.names import is_gguf
 from ranklaw.scoring.engines.hf import hub
 from ranklaw.store.manifest import ModelInfo, fingerprint
 
 _SUFFIXES = {"model": ".safetensors", "pytorch_model": ".bin"}  # As transformers prefers them.
-_SHA256 = re.compile("[0-9a-f]{64}")
 _CONFIG, _ADAPTER_CONFIG = "config.json", "adapter_config.json"
 _TOKENIZER_FILES = "tokenizer*", "vocab*", "*.model", "tekken.json"
 _CONFIG_KEYS_WITHOUT_EFFECT = {"transformers_version", "_name_or_path", "base_model_name_or_path"}
@@ -30,15 +27,12 @@ class Checkpoint:
     folder: Path
     on_hub: bool = False
     base: "Checkpoint | None" = None
-    gguf: str | None = None  # The file in the folder that is the whole model, or a part of it.
 
     @classmethod
     def locate(cls, source: str, needs_weights: bool = True) -> "Checkpoint":
         """Find a folder or a Hub model. Only its small files are downloaded."""
         path = Path(source).expanduser()
         is_local = path.exists() or source.startswith(("/", ".", "~"))
-        if is_gguf(source):
-            return cls._locate_gguf(source, path, is_local or source.count("/") < 2)
         if is_local and not path.is_dir():
             raise RanklawError(f"{source} is not a folder. Give the folder that holds {_CONFIG}.")
         on_hub = not path.is_dir()
@@ -55,24 +49,6 @@ class Checkpoint:
             checkpoint.weight_files()
         return checkpoint
 
-    @classmethod
-    def _locate_gguf(cls, source: str, path: Path, is_local: bool) -> "Checkpoint":
-        """On the Hub, it is OWNER/NAME/FILE.gguf, with an optional @REVISION."""
-        if is_local:
-            checkpoint = cls(source, path.parent, gguf=path.name)
-        else:
-            location, at, revision = source.partition("@")
-            owner, name, file = location.split("/", 2)
-            folder = hub.download(f"{owner}/{name}{at}{revision}", _parts(file))
-            checkpoint = cls(source, folder, on_hub=True, gguf=file)
-        for part in checkpoint.weight_files():
-            if not part.is_file():
-                missing = source if part.name == path.name else f"{part.name}, a part of {source},"
-                raise RanklawError(
-                    f"{missing} does not exist. Give a file, or OWNER/NAME/FILE.gguf."
-                )
-        return checkpoint
-
     @property
     def model_folder(self) -> Path:
         return (self.base or self).folder
@@ -80,8 +56,6 @@ class Checkpoint:
     @property
     def tokenizer_folder(self) -> Path | None:
         """Trainers often save the tokenizer only once, beside their checkpoints."""
-        if self.gguf:
-            return self.folder
         folders = [self.folder, self.model_folder]
         folders += [self.folder.parent] * (self.folder / "trainer_state.json").is_file()
         has_tokenizer = (f for f in folders for name in _TOKENIZER_FILES if any(f.glob(name)))
@@ -96,8 +70,13 @@ class Checkpoint:
 
     @property
     def family(self) -> str | None:
-        repository = "/".join(self.source.partition("@")[0].split("/")[:2])
-        return family_of(repository) if self.on_hub else None
+        return family_of(self.source.partition("@")[0]) if self.on_hub else None
+
+    @property
+    def generation_config(self) -> dict[str, Any]:
+        """An adapter is served with that of its base."""
+        path = self.model_folder / "generation_config.json"
+        return json.loads(path.read_bytes()) if path.is_file() else {}
 
     def identify(self, model: ModelInfo) -> ModelInfo:
         self.note_copy_of_main()
@@ -131,8 +110,6 @@ class Checkpoint:
 
     def weight_files(self) -> list[Path]:
         """Downloads them, if need be."""
-        if self.gguf:
-            return [self.folder / part for part in _parts(self.gguf)]
         for stem, suffix in _SUFFIXES.items():
             names = [f"adapter_model{suffix}" if self.base else stem + suffix]
             index = self.folder / f"{names[0]}.index.json"
@@ -153,8 +130,6 @@ class Checkpoint:
 
     def files(self) -> list[Path]:
         """All that it takes to load the model, without its tokenizer or its base."""
-        if self.gguf:
-            return self.weight_files()
         patterns = [
             _ADAPTER_CONFIG if self.base else _CONFIG,
             "*.index.json",
@@ -165,8 +140,6 @@ class Checkpoint:
 
     def fingerprint(self) -> str:
         """Covers the weights, and the configuration and code that give them meaning."""
-        if self.gguf:
-            return fingerprint(*map(self._digest, self.weight_files()))
         config = json.loads(
             (self.folder / (_ADAPTER_CONFIG if self.base else _CONFIG)).read_bytes()
         )
@@ -180,21 +153,10 @@ class Checkpoint:
     def note_copy_of_main(self) -> None:
         """Some repositories hold the final weights under the names of earlier steps."""
         repository, _, revision = self.source.partition("@")
-        if self.on_hub and not self.gguf and revision not in ("", "main"):
+        if self.on_hub and revision not in ("", "main"):
             digests = {file.name: self._digest(file) for file in self.weight_files()}
             if hub.is_copy_of_main(repository, self.folder.name, digests):
                 note(f"{self.source} has the same weights as {repository}'s main branch.")
 
     def _digest(self, path: Path) -> str:
-        """SHA-256. The Hub's cache keeps a large file under that very name."""
-        if self.on_hub and path.is_symlink() and _SHA256.fullmatch(name := path.readlink().name):
-            return name
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _parts(gguf: str) -> list[str]:
-    """The files of a GGUF model, which llama.cpp may have split."""
-    if not (match := re.fullmatch(r"(.*)-\d{5}-of-(\d{5})\.gguf", gguf)):
-        return [gguf]
-    return [f"{match[1]}-{n + 1:05d}-of-{match[2]}.gguf" for n in range(int(match[2]))]
+        return hub.digest(path, self.on_hub)

@@ -12,6 +12,7 @@ from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import ModelInfo
 
 _CONTEXT_ATTRIBUTES = ("max_position_embeddings", "max_seq_len", "max_sequence_length")
+_SAMPLER_KEYS = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "typical_p")
 
 
 def check_scorable(config: Any, name: str) -> None:
@@ -96,6 +97,12 @@ def describe(
         quantization=_quantization(config),
         head_params=head.weight.numel() if isinstance(head, torch.nn.Linear) else None,
     )
+
+
+def sampler_of(generation_config: dict[str, Any]) -> dict[str, float]:
+    """Its settings that decide which tokens can be drawn."""
+    given = {name: generation_config.get(name) for name in _SAMPLER_KEYS}
+    return {name: value for name, value in given.items() if isinstance(value, int | float)}
 
 
 def _quantization(config: Any) -> str | None:

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Protocol
 
-from ranklaw.errors import RanklawError, note
+from ranklaw.engines.transformers import TRANSFORMERS
+from ranklaw.errors import RanklawError
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.hf.devices import choose_device
 from ranklaw.scoring.engines.hf.loading import Recipe
 from ranklaw.scoring.kernels.head import Reference
 from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
-from ranklaw.store.columns import SCORES
-from ranklaw.store.manifest import ModelInfo, Settings
+from ranklaw.store.manifest import Deployment, ModelInfo, Settings
 
 _BYTES_WORTH_COLLECTING = 1 << 26
 
@@ -47,18 +47,14 @@ class _Transformers:
 
 
 class _Model:
-    columns: Collection[str] = SCORES
+    columns: Collection[str] = TRANSFORMERS.columns
+    deployment: Deployment | None = None
 
     def __init__(self, recipe: Recipe, family: str | None, runner: Runner) -> None:
         self._recipe, self._runner = recipe, runner
         self.model, self.tokenizer = recipe.preview(family)
         self.settings, self.is_altered = recipe.settings, recipe.is_altered
         self.on_gpu, self.context_limit = runner.on_gpu, recipe.context_limit
-        if recipe.checkpoint.gguf:
-            note(
-                "transformers dequantises a GGUF file, so this measures its weights alone. "
-                "For llama.cpp's own kernels too, add --engine llama.cpp."
-            )
 
     def fetch(self) -> None:
         with suppress(Exception):

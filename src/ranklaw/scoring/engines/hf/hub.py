@@ -1,5 +1,7 @@
 """Gets a model's files from the Hugging Face Hub."""
 
+import hashlib
+import re
 import threading
 import time
 from functools import partial
@@ -22,6 +24,7 @@ from ranklaw.errors import RanklawError, first_line
 # Configuration, tokenizer and code. Folders within a repository hold exports, not the model.
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.py", "*.jinja"]
 _SECONDS_OF_PATIENCE = 2
+_SHA256 = re.compile("[0-9a-f]{64}")
 _BUSY = (429, 500, 502, 503, 504)
 _REFUSALS = errors.RepositoryNotFoundError, errors.RevisionNotFoundError, errors.HFValidationError
 
@@ -41,6 +44,14 @@ class _PatientBar(tqdm):
         if time.monotonic() > self._shown_from and self.n:
             return super().display(*arguments, **options)
         return None
+
+
+def digest(path: Path, is_from_hub: bool) -> str:
+    """SHA-256. The Hub's cache keeps a large file under that very name."""
+    if is_from_hub and path.is_symlink() and _SHA256.fullmatch(name := path.readlink().name):
+        return name
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def download(name: str, weights: list[str] | None = None, commit: str | None = None) -> Path:

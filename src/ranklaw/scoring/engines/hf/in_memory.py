@@ -110,7 +110,9 @@ class InMemory:
             model if is_plain else configuration.text_skeleton(config, trust_remote_code=False)
         )
         info = configuration.describe(counted, config, self._tokenizer, name, family, "memory")
-        info = replace(info, weights=_fingerprint(model), **progress)
+        generation = getattr(model, "generation_config", None)
+        sampler = configuration.sampler_of(generation.to_dict() if generation else {})
+        info = replace(info, weights=_fingerprint(model), sampler=sampler, **progress)
         on_gpu = model.device.type == "cuda"
         return [
             Job(info, self._tokenizer, sample, cut, self._settings_for(sample), True, on_gpu)

@@ -17,7 +17,7 @@ from safetensors import safe_open
 from ranklaw.errors import RanklawError, first_line
 from ranklaw.models.catalog import step_of, training_tokens_of
 from ranklaw.models.training import progress_of
-from ranklaw.scoring.engines.hf import adapters, configuration, gguf_files, tensor_checks
+from ranklaw.scoring.engines.hf import adapters, configuration, tensor_checks
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.devices import placement
 from ranklaw.scoring.engines.hf.fast_layers import tune
@@ -72,12 +72,10 @@ class Recipe:
         checkpoint = self.checkpoint
         if checkpoint.base and not importlib.util.find_spec("peft"):
             raise RanklawError(f"{self.name} is a PEFT adapter. Run `pip install peft` first.")
-        if checkpoint.gguf and not importlib.util.find_spec("gguf"):
-            raise RanklawError(f"{self.name} is a GGUF file. Run `pip install gguf` first.")
         with explained(self.name):
             config = self._config()
             configuration.check_scorable(config, self.name)
-            if self.settings.engine == "transformers":
+            if not self.settings.traits.is_server:
                 tensor_checks.check_quantiser(config, self.name)
             tokenizer = self._tokenizer()
             skeleton = configuration.text_skeleton(config, self.trust_remote_code)
@@ -86,12 +84,8 @@ class Recipe:
             step, tokens = progress_of(checkpoint.folder)
             if checkpoint.on_hub:
                 step, tokens = step_of(checkpoint.source), training_tokens_of(checkpoint.source)
-            model = replace(model, step=step, training_tokens=tokens)
-            if checkpoint.gguf:
-                path = checkpoint.weight_files()[0]
-                gguf_files.check_applied(path, skeleton, self.name)
-                kind = gguf_files.quantization_of(gguf_files.metadata_of(path))
-                model = replace(model, quantization=kind)
+            sampler = configuration.sampler_of(checkpoint.generation_config)
+            model = replace(model, step=step, training_tokens=tokens, sampler=sampler)
             if checkpoint.base:
                 checkpoint.weight_files()
                 whole = configuration.skeleton(config, self.trust_remote_code)
@@ -119,8 +113,7 @@ class Recipe:
 
     @property
     def _options(self) -> dict[str, Any]:
-        file = self.checkpoint.gguf
-        return {"trust_remote_code": self.trust_remote_code} | ({"gguf_file": file} if file else {})
+        return {"trust_remote_code": self.trust_remote_code}
 
     def _tokenizer(self) -> Tokenizer:
         folder = self.checkpoint.tokenizer_folder
@@ -129,14 +122,8 @@ class Recipe:
         original = transformers.AutoTokenizer.from_pretrained(
             folder, config=self._config(), **self._options
         )
-        if not self.checkpoint.gguf:
-            file = folder / "tokenizer.json"
-            return HubTokenizer(original, self.name, file if file.is_file() else None)
-        metadata = gguf_files.metadata_of(self.checkpoint.weight_files()[0])
-        fault = gguf_files.follow_file(original, metadata, self.name)
-        tokenizer = HubTokenizer(original, self.name)
-        tokenizer.fault = fault  # It matters only if its own tokens are used, and not a base's.
-        return tokenizer
+        file = folder / "tokenizer.json"
+        return HubTokenizer(original, self.name, file if file.is_file() else None)
 
     def _load(self, device: str) -> Any:
         config, files = self._config(), (self.checkpoint.base or self.checkpoint).weight_files()
@@ -150,12 +137,11 @@ class Recipe:
             "dtype": dtype,
             "output_loading_info": True,
             "ignore_mismatched_sizes": True,  # They are refused below, by name.
+            "use_kernels": False,  # On a GPU it would swap layers for code from the Hub.
             **placement(device, model_bytes),
         }
         if configuration.caps_attention(config):
             options["attn_implementation"] = "eager"
-        if self.checkpoint.gguf:
-            options["quantization_config"] = transformers.GgufConfig(dequantize=True)
         is_plain = kind.config_class is type(config) and not is_quantised
         if is_plain and (device, self.settings.dtype, files[0].suffix) == _TUNABLE:
             model, report = kind.from_pretrained(None, state_dict=_read_unmapped(files), **options)
@@ -167,8 +153,6 @@ class Recipe:
         tensor_checks.check_report(report, self.name)
         if is_quantised:
             _convert_plain_weights(model, self._config().dtype, dtype)
-        if self.checkpoint.gguf:
-            gguf_files.apply_frequencies(model, files[0])
         if self.checkpoint.base:
             model = adapters.apply(model, self.checkpoint.folder, self.name)
         return model.eval().requires_grad_(False)
@@ -214,8 +198,6 @@ def explained(name: str) -> Iterator[None]:
         fix = (
             "Use --dtype bfloat16, or a larger device."
             if "out of memory" in str(error)
-            else "Score it with --engine llama.cpp, or check that the file is whole."
-            if "gguf" in f"{name} {error}".lower()
             else "Check that it is a complete causal language model that transformers can load."
         )
         raise RanklawError(f"Cannot load {name}: {first_line(error)}. {fix}") from error

@@ -1,8 +1,9 @@
 """The few calls to llama.cpp that scoring needs."""
 
 import ctypes
+import re
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranklaw.errors import RanklawError
+from ranklaw.scoring.engines.llama.ggml import Gpu
 from ranklaw.scoring.text.window import Window, common_length
 
 # Its logits depend on how many tokens go through at once, so that never varies.
@@ -20,19 +22,54 @@ _ERROR_LEVEL = 4
 _errors: list[str] = []
 
 
+class LlamaError(RanklawError):
+    """With llama.cpp's own reason."""
+
+    def __init__(self, name: str, fix: str) -> None:
+        cause = _errors[0].strip() if _errors else "no reason given"
+        self.is_for_want_of_memory = bool(re.search("(?i)alloc|out of memory", " ".join(_errors)))
+        fix = "Lower --context, or use a smaller file." if self.is_for_want_of_memory else fix
+        super().__init__(f"llama.cpp cannot run {name} ({cause}). {fix}")
+
+
 class Model:
-    def __init__(self, path: Path, name: str, on_gpu: bool, vocabulary_only: bool = False) -> None:
-        _start()
+    def __init__(
+        self,
+        path: Path,
+        name: str,
+        gpus: Sequence[Gpu] = (),
+        gpu_layers: int = 0,
+        vocabulary_only: bool = False,
+    ) -> None:
+        start()
         options = llama_cpp.llama_model_default_params()
-        options.vocab_only, options.n_gpu_layers = vocabulary_only, 999 if on_gpu else 0
+        options.vocab_only, options.n_gpu_layers = vocabulary_only, gpu_layers
+        # The list ends with a null. Without a list, llama.cpp would take every GPU.
+        self._devices = (ctypes.c_void_p * (len(gpus) + 1))(*(gpu.handle for gpu in gpus))
+        options.devices, self.has_gpu = ctypes.addressof(self._devices), bool(gpus)
         _errors.clear()
         self.name = name
         self.handle = llama_cpp.llama_model_load_from_file(bytes(path), options)
         if not self.handle:
-            raise _failure(name, "Check that the file is whole, or upgrade llama-cpp-python.")
+            raise LlamaError(name, "Check that the file is whole, or upgrade llama-cpp-python.")
         weakref.finalize(self, llama_cpp.llama_model_free, self.handle)
         self.vocabulary = llama_cpp.llama_model_get_vocab(self.handle)
         self.vocab_size: int = llama_cpp.llama_vocab_n_tokens(self.vocabulary)
+
+    def metadata(self) -> dict[str, str]:
+        """The file's keys that are no arrays, as text."""
+
+        def text(read: Any, index: int) -> str:
+            room = ctypes.create_string_buffer(read(self.handle, index, None, 0) + 1)
+            read(self.handle, index, room, len(room))
+            return room.value.decode(errors="replace")
+
+        key, value = (
+            llama_cpp.llama_model_meta_key_by_index,
+            llama_cpp.llama_model_meta_val_str_by_index,
+        )
+        indices = range(llama_cpp.llama_model_meta_count(self.handle))
+        return {text(key, index): text(value, index) for index in indices}
 
 
 class Reader:
@@ -43,10 +80,12 @@ class Reader:
         options.n_ctx = context
         options.n_batch = options.n_ubatch = BATCH_TOKENS
         options.n_threads = options.n_threads_batch = threads
+        options.op_offload = options.offload_kqv = model.has_gpu
+        _errors.clear()
         self._model, self._context = model, llama_cpp.llama_init_from_model(model.handle, options)
         if not self._context:
-            raise _failure(model.name, "Lower --context.")
-        self._batch = llama_cpp.llama_batch_init(BATCH_TOKENS, 0, 1)
+            raise LlamaError(model.name, "Lower --context.")
+        self._batch = llama_cpp.llama_batch_ext_init(self._context)
         weakref.finalize(self, _free, self._context, self._batch, model)
         self.forget()
 
@@ -72,23 +111,21 @@ class Reader:
 
     def _decode(self, ids: NDArray[np.int32], start: int, is_wanted: NDArray[np.bool_]) -> None:
         batch = self._batch
-        batch.n_tokens = len(ids)
+        llama_cpp.llama_batch_ext_clear(batch)
         for index, (token, wanted) in enumerate(zip(ids.tolist(), is_wanted.tolist(), strict=True)):
-            batch.token[index], batch.pos[index], batch.logits[index] = token, start + index, wanted
-            batch.n_seq_id[index], batch.seq_id[index][0] = 1, 0
-        if llama_cpp.llama_decode(self._context, batch):
-            raise _failure(self._model.name, "Lower --context, or use --device cpu.")
+            # Models that also see images have up to four positions for each token.
+            positions = (llama_cpp.llama_pos * 4)(*[start + index] * 4)
+            llama_cpp.llama_batch_ext_add_token(batch, 0, token)
+            llama_cpp.llama_batch_ext_set_pos(batch, index, positions)
+            llama_cpp.llama_batch_ext_set_output_logits(batch, index, wanted)
+        if llama_cpp.llama_process(self._context, llama_cpp.LLAMA_PROCESS_TYPE_DECODE, batch):
+            raise LlamaError(self._model.name, "Lower --context, or use --device cpu.")
 
 
 def _free(context: Any, batch: Any, model: Model) -> None:
     """It is handed the model so that the model outlives the context."""
-    llama_cpp.llama_batch_free(batch)
+    llama_cpp.llama_batch_ext_free(batch)
     llama_cpp.llama_free(context)
-
-
-def _failure(name: str, fix: str) -> RanklawError:
-    cause = _errors[0].strip() if _errors else "no reason given"
-    return RanklawError(f"llama.cpp cannot run {name} ({cause}). {fix}")
 
 
 @llama_cpp.llama_log_callback
@@ -98,6 +135,6 @@ def _keep_errors(level: int, text: bytes, _: Any) -> None:
 
 
 @cache
-def _start() -> None:
+def start() -> None:
     llama_cpp.llama_log_set(_keep_errors, ctypes.c_void_p())
     llama_cpp.llama_backend_init()

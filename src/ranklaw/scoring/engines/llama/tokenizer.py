@@ -3,7 +3,6 @@
 import ctypes
 import re
 from collections.abc import Sequence
-from typing import Any
 
 import llama_cpp
 import numpy as np
@@ -20,7 +19,7 @@ _MOST_DROPPED_BYTES = 16  # It drops bytes that the vocabulary lacks.
 
 
 class LlamaTokenizer(Tokenizer):
-    def __init__(self, model: Model, metadata: dict[str, Any]) -> None:
+    def __init__(self, model: Model, metadata: dict[str, str]) -> None:
         self._model, self.model_name = model, model.name
         vocabulary, ids = model.vocabulary, range(model.vocab_size)
         spellings = [
@@ -34,7 +33,7 @@ class LlamaTokenizer(Tokenizer):
         self.unknown_id = next(iter(self._of_kind("UNKNOWN")), None)
         bos, eos = llama_cpp.llama_vocab_bos(vocabulary), llama_cpp.llama_vocab_eos(vocabulary)
         self.prefix = [bos] if llama_cpp.llama_vocab_get_add_bos(vocabulary) else []
-        settings = {key: str(value) for key, value in metadata.items() if "tokenizer." in key}
+        settings = {key: value for key, value in metadata.items() if "tokenizer." in key}
         self.definition = fingerprint("llama.cpp", spellings, settings)
         # It only renders the chat template, so it needs no vocabulary.
         self.original = transformers.PreTrainedTokenizerFast(
