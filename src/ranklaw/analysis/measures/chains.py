@@ -31,7 +31,7 @@ class Chain:
     def of(cls, engine: EngineTraits, values: Mapping[str, float]) -> "Chain":
         """Samplers that `values` lacks are off."""
         own: dict[str, Any] = {name: values.get(name, off) for name, off in OFF.items()}
-        own["top_k"] = max(int(own["top_k"]), 0)  # vLLM also takes −1 for off.
+        own["top_k"] = max(int(own["top_k"]), 0)  # Some write −1 for off.
         if own["temperature"] <= 0:  # Engines then take the first choice.
             own |= {"top_k": 1, "top_p": 1.0, "min_p": 0.0}
         return cls(engine.sampler_order, **own)

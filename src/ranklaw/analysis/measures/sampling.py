@@ -155,9 +155,8 @@ def _rows(view: View, chains: list[Chain], sampler: str, **keys: Any) -> Iterato
         undecided = most.value - least.value
         value = least.value + undecided / 2 if undecided <= _MOST_UNDECIDED else None
         low, high = least.interval()[0], most.interval()[1]
-        if (
-            value is None and low is None
-        ):  # Too few documents, so the bounds are those of this text.
+        if value is None and low is None:
+            # Too few documents for an interval, so the bounds are those of this text.
             low, high = least.value, most.value
         settings: dict[str, Any] = {name: getattr(chain, name) for name in OFF}
         settings |= {"sampler": sampler, "value": None}
