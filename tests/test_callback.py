@@ -124,6 +124,7 @@ def steps_by_run(store):
         ({"context": 4096}, {}, "Use context=512 or less"),
         ({"out": f"{__file__}/store"}, {}, "Cannot write"),
         ({}, {"metric_for_best_model": "texts_rbp_7"}, "Choose from eval_texts_rbp_1,"),
+        ({}, {"metric_for_best_model": "texts_perplexity"}, "Choose from eval_texts_rbp_1,"),
     ],
 )
 def test_what_can_be_checked_stops_the_run_before_its_first_step(
@@ -214,6 +215,18 @@ def test_the_weights_that_the_trainer_would_evaluate_are_measured(tmp_path):
     assert last_logged(trainer.state.log_history, "cross_entropy") == pytest.approx(
         -true_scores(trainer.model).logprob.mean(), abs=1e-4
     )
+
+
+def test_one_key_never_stands_for_two_texts(tmp_path):
+    def callback(texts):
+        return ranklaw.TrainerCallback(texts, tmp_path / "store")
+
+    with pytest.raises(ranklaw.RanklawError, match="Two callbacks would log eval_texts_"):
+        trainer_for(tmp_path, callback(TEXTS), callback(TEXTS[:3])).train()
+    best = {"metric_for_best_model": "texts_rbp_1", **EVALUATING, **SAVING}
+    trainer_for(tmp_path, callback(TEXTS), **best, max_steps=2).train()
+    with pytest.raises(ranklaw.RanklawError, match="texts has changed since the checkpoint"):
+        trainer_for(tmp_path, callback(TEXTS[:3]), **best).train(resume_from_checkpoint=True)
 
 
 def test_runs_are_never_spliced(tmp_path):

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
     from ranklaw.scoring.engines.hf.in_memory import InMemory
 
 _USUAL_TIMES = 10
-_STATE_KEY = "ranklaw"  # Under it, each checkpoint's trainer_state.json remembers the run's name.
+# Under these, each checkpoint's trainer_state.json remembers the run's name and what it measured.
+_NAMES_KEY, _TEXTS_KEY = "ranklaw runs", "ranklaw corpora"
 
 
 class TrainerCallback:
@@ -60,13 +61,14 @@ class TrainerCallback:
         truncate: bool = False,
         plain: bool = False,
     ) -> None:
-        self._corpus, self._out, self._ks = corpus, Path(out), whole_numbers(k, "k")
+        self._corpus, self._out, self._ks = corpus, Path(out).absolute(), whole_numbers(k, "k")
         self._every = None if every is None else whole_numbers(every, "every")[0]
         self._tokenizer, self._name, self._family = tokenizer, name, family
         self._options = ScoringOptions(context, stride, truncate, plain=plain)
         self._scorer: InMemory | None = None
         self._run: str | None = None  # None outside training.
         self._figures: dict[str, float] = {}  # Those of the step that was measured last.
+        self._keys: logged.Keys = {}
         self._best_key: str | None = None
         self._counting_hook: Any = None
 
@@ -82,7 +84,10 @@ class TrainerCallback:
             trainer_parts.check_weights_are_whole(parts["model"])
             scorer = self._scorer_for(parts)
             scorer.try_out()
-            self._check_best_metric(args, scorer.on_first_rank(self._directions))
+            self._keys = scorer.on_first_rank(lambda: logged.keys_of(scorer.samples, self._ks))
+            self._check_keys_are_ours_alone()
+            self._best_key = logged.best_key(args, self._keys, self._siblings())
+            self._check_same_text(state, scorer)
             self._run = self._name_run(args, state, scorer)
         self._measured_at = self._evaluated_at = -1
         if not trainer_parts.all_callbacks():
@@ -204,33 +209,36 @@ class TrainerCallback:
         self._scorer.use(parts["model"])
         return self._scorer
 
-    def _directions(self) -> dict[str, dict[str, bool | None]]:
-        assert self._scorer
-        return {logged.prefix_of(s): logged.directions(s, self._ks) for s in self._scorer.samples}
+    def _siblings(self) -> list["TrainerCallback"]:
+        callbacks = trainer_parts.all_callbacks()
+        return [one for one in callbacks if isinstance(one, TrainerCallback) and one is not self]
 
-    def _check_best_metric(self, args: Any, directions: dict[str, dict[str, bool | None]]) -> None:
-        wanted = "eval_" + str(args.metric_for_best_model).removeprefix("eval_")
-        known = {key: higher for own in directions.values() for key, higher in own.items()}
-        self._best_key = wanted if wanted in known else None
-        if wanted not in known and re.search(r"_(rbp_\d+|cross_entropy|bits_per_byte)$", wanted):
-            others = (one for one in trainer_parts.all_callbacks() if one is not self)
-            if wanted.startswith(tuple(directions)) or not any(
-                type(o) is type(self) for o in others
-            ):
+    def _check_keys_are_ours_alone(self) -> None:
+        for prefix in (prefix for other in self._siblings() for prefix in other._keys):
+            if prefix in self._keys:
                 raise RanklawError(
-                    f"metric_for_best_model is {wanted}, which the callback does not log. "
-                    f"Choose from {', '.join(known)}."
+                    f"Two callbacks would log {prefix}*. Give each its own Corpus(..., name=...)."
                 )
-        if known.get(wanted) is False and args.greater_is_better:
-            args.greater_is_better = False  # transformers guesses by a name that ends in "loss".
-            note(f"A lower {wanted} is better, so greater_is_better is set to False.")
+
+    def _check_same_text(self, state: Any, scorer: "InMemory") -> None:
+        """A figure on other text cannot be set against the best so far."""
+        texts = scorer.on_first_rank(lambda: {s.name: s.fingerprint[:12] for s in scorer.samples})
+        earlier = state.stateful_callbacks.setdefault(_TEXTS_KEY, {})
+        for name in (name for name in texts if earlier.get(name, texts[name]) != texts[name]):
+            if self._best_key:
+                raise RanklawError(
+                    f"{name} has changed since the checkpoint, so {self._best_key} would not "
+                    "compare with its best so far. Restore it, or give it a new name."
+                )
+            note(f"{name} has changed since the checkpoint, so its figures start anew.")
+        earlier.update(texts)
 
     def _name_run(self, args: Any, state: Any, scorer: "InMemory") -> str:
         """A resumed run keeps its name, unless it goes on in another folder."""
         folder = Path(args.output_dir).resolve()
         wanted, names = (
             self._name or folder.name,
-            state.stateful_callbacks.setdefault(_STATE_KEY, {}),
+            state.stateful_callbacks.setdefault(_NAMES_KEY, {}),
         )
         key = fingerprint(self._name or str(folder))[:12]
 

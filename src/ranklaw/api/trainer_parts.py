@@ -10,9 +10,18 @@ from ranklaw.errors import RanklawError
 
 def all_callbacks() -> list[Any]:
     """The trainer's, loggers included. Only the handler that is calling holds them."""
+    return getattr(_caller_with("call_event"), "callbacks", [])
+
+
+def computes_metrics() -> bool:
+    """Whether the trainer's evaluation may give figures of any name."""
+    trainer = _caller_with("compute_metrics")
+    return trainer is None or trainer.compute_metrics is not None
+
+
+def _caller_with(attribute: str) -> Any:
     callers = (frame.frame.f_locals.get("self") for frame in inspect.stack(0))
-    handler = next((one for one in callers if hasattr(one, "call_event")), None)
-    return getattr(handler, "callbacks", [])
+    return next((caller for caller in callers if hasattr(caller, attribute)), None)
 
 
 def check_weights_are_whole(model: Any) -> None:
