@@ -200,3 +200,26 @@ def test_templates_whose_prompt_and_turn_differ(template, message, expected):
     found = list(read_and_written(tokenizer_for(template), [TALK[0], message]))
     assert [written for _, written in found] == [written for _, written in expected]
     assert all(read.endswith(end) for (read, _), (end, _) in zip(found, expected, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("body", "messages", "expected"),
+    [
+        ("{{ m.content[0].text }}", [TALK[0], said("So.")], ["So.<end>"]),
+        (
+            "{% for c in m.tool_calls %}{{ 'get' + c.function.arguments }}{% endfor %}"
+            "{{ m.content }}",
+            TALK[:2],
+            ["get{}<end>"],
+        ),
+        (
+            "<call>{{ m.content }}",
+            [said("Hello."), *TALK[:1], said("So.")],
+            ["<call>Hello.<end>", "<call>So.<end>"],
+        ),
+    ],
+    ids=["content in parts", "arguments as text", "the assistant begins"],
+)
+def test_other_forms_of_messages(body, messages, expected):
+    tokenizer = tokenizer_for(EACH + body + PROMPT + "{% endif %}")
+    assert [written for _, written in read_and_written(tokenizer, messages)] == expected

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -30,7 +30,7 @@ class Template:
                 f"{tokenizer.model_name} has no chat template. Use its instruct version, or save a "
                 "template with its tokenizer."
             )
-        self._tokenizer = tokenizer
+        self._tokenizer, self._form = tokenizer, _FORMS[0]
         self._conversation, self._id = document.conversation, document.id
         given: Any = [document.conversation.messages, document.conversation.tools]
         if not document.is_request:  # lm-eval takes such text for the token.
@@ -39,10 +39,34 @@ class Template:
         source = tokenizer.original.get_chat_template(tools=self._tools)
         self._source = _fixed_clock() + source if "strftime_now" in source else source
 
+    def adapted(self) -> str:
+        """The whole conversation, in the first form of messages that the template takes in full."""
+        outcomes, refusals = [], []
+        for form in _FORMS:
+            self._form = form
+            try:
+                whole = self.render(self.messages)
+            except RanklawError as refusal:
+                refusals.append(refusal)
+                continue
+            if "{'type': 'text'" in whole and form is _with_content_in_parts:
+                continue  # It has printed the list itself.
+            if not (lost := self.lacking(self._tokenizer.spelled_out(whole)).total()):
+                return whole
+            outcomes.append((lost, whole, form))
+        if not outcomes:
+            raise refusals[0]
+        _, whole, self._form = min(outcomes, key=lambda outcome: outcome[0])
+        return whole
+
     def render(self, messages: list[Message], **options: bool) -> str:
         try:
             text = self._tokenizer.original.apply_chat_template(
-                messages, tools=self._tools, chat_template=self._source, tokenize=False, **options
+                list(map(self._form, messages)),
+                tools=self._tools,
+                chat_template=self._source,
+                tokenize=False,
+                **options,
             )
         except Exception as error:  # A template can raise anything.
             raise self.refusal(f"fails ({first_line(error)})") from error
@@ -77,6 +101,28 @@ class Template:
                 yield "reasoning", str(message.get(key) or "")
             for call in message.get("tool_calls") or ():
                 yield from (("tool calls", text) for text in _strings(call.get("function", call)))
+
+
+def _with_arguments_as_text(message: Message) -> Message:
+    """As OpenAI's API has them, and DeepSeek's templates want them."""
+
+    def quoted(call: Message) -> Message:
+        function = call.get("function")
+        if not (isinstance(function, dict) and isinstance(function.get("arguments"), dict)):
+            return call
+        arguments = json.dumps(function["arguments"], ensure_ascii=False)
+        return call | {"function": function | {"arguments": arguments}}
+
+    calls = message.get("tool_calls")
+    return message | {"tool_calls": list(map(quoted, calls))} if calls else message
+
+
+def _with_content_in_parts(message: Message) -> Message:
+    """As the templates of models that also see images want it."""
+    return message | {"content": [{"type": "text", "text": message["content"]}]}
+
+
+_FORMS: list[Callable[[Message], Message]] = [dict, _with_arguments_as_text, _with_content_in_parts]
 
 
 def _fixed_clock() -> str:

@@ -43,7 +43,7 @@ class Turns:
         self._template, self._tokenizer, self._messages = template, tokenizer, template.messages
         roles = [message["role"] for message in self._messages]
         self.places = [index for index, role in enumerate(roles) if role == "assistant"]
-        self.whole = template.render(self._messages)
+        self.whole = template.adapted()
 
     def written(self, places: list[int]) -> Iterator[Turn]:
         """Those of the messages at `places`."""
@@ -77,14 +77,14 @@ class Turns:
         if has_text and text[content:].strip() in ("", self._closing.strip()):
             return Turn(text, content, is_left_out=True)
         if not history:
-            return Turn(text, content)
+            return Turn(text, self._after_header(self._header, text, content)[0])
         prompt = self._template.render(history, add_generation_prompt=True)
         if text.startswith(prompt):
             # In Llama 2's style, the user's turn ends the prompt, and the model writes the space.
-            is_whole = self._has_header or not text[len(prompt) : content].strip()
+            is_whole = bool(self._header) or not text[len(prompt) : content].strip()
             is_whole |= bool(self._trailer.strip()) and prompt.endswith(self._trailer)
             return Turn(text, len(prompt) if is_whole else content)
-        if not self._has_header:
+        if not self._header:
             return Turn(text, content)
         return self._after_prompt(prompt, history, message, Turn(text, content))
 
@@ -92,12 +92,10 @@ class Turns:
         self, prompt: str, history: list[Message], message: Message, own: Turn
     ) -> Turn:
         """Where the template renders the prompt in one way, and a finished turn in another."""
-        header = prompt[len(commonprefix([prompt, self._template.render(history)])) :]
-        near = own.text[max(0, own.start - _LONGEST_OPENING - len(header)) : own.start]
-        cuts = [0, *(piece.end() for piece in _PIECE.finditer(header))]
-        common = next(header[:cut] for cut in reversed(cuts) if header[:cut] in near)
-        start = own.start - len(near) + near.rfind(common) + len(common)
-        extra, written = header[len(common) :], own.text[start:]
+        start, extra = self._after_header(self._header_after(history), own.text, own.start)
+        if history[-1]["role"] == "assistant":  # The template may run the two into one turn.
+            start = own.start
+        written = own.text[start:]
         if tag := _OPEN_TAG.search(extra):  # It opens a block for reasoning, which must be closed.
             if f"</{tag[1]}>" not in written and not message.get("tool_calls"):
                 written = self._template.as_text(message["content"]) + self._closing
@@ -106,6 +104,14 @@ class Turns:
         else:  # It may switch reasoning off, so a turn that has some was prompted otherwise.
             fits = not (extra.strip() and _shows_reasoning(message, written))
         return Turn(prompt + written, len(prompt)) if fits else Turn(own.text, start)
+
+    @staticmethod
+    def _after_header(header: str, text: str, content: int) -> tuple[int, str]:
+        """Where as much of `header` ends as stands before the content, and the rest of it."""
+        near = text[max(0, content - _LONGEST_OPENING - len(header)) : content]
+        cuts = [0, *(piece.end() for piece in _PIECE.finditer(header))]
+        common = next(header[:cut] for cut in reversed(cuts) if header[:cut] in near)
+        return content - len(near) + near.rfind(common) + len(common), header[len(common) :]
 
     def _content_start(self, text: str, history: list[Message], stand_in: Message) -> int:
         return len(commonprefix([text, self._around([*history, stand_in])[0]]))
@@ -154,11 +160,13 @@ class Turns:
             return self._tail if role == "user" else self._joint("user")
 
     @cached_property
-    def _has_header(self) -> bool:
-        """Whether the template adds anything to prompt the model."""
-        history = self._messages[: next(filter(None, self.places), 0)]
+    def _header(self) -> str:
+        """What the template adds to prompt the model."""
+        return self._header_after(self._opening_messages or [{"role": "user", "content": "?"}])
+
+    def _header_after(self, history: list[Message]) -> str:
         prompt = self._template.render(history, add_generation_prompt=True)
-        return prompt != self._template.render(history)
+        return prompt[len(commonprefix([prompt, self._template.render(history)])) :]
 
     @property
     def _opening_messages(self) -> list[Message]:
