@@ -189,6 +189,14 @@ def test_an_aggregation_of_its_own_gets_the_interval_that_a_mean_would(folder, t
     assert jackknifed == pytest.approx(plain, rel=0.03)
 
 
+def test_accuracies_of_different_meanings_are_not_compared(folder, tmp_path):
+    a, b = ranklaw.score(
+        folder / "model", out=tmp_path, task=[folder / "choices.yaml", folder / "own.yaml"]
+    )
+    with pytest.raises(RanklawError, match="graded by different metrics"):
+        ranklaw.compare(a.folder, b.folder)
+
+
 def test_lost_or_damaged_grades_are_redone_without_the_model(folder, tmp_path):
     def score():
         return ranklaw.score(folder / "model", out=tmp_path, task=folder / "own.yaml")[0]
@@ -214,6 +222,9 @@ def test_what_cannot_be_scored_is_explained(folder, tmp_path, monkeypatch):
     ]:
         with pytest.raises(RanklawError, match=cause):
             ranklaw.score(f"{folder}/model", out=tmp_path, task=task)
+    closing = save(tmp_path / "m", tokenizer=tiny_tokenizer("$A </s>"))
+    with pytest.raises(RanklawError, match="add_eos_token=False"):
+        ranklaw.score(closing, out=tmp_path, task=folder / "cloze.yaml")
     with pytest.raises(RanklawError, match="--split does not apply"):
         Corpus("task:piqa", split="train")
     monkeypatch.setitem(sys.modules, "lm_eval", None)

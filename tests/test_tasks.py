@@ -89,6 +89,7 @@ def test_the_right_choice_by_index_letter_or_text(answers):
         ("[" * 600 + "]" * 600, [0], "nests deeper"),
         (["1", "0"], ["1", "0"], "the two disagree"),
         (["a"], [0], "two or more"),
+        (["right", "wrong"], [True], "could mean either"),
         (["a", None, "b"], [0], "none empty"),
     ],
 )
@@ -153,6 +154,12 @@ def test_a_space_joins_prompt_and_answer_unless_the_rows_bring_their_own(pairs, 
     assert joined == ["".join(pair) for pair in pairs]
 
 
+def test_rows_of_which_only_some_end_in_a_space_are_refused():
+    rows = [{"q": prompt, "a": "mat"} for prompt in ("on the ", "on a", "door")]
+    with pytest.raises(RanklawError, match="--separator ''"):
+        texts_of(rows, prompt_field="q", answer_field="a")
+
+
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
@@ -201,7 +208,7 @@ def test_examples_are_read_whole_up_to_the_models_limit(tmp_path):
 
 def test_a_short_model_reads_what_it_can_of_text_and_of_examples(tmp_path):
     folder = save(tmp_path / "m", tiny_model("gpt2", n_positions=32))
-    rows = [{"text": text, "a": "end"} for text in TEXTS]
+    rows = [{"text": text, "a": " end"} for text in TEXTS]
     corpora = [Corpus(rows), Corpus(rows, name="task", prompt_field="text", answer_field="a")]
     with pytest.warns(RanklawWarning, match="context of 32 tokens"):
         ranklaw.score(folder, corpora, tmp_path)

@@ -28,6 +28,11 @@ def readings(record: Record, corpus: Corpus) -> dict[str, int]:
     numbers, number = [str(n) for n in range(len(choices) + 1)], answer.removesuffix(".0")
     truths = [_TRUTHS.get(choice.lower().rstrip(".")) for choice in choices]
     if answer.lower() in ("true", "false") and truths == [None, None]:
+        if corpus.answer_as != "index":
+            raise RanklawError(
+                f"{record.place}: {corpus.answer_field} is {answer}, and could mean either choice. "
+                "Put the choice for false first, and add --answer-as index."
+            )
         number = str(int(_TRUTHS[answer.lower()]))
     names: dict[str, tuple[list[Any], Any]] = {
         "label": (_labels(record, corpus)[: len(choices)], answer),

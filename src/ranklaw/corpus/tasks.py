@@ -19,9 +19,9 @@ _BETWEEN_SHOTS = "\n\n"
 _UNSPACED_SCRIPTS = "\u0e00-\u109f\u1780-\u17ff\u2e80-\u9fff\uf900-\ufaff\uff00-\uffef"
 # A prompt's last character and its answer's first, where a space is there or would be wrong.
 _NEEDS_NO_SPACE = re.compile(
-    rf"[\s(\[{{_/{_UNSPACED_SCRIPTS}].|.[\s)\]}}_,;:{_UNSPACED_SCRIPTS}]", re.DOTALL
+    rf"[\t\n(\[{{_/{_UNSPACED_SCRIPTS}].|.[\s)\]}}_,;:{_UNSPACED_SCRIPTS}]", re.DOTALL
 )
-_SHARE_THAT_IS_MEANT = 0.2  # Fewer are taken for stray spaces.
+_SHARE_THAT_IS_MEANT = 0.1  # Fewer are taken for strays.
 
 
 @dataclass(frozen=True)
@@ -70,8 +70,18 @@ class Task:
             with suppress(RanklawError):  # A bad row matters only if it is in the sample.
                 example = self._example(record)
                 joints.append(example.prompt[-1:] + example.answers[0][:1])
-        complete = sum(bool(_NEEDS_NO_SPACE.fullmatch(joint)) for joint in joints)
-        return complete < _SHARE_THAT_IS_MEANT * len(joints)
+        # A space that ends a prompt may be a stray one, so it settles nothing.
+        others = [joint for joint in joints if not joint.startswith(" ")]
+        complete = sum(bool(_NEEDS_NO_SPACE.fullmatch(joint)) for joint in others)
+        if complete >= _SHARE_THAT_IS_MEANT * len(others):
+            return False
+        if len(joints) - len(others) > _SHARE_THAT_IS_MEANT * len(joints):
+            raise RanklawError(
+                "Some prompts end in a space, and others would run into their answer. If those "
+                "are meant to, add --separator ''. Otherwise pose them with --template, which "
+                "adds a space where there is none."
+            )
+        return True
 
     def _as_text(self, shots: list[_Example], prompt: str, answer: str) -> Document:
         solved = "".join(self._joined(s.prompt, s.answers[s.right]) + _BETWEEN_SHOTS for s in shots)

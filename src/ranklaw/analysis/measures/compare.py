@@ -17,6 +17,7 @@ from ranklaw.analysis.views.lookup import select
 from ranklaw.analysis.views.pairing import paired_chunks, take
 from ranklaw.analysis.views.view import View
 from ranklaw.errors import LimitError, RanklawError, note
+from ranklaw.grades import USUAL_GRADING
 from ranklaw.opened import once
 from ranklaw.results import Results, Standing, finite, standing
 from ranklaw.store.listing import Store
@@ -82,6 +83,11 @@ def compare_models(
 def compare_views(first: View, second: View, ks: list[int], top: int) -> Comparison:
     corpus, models = first.names["corpus"], _labels(first, second)
     title = f"{models[0]} and {models[1]} on {corpus}"
+    if len({view.manifest.corpus.grading or USUAL_GRADING for view in (first, second)}) > 1:
+        raise LimitError(
+            f"{title} were graded by different metrics, or by different releases. Repeat the "
+            "command that scored the earlier one."
+        )
     if not (views := on_common_documents([first, second], title)):
         raise LimitError(f"{title} have nothing to compare. Score both on the same documents.")
     tally = _token_by_token(views, ks, top, title) or _document_by_document(views, ks, top, title)

@@ -78,7 +78,7 @@ def task_metrics(
     if metric == "all":
         order = {key: n for n, key in enumerate(dict.fromkeys((r.corpus, r.metric) for r in rows))}
         return Results(sorted(rows, key=lambda row: order[row.corpus, row.metric]))
-    if chosen := rows.where(metric=OUR_NAMES.get(metric, metric)):
+    if chosen := rows.where(metric=metric) or rows.where(metric=OUR_NAMES.get(metric)):
         return chosen
     known = listing(list(dict.fromkeys(row.metric for row in rows)))
     raise NotApplicableError(f"No task in {store} has the metric {metric}. Choose from {known}.")
@@ -92,7 +92,7 @@ def figures_of(view: View, documents: Array | None = None) -> dict[str, Figure]:
     for grade in _grades(view):
         places = view.renumbered(np.array(grade.documents))
         if (kept := np.isin(places, documents)).any():
-            by_metric[OUR_NAMES.get(grade.metric, grade.metric)].append(_Part(grade, places, kept))
+            by_metric[_name_of(grade)].append(_Part(grade, places, kept))
     figures = {}
     for metric, parts in by_metric.items():
         if any(part.grade.aggregation == "own" and not part.kept.all() for part in parts):
@@ -110,6 +110,12 @@ def example_weights(view: View) -> Array:
         if grade.size is None and len(kept := places[places >= 0]):
             weights[kept] = 1 / len(kept)
     return weights
+
+
+def _name_of(grade: Grade) -> str:
+    """An accuracy that its task gives in percent keeps lm-eval's name."""
+    is_a_share = max(grade.value or 0, grade.chance or 0) <= 1
+    return OUR_NAMES.get(grade.metric, grade.metric) if is_a_share else grade.metric
 
 
 def _grades(view: View) -> list[Grade]:

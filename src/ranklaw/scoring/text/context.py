@@ -15,7 +15,7 @@ _WITHOUT_LIMIT, _ROLLING_WITHOUT_LIMIT = 1 << 20, 2048
 @dataclass(frozen=True)
 class ContextLimit:
     stated: int | None = None
-    stretched: int | None = None  # With any scaling of its positions. Only --context goes so far.
+    stretched: float | None = None  # With any scaling of its positions. Only --context goes so far.
 
     def check(self, name: str, context: int | None) -> None:
         most = self.stretched or self.stated

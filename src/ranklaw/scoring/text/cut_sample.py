@@ -115,7 +115,8 @@ class CutSample:
             if document.is_request and (document.text or not document.is_rolling):
                 raise RanklawError(
                     f"Example {document.id} is one {reason}, and without it the task's score "
-                    "would not be lm-eval's. Drop --truncate, or correct the example."
+                    "would not be lm-eval's. Correct it or its target_delimiter, or drop "
+                    "--truncate."
                 ) from None
             self.skipped[str(reason)] += 1
         self.cut_prompts += is_cut

@@ -8,6 +8,7 @@ from operator import add
 import numpy as np
 
 from ranklaw.corpus import Document
+from ranklaw.errors import RanklawError
 from ranklaw.scoring.text.passages import Passage
 from ranklaw.scoring.text.template import Template
 from ranklaw.scoring.text.tokenizer import Tokenizer
@@ -24,7 +25,7 @@ def request_passages(requests: list[Document], tokenizer: Tokenizer, context: in
         if start:
             if text[:start] not in prompts:
                 prompts[text[:start]] = _encoded(text[:start], tokenizer)
-            tokens, first = _joined(prompts[text[:start]], _encoded(text, tokenizer), start)
+            tokens, first = _joined(prompts[text[:start]], _encoded(text, tokenizer))
         else:
             tokens, first = _plain(text, tokenizer), 1
             if tokens.ids[:1].tolist() != [tokenizer.start_id]:
@@ -61,16 +62,21 @@ def _rendered(request: Document, tokenizer: Tokenizer) -> tuple[str, int, Counte
     return prompt + tokenizer.aliased(request.continuation), len(prompt.rstrip()), lost
 
 
-def _joined(prompt: Tokens, whole: Tokens, start: int) -> tuple[Tokens, int]:
+def _joined(prompt: Tokens, whole: Tokens) -> tuple[Tokens, int]:
     """The prompt's own tokens, and as many fewer of the whole, even if one spans the join."""
-    if len(whole) <= len(prompt):  # lm-eval fails here.
-        return whole, int(np.searchsorted(whole.ends, start, side="right"))
+    if len(whole) <= len(prompt):
+        raise Unscorable("whose answer has no token beyond those of its prompt")
     tokens = prompt + whole[len(prompt) :]
     return Tokens(tokens.ids, np.maximum.accumulate(tokens.ends)), len(prompt)
 
 
 def _encoded(text: str, tokenizer: Tokenizer) -> Tokens:
     """With the tokenizer's own prefix, unless the text spells a start token."""
+    if tokenizer.adds_an_end:
+        raise RanklawError(
+            f"The tokenizer of {tokenizer.model_name} ends each text with a special token, which "
+            "lm-eval would put between prompt and answer. Save it with add_eos_token=False."
+        )
     start = tokenizer.aliases.get(tokenizer.original.bos_token or tokenizer.original.eos_token)
     tokens = _plain(text, tokenizer)
     return tokens if start and text.startswith(start) else _unwritten(tokenizer.prefix) + tokens

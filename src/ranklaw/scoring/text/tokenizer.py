@@ -26,6 +26,7 @@ class Tokenizer(ABC):
     vocabulary: dict[str, int]
     specials: list[str]
     prefix: list[int]  # The special tokens that go before a text: BOS, or nothing.
+    adds_an_end: bool = False  # Whether EOS would go after it. It is never scored.
     unknown_id: int | None
 
     @abstractmethod

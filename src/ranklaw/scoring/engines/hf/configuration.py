@@ -1,6 +1,7 @@
 """What can be known of a model from its configuration alone."""
 
 import copy
+import math
 from typing import Any
 
 import torch
@@ -23,11 +24,12 @@ def check_scorable(config: Any, name: str) -> None:
         raise RanklawError(f"{name} is a masked language model. Use a causal one.")
 
 
-def context_limit(config: Any) -> ContextLimit:
+def context_limit(config: Any, tokenizer: Any) -> ContextLimit:
     config = config.get_text_config()
     stated = next((getattr(config, k) for k in _CONTEXT_ATTRIBUTES if hasattr(config, k)), None)
     if not stated or stated < 0:
-        return ContextLimit()
+        advised = tokenizer.model_max_length  # It is 1e30 where none was set.
+        return ContextLimit(advised, math.inf) if advised < 1 << 30 else ContextLimit()
     rope = getattr(config, "rope_parameters", None) or {}
     by_layer = [part for part in rope.values() if isinstance(part, dict)]
     longest = int(stated)

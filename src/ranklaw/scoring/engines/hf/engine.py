@@ -54,7 +54,7 @@ class _Model:
         self._recipe, self._runner = recipe, runner
         self.model, self.tokenizer = recipe.preview(family)
         self.settings, self.is_altered = recipe.settings, recipe.is_altered
-        self.on_gpu, self.context_limit = runner.on_gpu, recipe.context_limit
+        self.on_gpu, self.context_limit = runner.on_gpu, recipe.context_limit(self.tokenizer)
 
     def fetch(self) -> None:
         with suppress(Exception):

@@ -42,7 +42,7 @@ class InMemory:
     ) -> None:
         self._original, self._corpora, self._options = tokenizer, corpora, options
         self.use(model)
-        self._limit = configuration.context_limit(self._model.config)
+        self._limit = configuration.context_limit(self._model.config, tokenizer)
         configuration.check_scorable(self._model.config, "The model")
         self._limit.check("The model", options.context)
 

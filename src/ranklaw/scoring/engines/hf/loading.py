@@ -50,9 +50,8 @@ class Recipe:
         )
         return self.checkpoint.base is not None or has_quantiser
 
-    @property
-    def context_limit(self) -> ContextLimit:
-        return configuration.context_limit(self._parsed_config)
+    def context_limit(self, tokenizer: Tokenizer) -> ContextLimit:
+        return configuration.context_limit(self._parsed_config, tokenizer.original)
 
     @classmethod
     def locate(

@@ -37,6 +37,7 @@ class HubTokenizer(Tokenizer):
         self._decoder.no_padding()
         marked = self._decoder.encode("a")
         self.prefix = marked.ids[: [*marked.special_tokens_mask, 0].index(0)]
+        self.adds_an_end = any(marked.special_tokens_mask[len(self.prefix) :])
         self.vocabulary = self._decoder.get_vocab()
         added = self._decoder.get_added_tokens_decoder().values()
         self.specials = [token.content for token in added if token.special]

@@ -48,7 +48,7 @@ class _Model:
         weights = fingerprint(model.source, model.total_params, card.root, str(self.deployment))
         self.model = replace(model, weights=weights)
         self.settings = replace(recipe.settings, keep_top=self._server.top)
-        self.context_limit = recipe.context_limit
+        self.context_limit = recipe.context_limit(self.tokenizer)
         self.columns: Collection[str] = self._server.columns
 
     def fetch(self) -> None:
