@@ -20,6 +20,7 @@ from ranklaw.analysis.laws.forecasting.methods import (
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.stats.accuracy import AccuracyCalibration
+from ranklaw.analysis.views.source import Source
 
 STEPS = {"a quarter": 3.9, "a sixteenth": 15.6}  # A little less, since sizes are not round.
 USUAL_SLOPES, DOUBTS = [0.15, 0.2, 0.25, 0.3, 0.35], [0.05, 0.1, 0.15, 0.2, 0.25]
@@ -29,7 +30,7 @@ MISSES = 0.02  # Aimed at on the sources at hand, so that 5% may hold on others.
 def cases(tasks, step):
     """The source, the smaller runs, the run to predict and its accuracy."""
     for source, rows in tasks.rename(columns={"task": "corpus"}).groupby("source"):
-        for series in load_series(rows, Request(metric="accuracy", repeats="mean")):
+        for series in load_series(Source.open(rows), Request(metric="accuracy", repeats="mean")):
             series = prepared(series, "calibrated")
             most = max(point.size * point.training_tokens for point in series.points)
             for target in series.points:

@@ -22,6 +22,7 @@ from ranklaw.analysis.laws.forecasting.backtest import trials
 from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.views.source import Source
 
 COVERAGE = {"losses": 0.95, "joint": 0.95, "rates": 0.99}  # Rates stand for any rate.
 # Measured with ranklaw. They do not flatten yet, so they widen the interval, and set no bend.
@@ -52,7 +53,7 @@ def grids(runs):
     """Each series with several token counts per size, and its source."""
     varied = runs[runs.regime.isin(["grid", "checkpoints"])]
     for (source, _), rows in varied.groupby(["source", "regime"]):
-        for series in load_series(rows, Request(joint=True)):
+        for series in load_series(Source.open(rows), Request(joint=True)):
             if series.distinct_sizes > 3:
                 yield source, series
 
@@ -65,12 +66,15 @@ def loss_ladders(runs):
         cuts = [np.log(values).round(1) for values in alike] if regime == "grid" else ["regime"]
         for part in (part for cut in cuts for _, part in rows.groupby(cut)):
             if part.params.nunique() > 3:
-                yield source, load_series(part.drop(columns="training_tokens"), Request())[0]
+                yield (
+                    source,
+                    load_series(Source.open(part.drop(columns="training_tokens")), Request())[0],
+                )
 
 
 def rate_ladders():
-    small = load_series(Path(__file__).parent / "data" / "small_pythia.csv", Request())
-    published = load_series(paper.FOLDER / "points.csv", Request())
+    small = load_series(Source.open(Path(__file__).parent / "data" / "small_pythia.csv"), Request())
+    published = load_series(Source.open(paper.FOLDER / "points.csv"), Request())
     return [(s.family, s) for s in published if s.quantity.k <= 100] + [
         (SMALL, series) for series in small
     ]

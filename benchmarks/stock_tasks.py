@@ -138,7 +138,7 @@ def outcome(path, theirs, options):
         ranklaw.evaluate(theirs.model, theirs.tokenizer, corpus, out=store)
     except ranklaw.RanklawError as error:
         return "refused", str(error)
-    ours = {row.metric: row.score for row in ranklaw.task_metrics(store)}
+    ours = {row.metric: row.score for row in ranklaw.metrics(store, metric="all")}
     printed = {
         key.removesuffix(",none"): value
         for key, value in results.items()

@@ -14,6 +14,7 @@ from ranklaw.analysis.laws.forecasting.forecaster import Forecaster, LadderLaws
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.stats.joint import JointCalibration
+from ranklaw.analysis.views.source import Source
 from support import cli_json
 from synthetic import lognormal_ranks, write_measurement
 
@@ -55,7 +56,7 @@ def test_a_known_law_is_recovered_in_any_unit_despite_a_failed_run(unit):
 def test_intervals_cover_the_law_and_the_best_split():
     rng, covered = np.random.default_rng(0), []
     noisy = [grid(rng.normal(0, 0.004, len(RUNS))).assign(family=str(n)) for n in range(40)]
-    for series in load_series(pd.concat(noisy), Request(joint=True)):
+    for series in load_series(Source.open(pd.concat(noisy)), Request(joint=True)):
         law = joint_law(series, JointCalibration())
         values, margins = law.coefficients()
         _, low, high = Forecaster(series, LadderLaws([series], "calibrated")).best_sizes(

@@ -121,7 +121,7 @@ def test_every_request_and_metric_is_as_in_lm_eval(folder, tmp_path, name, shots
     np.testing.assert_allclose(ours, [np.ravel(reply)[0] for reply in replies], rtol=1e-5)
     for key, value in theirs["results"][name].items():
         if key.endswith(",none") and "stderr" not in key:
-            (row,) = ranklaw.task_metrics(tmp_path, key.removesuffix(",none"))
+            (row,) = ranklaw.metrics(tmp_path, metric=key.removesuffix(",none"))
             assert row.score == pytest.approx(value, rel=1e-4)
     usual = {
         "acc": lambda: (
@@ -173,7 +173,7 @@ def test_a_tasks_own_metric_is_compared_and_forecast_without_lm_eval(
         ("share", *bounds)
     )
     assert ranklaw.choices(tmp_path)[0].accuracy is None
-    assert ranklaw.task_metrics(tmp_path)[0].chance == pytest.approx(1 / 3)
+    assert ranklaw.metrics(tmp_path, metric="all")[0].chance == pytest.approx(1 / 3)
     (forecast,) = ranklaw.forecast(tmp_path, size="1M")
     assert (forecast.metric, 0 < forecast.success < 1) == ("share", True)
     assert "in share" in cli("choices", tmp_path).stdout
@@ -185,7 +185,9 @@ def test_an_aggregation_of_its_own_gets_the_interval_that_a_mean_would(folder, t
     own = (folder / "own.yaml").read_text().replace("task: own", "task: mine")
     (folder / "mine.yaml").write_text(own.replace("n: mean", "n: !function mine.mean"))
     ranklaw.score(folder / "model", out=tmp_path, task=[folder / "own.yaml", folder / "mine.yaml"])
-    jackknifed, plain = (row.score_high - row.score_low for row in ranklaw.task_metrics(tmp_path))
+    jackknifed, plain = (
+        row.score_high - row.score_low for row in ranklaw.metrics(tmp_path, metric="all")
+    )
     assert jackknifed == pytest.approx(plain, rel=0.03)
 
 
@@ -201,14 +203,14 @@ def test_lost_or_damaged_grades_are_redone_without_the_model(folder, tmp_path):
     def score():
         return ranklaw.score(folder / "model", out=tmp_path, task=folder / "own.yaml")[0]
 
-    path, before = Path(score().folder, "grades.json"), ranklaw.task_metrics(tmp_path)
+    path, before = Path(score().folder, "grades.json"), ranklaw.metrics(tmp_path, metric="all")
     path.write_text(path.read_text().replace('"results":[0.', '"results":[1.'))
     with pytest.raises(RanklawError, match="damaged"):
-        ranklaw.task_metrics(tmp_path)
+        ranklaw.metrics(tmp_path, metric="all")
     path.unlink()
     assert ranklaw.measurements(tmp_path)[0].status == "unfinished"
     score()
-    assert ranklaw.task_metrics(tmp_path) == before
+    assert ranklaw.metrics(tmp_path, metric="all") == before
 
 
 def test_what_cannot_be_scored_is_explained(folder, tmp_path, monkeypatch):

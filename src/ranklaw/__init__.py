@@ -3,7 +3,6 @@
 The names in `_public.py` are the whole public interface. The modules behind them may change.
 """
 
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -14,7 +13,8 @@ else:
         """numpy and scipy load with the first name that is used, so that --help is quick."""
         if name.startswith("_") and name != "__all__":
             raise AttributeError(name)
-        public = import_module("ranklaw._public")
+        import ranklaw._public as public
+
         if name != "__all__" and name not in public.__all__:
             raise AttributeError(f"module 'ranklaw' has no attribute {name!r}")
         return getattr(public, name)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from ranklaw.conditions import Condition
 from ranklaw.errors import RanklawError
@@ -12,15 +12,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Row = TypeVar("Row", covariant=True)
+Origin = TypeVar("Origin", covariant=True)
 Standing = Literal["better", "worse", "too close to tell"]
 
 
 class Results(Sequence[Row]):
     """A sequence of typed rows. A value that the data cannot give is None."""
 
-    def __init__(self, rows: Iterable[Row] = (), basis: Iterable[Any] = ()) -> None:
+    def __init__(self, rows: Iterable[Row] = ()) -> None:
         self._rows = tuple(rows)
-        self.basis = tuple(basis)  # What the rows were computed from, for figures. Not public.
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Results, (self._rows,)
@@ -65,6 +65,14 @@ class Results(Sequence[Row]):
 
     def _repr_html_(self) -> str:
         return str(self.to_frame().to_html(max_rows=60))
+
+
+class Traced(Results[Row], Generic[Row, Origin]):
+    """Each row with what it was computed from, which its figure shows too."""
+
+    def __init__(self, pairs: Iterable[tuple[Row, Origin]] = ()) -> None:
+        self.pairs = tuple(pairs)
+        super().__init__(row for row, _ in self.pairs)
 
 
 def finite(number: Any) -> float | None:

@@ -13,9 +13,9 @@ from ranklaw.api.training import in_memory
 from ranklaw.errors import RanklawError, collected_notes, first_line, note
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS, DEFAULT_STORE
+from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import whole_numbers
-from ranklaw.store.listing import Store
 from ranklaw.store.manifest import fingerprint
 from ranklaw.store.measurement import Measurement
 from ranklaw.store.runs import check_writable, claim_name

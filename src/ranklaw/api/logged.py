@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ranklaw.analysis.measures.metrics import metrics
+from ranklaw.analysis.measures.metrics import token_metrics
 from ranklaw.analysis.measures.task_metrics import figures_of
-from ranklaw.analysis.views.view import open_views
+from ranklaw.analysis.views.source import Source
 from ranklaw.api import trainer_parts
 from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError, note
@@ -53,7 +53,8 @@ def _directions(sample: Sample, ks: Sequence[int]) -> dict[str, bool | None]:
 
 
 def figures(sample: Sample, measurement: Measurement, ks: Sequence[int]) -> dict[str, float]:
-    rows, (view,) = metrics(measurement.folder, ks), open_views(measurement.folder)
+    source = Source.open_store(measurement.folder)
+    rows, (view,) = token_metrics(source, list(ks)), source.views()
     values: dict[str, float | None] = {f"rbp_{row.k}": row.rbp for row in rows}
     values |= {"cross_entropy": rows[0].cross_entropy, "bits_per_byte": rows[0].bits_per_byte}
     values |= {name: finite(figure.estimate.value) for name, figure in figures_of(view).items()}

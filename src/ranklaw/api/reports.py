@@ -1,83 +1,193 @@
-"""The report and its figures."""
+"""The report and its figures, and `run`, which ends in one."""
 
-from collections.abc import Iterable
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ranklaw.analysis.laws.fitting.over_size import Law
-from ranklaw.api.scoring import score
-from ranklaw.errors import RanklawError, ScoringError, note
+from ranklaw.conditions import Where
+from ranklaw.errors import NotApplicableError, RanklawError, ScoringError, note
 from ranklaw.models.names import Models
 from ranklaw.options.corpus import Corpora
-from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS, DEFAULT_MODELS, DEFAULT_STORE
-from ranklaw.options.flags import keywords_of
-from ranklaw.options.series import ReportOptions
-from ranklaw.reporting.asking import Report
+from ranklaw.options.defaults import (
+    DEFAULT_CORPUS,
+    DEFAULT_KS,
+    DEFAULT_MODELS,
+    DEFAULT_STORE,
+    Dtype,
+    Repeats,
+)
+from ranklaw.options.flags import Flag
+from ranklaw.options.reading import Columns, Counts, Store, StoreOrTable
+from ranklaw.options.scoring import ScoringOptions
+from ranklaw.printable import printable
+from ranklaw.questions.measuring import metrics
+from ranklaw.questions.question import (
+    MEASURE,
+    Keywords,
+    Output,
+    Question,
+    Rows,
+)
+from ranklaw.questions.scoring import MODELS, SCORING_FLAGS, score
+from ranklaw.questions.tasks import choices, further_metrics, with_an_accuracy
 from ranklaw.results import Results, whole_numbers
-from ranklaw.store.listing import Store, is_store
-from ranklaw.tables.table import TableSource
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from ranklaw.analysis.laws.fitting.over_size import Law
 
 
 def run(
     models: Models = DEFAULT_MODELS,
     corpus: Corpora = DEFAULT_CORPUS,
     out: Store = DEFAULT_STORE,
-    k: int | Iterable[int] = DEFAULT_KS,
-    **options: Any,
+    k: Counts = DEFAULT_KS,
+    *,
+    task: str | Sequence[str] = (),
+    context: int | None = None,
+    stride: int | None = None,
+    truncate: bool = False,
+    dtype: Dtype = "float32",
+    plain: bool = False,
+    device: str = "auto",
+    family: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    trust_remote_code: bool = False,
+    refresh: bool = False,
+    engine: str | None = None,
+    server: str | None = None,
+    served_name: str | None = None,
+    keep_top: int = 0,
+    progress: bool = True,
 ) -> Results[Law]:
     """`score`, then fit everything in `out` and write `report.html` there."""
+    options = ScoringOptions.among(locals())
+    from ranklaw.analysis.views.source import Source
+    from ranklaw.reporting.asking import Asker
+    from ranklaw.reporting.contents import compile_report
     from ranklaw.reporting.page import write
 
     ks = whole_numbers(k, "k")
     try:
-        score(models, corpus, out, **options)
+        score(models, corpus, out, **vars(options))
     except ScoringError as error:
         if len(error.failures) < error.models:
             note(f"The report on the other models is {report(out, ks)}")
         raise
-    asked = _asked(out, ks, {})
-    write(asked, Path(out))
-    return asked["laws"]
+    compiled = compile_report(Asker(Source.open_store(out)), ks, {})
+    write(compiled, Path(out))
+    return compiled.laws
 
 
-@keywords_of(ReportOptions)
 def report(
-    store: TableSource,
-    k: int | Iterable[int] = DEFAULT_KS,
+    source: StoreOrTable = DEFAULT_STORE,
+    k: Counts = DEFAULT_KS,
     *,
     out: Store | None = None,
-    **options: Any,
+    size: str | float | None = None,
+    training_tokens: str | float | None = None,
+    compute: str | float | None = None,
+    axis: str = "params",
+    axis_table: StoreOrTable | None = None,
+    repeats: Repeats | None = None,
+    checkpoints: bool = False,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
 ) -> Path:
     """Write `report.html`, `figures/` and `tables/`, and return the page.
 
-    `store` may be a table of results too. By default they go into the store, or beside the table.
+    By default they go into the store, or beside the table, and the forecast is for ten times the
+    largest run.
     """
+    from ranklaw.analysis.views.source import Source
+    from ranklaw.reporting.asking import Asker
+    from ranklaw.reporting.contents import compile_report
     from ranklaw.reporting.page import write
 
+    opened = Source.open(source, where, columns, encoding, axis_table)
+    asker = Asker(opened, axis=axis, repeats=repeats, checkpoints=checkpoints)
+    planned = {"size": size, "training_tokens": training_tokens, "compute": compute}
     if out is None:
-        if not isinstance(store, str | PathLike):
+        if not isinstance(source, str | PathLike):
             raise RanklawError("A table in memory has no folder. Say where to write, with out=.")
-        path = Path(store).absolute()
-        out = store if is_store(store) else Path(store).parent / f"{path.stem}-report"
-    return write(_asked(store, k, options), Path(out))
+        beside = Path(source).parent / f"{Path(source).absolute().stem}-report"
+        out = source if opened.is_store else beside
+    return write(compile_report(asker, whole_numbers(k, "k"), planned), Path(out))
 
 
-@keywords_of(ReportOptions)
 def figures(
-    store: TableSource, k: int | Iterable[int] = DEFAULT_KS, **options: Any
-) -> "dict[str, Figure]":
+    source: StoreOrTable = DEFAULT_STORE,
+    k: Counts = DEFAULT_KS,
+    *,
+    size: str | float | None = None,
+    training_tokens: str | float | None = None,
+    compute: str | float | None = None,
+    axis: str = "params",
+    axis_table: StoreOrTable | None = None,
+    repeats: Repeats | None = None,
+    checkpoints: bool = False,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> dict[str, Figure]:
     """The report's figures by name, for a notebook or a paper."""
+    from ranklaw.analysis.views.source import Source
+    from ranklaw.reporting.asking import Asker
+    from ranklaw.reporting.contents import compile_report
     from ranklaw.reporting.page import draw
 
-    return dict(draw(_asked(store, k, options)))
+    opened = Source.open(source, where, columns, encoding, axis_table)
+    asker = Asker(opened, axis=axis, repeats=repeats, checkpoints=checkpoints)
+    planned = {"size": size, "training_tokens": training_tokens, "compute": compute}
+    return dict(draw(compile_report(asker, whole_numbers(k, "k"), planned)))
 
 
-def _asked(store: TableSource, k: int | Iterable[int], options: dict[str, Any]) -> Report:
-    asked = Report(store, whole_numbers(k, "k"), ReportOptions(**options))
-    for message in asked.notes:
-        note(message)
-    return asked
+def _after_run(laws: Rows, given: Keywords) -> Output:
+    """Of multiple choice, accuracy comes first, and the law is for the report to show."""
+    store = given["out"]
+    _tell_of(Path(store, "report.html"))
+    accuracies = Results[Any]()
+    with suppress(NotApplicableError):
+        accuracies = choices(store)
+    tables = [with_an_accuracy(accuracies), further_metrics(store, beside=accuracies)]
+    with_choices = {row.corpus for row in accuracies}
+    for rows in laws, metrics(store, min(given["k"])):
+        tables.append(Results(row for row in rows if row.corpus not in with_choices))
+    return Output(laws, tables)
+
+
+def _after_report(page: Path, given: Keywords) -> Output:
+    _tell_of(page)
+    return Output(Results(), [])
+
+
+def _tell_of(page: Path) -> None:
+    print(f"Report: {printable(str(page))}", file=sys.stderr)
+
+
+RUN = Question(
+    run,
+    MEASURE,
+    "Score models, fit the law and write the report.",
+    "pythia:160m --corpus notes.jsonl",
+    [*SCORING_FLAGS, replace(MODELS, help=f"{MODELS.help} Default: {DEFAULT_MODELS}.")],
+    output=_after_run,
+    scores=True,
+)
+REPORT = Question(
+    report,
+    MEASURE,
+    "Write one HTML page, with its figures and tables as files.",
+    "runs.csv --size 7B --training-tokens 138B --out plan",
+    [Flag("out", Path | None, "Default: the store, or TABLE-report.")],
+    output=_after_report,
+)

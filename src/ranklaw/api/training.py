@@ -6,16 +6,17 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ranklaw.analysis.measures.metrics import Metrics, metrics
+from ranklaw.analysis.measures.metrics import Metrics, token_metrics
+from ranklaw.analysis.views.source import Source
 from ranklaw.corpus.selection import with_tasks
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import (
     DEFAULT_CORPUS,
     DEFAULT_KS,
 )
+from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import Results, whole_numbers
-from ranklaw.store.listing import Store
 from ranklaw.store.measurement import Measurement
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ def evaluate(
     scorer = in_memory(model, tokenizer, corpus, options)
 
     def read(measured: list[Measurement]) -> list[Metrics]:
-        return [row for measurement in measured for row in metrics(measurement.folder, ks)]
+        sources = [Source.open_store(measurement.folder) for measurement in measured]
+        return [row for source in sources for row in token_metrics(source, ks)]
 
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:
         return Results(

@@ -10,19 +10,21 @@ from typing import Annotated, Any
 
 import typer
 
-from ranklaw.conditions import Condition
+from ranklaw.api.reports import REPORT, RUN
+from ranklaw.cli.corpora import CORPUS_FLAGS, with_corpora
+from ranklaw.conditions import conditions_of
 from ranklaw.errors import Note, RanklawError, ScoringError, collected_notes, merged
 from ranklaw.options.flags import Flag
 from ranklaw.printable import printable
 from ranklaw.questions import QUESTIONS
-from ranklaw.questions.question import Question, Rows
+from ranklaw.questions.question import Output, Question, Rows
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _REQUIREMENT_BROKEN, _INTERRUPTED = 3, 130
 
 _OUTPUT_FLAGS = [
-    Flag("as_json", bool, "Print one JSON array of records.", False, name="--json"),
+    Flag("as_json", bool, "Print one JSON array of records.", "--json", default=False),
     Flag(
         "require",
         list[str] | None,
@@ -54,25 +56,30 @@ def _main(
     """
 
 
+def flags_of_command(question: Question) -> list[Flag]:
+    return question.flags + CORPUS_FLAGS if question.scores else question.flags
+
+
 def _add_command(question: Question) -> None:
+    flags = flags_of_command(question)
+
     def command(
         call: typer.Context, as_json: bool, require: list[str] | None, **typed: Any
     ) -> None:
-        for flag in question.flags:  # Typer converts a default, and so loses that it is one.
-            if getattr(call.get_parameter_source(flag.keyword), "name", "") == "DEFAULT":
-                typed[flag.keyword] = flag.default
-        with _guarded(question.is_slow, is_gate=bool(require)) as notes:
-            for text in require or ():
-                Condition.parse(text)
-            given = (flag for flag in question.flags if typed[flag.keyword] not in (None, []))
-            keywords = {flag.keyword: flag.read(typed[flag.keyword]) for flag in given}
+        with _guarded(question.scores, is_gate=bool(require)) as notes:
+            conditions_of(require or ())  # A mistake shows before the work, and not after it.
+            keywords = {
+                flag.keyword: flag.read(typed[flag.keyword])
+                for flag in flags
+                if _was_typed(call, flag) and typed[flag.keyword] not in (None, [])
+            }
             with redirect_stdout(sys.stderr):  # Other libraries print too.
-                results = question.ask(**keywords)
-            _print(results if as_json else question.shown(results), as_json)
-            _enforce(require or [], results, notes)
+                output = question.answer(with_corpora(keywords) if question.scores else keywords)
+            _print(output, as_json)
+            _enforce(require or [], output.rows, notes)
 
     # Typer reads a command's options from its signature and annotations.
-    parameters = [_parameter(flag) for flag in [*question.flags, *_OUTPUT_FLAGS]]
+    parameters = [_parameter(flag) for flag in [*flags, *_OUTPUT_FLAGS]]
     parameters.append(
         inspect.Parameter("call", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
     )
@@ -80,6 +87,12 @@ def _add_command(question: Question) -> None:
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     text = f"{question.summary}\n\nExample: ranklaw {question.name} {question.example}"
     app.command(question.name, help=text, rich_help_panel=question.job)(command)
+
+
+def _was_typed(call: typer.Context, flag: Flag) -> bool:
+    """Defaults are left to the function."""
+    origin = call.get_parameter_source(flag.keyword)
+    return origin is not None and origin.name != "DEFAULT"
 
 
 def _parameter(flag: Flag) -> inspect.Parameter:
@@ -124,14 +137,14 @@ def _guarded(is_slow: bool, is_gate: bool) -> Iterator[list[str]]:
     raise typer.Exit(1)
 
 
-def _print(results: list[Rows], as_json: bool) -> None:
+def _print(output: Output, as_json: bool) -> None:
     from ranklaw.reporting.terminal import show
 
     try:
         if as_json:
-            print(json.dumps(results[0].to_records() if results else [], indent=1, allow_nan=False))
+            print(json.dumps(output.rows.to_records(), indent=1, allow_nan=False))
         else:
-            for part in results:
+            for part in output.tables:
                 show(part)
         sys.stdout.flush()
     except OSError:
@@ -144,17 +157,18 @@ def _omits(notes: list[str]) -> bool:
     return any(isinstance(message, Note) and message.is_omission for message in notes)
 
 
-def _enforce(conditions: list[str], results: list[Rows], notes: list[str]) -> None:
-    if conditions and not (results and results[0]):
+def _enforce(conditions: list[str], rows: Rows, notes: list[str]) -> None:
+    if conditions and not rows:
         raise RanklawError("--require needs rows to check, and there are none. Drop it.")
-    broken = {text: len(results[0].breaking(text)) for text in conditions}
+    broken = {text: len(rows.breaking(text)) for text in conditions}
     for text in filter(broken.get, broken):
-        say(f"failed: {broken[text]} of {len(results[0])} rows break {text}")
+        say(f"failed: {broken[text]} of {len(rows)} rows break {text}")
     if is_partial := conditions and _omits(notes):
         say("failed: some measurements are missing or doubtful, so --require cannot hold")
     if is_partial or any(broken.values()):
         raise typer.Exit(_REQUIREMENT_BROKEN)
 
 
-for declared in QUESTIONS:
+COMMANDS = [RUN, *QUESTIONS, REPORT]
+for declared in COMMANDS:
     _add_command(declared)

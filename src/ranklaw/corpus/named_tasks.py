@@ -11,7 +11,7 @@ from ranklaw.corpus.conversations import chat_document
 from ranklaw.corpus.documents import Conversation, Document, labelled, with_choices
 from ranklaw.corpus.grading import Example, Grader
 from ranklaw.errors import RanklawError, listing, note
-from ranklaw.options.corpus import Corpus, Unstated
+from ranklaw.options.corpus import Corpus
 
 _SCORABLE = ("multiple_choice", "loglikelihood", "loglikelihood_rolling")
 
@@ -53,7 +53,7 @@ class NamedTask:
 
     def _requests(self, task: Any) -> list[list[Any]]:
         """Those of each example."""
-        if task.config.num_fewshot != 0 and not isinstance(self._corpus.shots, Unstated):
+        if task.config.num_fewshot != 0 and self._corpus.shots is not None:
             task.set_config("num_fewshot", self._corpus.shots)
         task.set_fewshot_seed(harness.SEED)
         # Each model has its own template, so the messages pass through lm-eval unrendered.

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, count, islice
 from pathlib import Path
@@ -33,6 +33,7 @@ _HUB_PREFIX = "hf:"
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w-]+(\.\d[\w-]*)*")
 _PYDOC_PASSAGE_CHARACTERS = 1500
 _PYDOC_DOCUMENTS = 100
+_FOR_FILES, _FOR_THE_HUB = ("format", "encoding", "document_per"), ("config", "split", "fetch")
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Sample:
     fingerprint: str
     task_versions: dict[str, str] = field(default_factory=dict)
     grader: Grader | None = None  # Of an lm-eval task.
+    heeded: frozenset[str] = frozenset()  # Of the options that only some corpora have a use for.
 
 
 def draw_sample(corpus: Corpus) -> Sample:
@@ -58,13 +60,14 @@ def draw_sample(corpus: Corpus) -> Sample:
         return _from_lm_eval(corpus)
     if not isinstance(corpus.source, str | os.PathLike):
         items = Spool(Record.of(f"item {n}", item) for n, item in enumerate(_items(corpus), 1))
-        return _collect(corpus, "texts", "an iterable", _shuffle(corpus, items.__iter__))
+        heeded = ["split"] if isinstance(corpus.source, Mapping) else []
+        return _collect(corpus, "texts", "an iterable", _shuffle(corpus, items.__iter__), heeded)
     source = os.fspath(corpus.source)
     path = Path(source).expanduser()
     if (path / "dataset_dict.json").is_file() or any(path.glob("data-00000-of-*.arrow")):
         from ranklaw.corpus.hub import saved_rows
 
-        return _collect(corpus, _name_of(path.resolve()), path, saved_rows(path, corpus))
+        return _collect(corpus, _name_of(path.resolve()), path, saved_rows(path, corpus), ["split"])
     if isinstance(corpus.source, str):
         if source == DEFAULT_CORPUS:
             corpus = replace(corpus, limit=corpus.limit or _PYDOC_DOCUMENTS)
@@ -76,8 +79,8 @@ def draw_sample(corpus: Corpus) -> Sample:
         if files := find_files(source, corpus.encoding, Path(scratch)):
             rows = _shuffle(corpus, lambda: read_files(files, corpus))
             if source == "-":
-                return _collect(corpus, "stdin", "standard input", rows)
-            return _collect(corpus, _name_of(path.resolve()), path, rows)
+                return _collect(corpus, "stdin", "standard input", rows, _FOR_FILES)
+            return _collect(corpus, _name_of(path.resolve()), path, rows, _FOR_FILES)
     is_local = Path(source).parent.is_dir() and "/" in source
     if source.startswith(_HUB_PREFIX) or (_HUB_NAME.fullmatch(source) and not is_local):
         dataset = HubDataset(source.removeprefix(_HUB_PREFIX))
@@ -88,7 +91,7 @@ def draw_sample(corpus: Corpus) -> Sample:
     )
 
 
-def draw_samples(corpora: Iterable[Corpus]) -> list[Sample]:
+def draw_samples(corpora: Sequence[Corpus]) -> list[Sample]:
     """Corpora that would share a name get a number, so that none hides another."""
     samples: dict[str, Sample] = {}
     for sample in map(draw_sample, corpora):
@@ -97,7 +100,20 @@ def draw_samples(corpora: Iterable[Corpus]) -> list[Sample]:
         if name != sample.name:
             note(f"Several corpora are named {sample.name}, so one of them is called {name}.")
         samples[name] = replace(sample, name=name)
+    _refuse_unheeded(corpora, list(samples.values()))
     return list(samples.values())
+
+
+def _refuse_unheeded(corpora: Sequence[Corpus], samples: list[Sample]) -> None:
+    """A command's options go to all its corpora, so it is enough that one has a use for each."""
+    usual = Corpus()
+    for option in (*_FOR_FILES, *_FOR_THE_HUB, "separator"):
+        pairs = zip(corpora, samples, strict=True)
+        given = [sample for one, sample in pairs if getattr(one, option) != getattr(usual, option)]
+        if given and not any(option in sample.heeded for sample in given):
+            raise RanklawError(
+                f"--{option.replace('_', '-')} does not apply to {given[0].name}. Drop it."
+            )
 
 
 def _items(corpus: Corpus) -> Iterable[Any]:
@@ -146,7 +162,7 @@ def _from_hub(corpus: Corpus, name: str, dataset: HubDataset) -> Sample:
         name += "-streamed"
         note(f"{name} is the first rows of {dataset.path}, not the paper's shuffled sample.")
     source = " ".join(filter(None, [_HUB_PREFIX + dataset.path, dataset.config, dataset.split]))
-    return _collect(corpus, name, source, sample_rows(dataset, corpus))
+    return _collect(corpus, name, source, sample_rows(dataset, corpus), _FOR_THE_HUB)
 
 
 def _shuffle(corpus: Corpus, read: Callable[[], Iterator[Record]]) -> Iterator[tuple[int, Record]]:
@@ -161,7 +177,11 @@ def _shuffle(corpus: Corpus, read: Callable[[], Iterator[Record]]) -> Iterator[t
 
 
 def _collect(
-    corpus: Corpus, name: str, source: str | Path, rows: Iterable[tuple[int, Record]]
+    corpus: Corpus,
+    name: str,
+    source: str | Path,
+    rows: Iterable[tuple[int, Record]],
+    heeded: Iterable[str] = (),
 ) -> Sample:
     fields: dict[str, list[str]] = {}
     fingerprint, task = hashlib.sha256(), None
@@ -193,6 +213,7 @@ def _collect(
     posing = {name: getattr(corpus, name) for name in ("template", "shots", "chat", "choices")}
     if not len(spool):
         raise RanklawError(f"{source} holds no documents. Give a corpus with some text in it.")
+    is_joined = task is not None or any(len(own) > 1 for own in fields.values())
     return Sample(
         name=corpus.name or name,
         source=source.resolve().name if isinstance(source, Path) else source,
@@ -203,6 +224,7 @@ def _collect(
         prompting=_prompting(**posing) if task else "",
         documents=spool,
         fingerprint=fingerprint.hexdigest(),
+        heeded=frozenset([*heeded, "separator"] if is_joined else heeded),
     )
 
 

@@ -24,7 +24,7 @@ def rows_to_read(corpus: Corpus) -> int | None:
     """A task has spare rows, so that how it is posed does not depend on the limit."""
     if not (corpus.limit and corpus.answer_field):
         return corpus.limit
-    return max(corpus.limit + 10 * corpus.shots, TELLING_ROWS)
+    return max(corpus.limit + 10 * (corpus.shots or 0), TELLING_ROWS)
 
 
 def as_corpora(given: Any) -> list[Corpus]:

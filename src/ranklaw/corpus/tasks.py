@@ -35,7 +35,7 @@ class Task:
     def __init__(self, corpus: Corpus, records: Callable[[], Iterable[Record]]) -> None:
         """`records` reads the sample, in its order."""
         self._corpus, self._parts = corpus, template_parts(corpus)
-        self._shots = corpus.shots
+        self._shots = corpus.shots or 0
         self._way = way_of_answers(records(), corpus) if corpus.has_choices else None
         self._adds_spaces = bool(corpus.template or self._way) or (
             corpus.separator is None and self._lack_spaces(records())

@@ -96,7 +96,8 @@ class Figure(matplotlib.figure.Figure):
         return self.render("png")
 
 
-Figures = Iterator[tuple[str, Figure]]  # Each with its name.
+Drawn = tuple[str, Figure]  # With its name.
+Figures = Iterator[Drawn]
 
 
 class Grid:

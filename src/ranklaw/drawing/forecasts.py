@@ -1,11 +1,12 @@
 """Figures of forecasts over size."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster
 from ranklaw.drawing.canvas import (
     GREY,
     RATE,
@@ -20,34 +21,33 @@ from ranklaw.drawing.canvas import (
 )
 from ranklaw.drawing.scaling import draw_published, loss_panel
 from ranklaw.quantities import format_size
-from ranklaw.questions.question import Inquiry, Rows
 from ranklaw.traits import ALL_LENGTHS
 
 _FURTHEST = 100  # Times the largest size, unless the forecast lies further.
 
 
-def loss_figures(rows: Rows, report: Inquiry) -> Figures:
-    grid, looks = Grid(), styles(row.family for row in rows)
-    for row, forecaster in zip(rows, rows.basis, strict=True):
+def loss_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
+    grid, looks = Grid(), styles(row.family for row, _ in forecasts)
+    for row, forecaster in forecasts:
         series = forecaster.series.usable()
-        if row.k in (None, report.ks[0]) and (panel := loss_panel(grid, series, "95% band")):
+        if row.k in (None, k) and (panel := loss_panel(grid, series, "95% band")):
             _draw(panel, row, forecaster, looks[row.family], lambda loss: loss)
             draw_published(panel, series, looks[row.family])
     yield from grid.finish("forecast")
 
 
-def accuracy_figures(rows: Rows, report: Inquiry) -> Figures:
-    yield from _rate_grid(rows, report).finish("task_forecast")
+def accuracy_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
+    yield from _rate_grid(forecasts, k).finish("task_forecast")
 
 
-def answer_figures(rows: Rows, report: Inquiry) -> Figures:
-    yield from _rate_grid(rows, report).finish("answer_forecast")
+def answer_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
+    yield from _rate_grid(forecasts, k).finish("answer_forecast")
 
 
-def _rate_grid(rows: Rows, report: Inquiry) -> Grid:
-    grid, looks = Grid(), styles(row.family for row in rows)
-    for row, forecaster in zip(rows, rows.basis, strict=True):
-        if row.k not in (None, report.ks[0]) or row.answer_length not in (None, ALL_LENGTHS):
+def _rate_grid(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Grid:
+    grid, looks = Grid(), styles(row.family for row, _ in forecasts)
+    for row, forecaster in forecasts:
+        if row.k not in (None, k) or row.answer_length not in (None, ALL_LENGTHS):
             continue
         series, x, y = forecaster.series, axis_label(row.axis), f"rate, with a 95% band{RATE}"
         if panel := grid.panel(row.corpus, str(series.quantity), x, y, log_y=False):

@@ -1,9 +1,14 @@
 """Figures of the law over size and training tokens."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from ranklaw.analysis.laws.fitting.joint import JointLaw
+from ranklaw.analysis.laws.forecasting.backtest import Backtest
+from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster
+from ranklaw.analysis.laws.series.points import Series
 from ranklaw.drawing.canvas import (
     Figures,
     Grid,
@@ -19,30 +24,31 @@ from ranklaw.drawing.canvas import (
 )
 from ranklaw.drawing.scaling import loss_label
 from ranklaw.quantities import format_size
-from ranklaw.questions.question import Inquiry, Rows
+from ranklaw.results import Results
 from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, Quantity, traits_of
 
 _LOG_FLOPS = np.log(FLOPS_PER_PARAMETER_AND_TOKEN)
 
 
-def joint_figures(rows: Rows, report: Inquiry) -> Figures:
+def joint_figures(laws: Sequence[tuple[JointLaw, Series]], k: int) -> Figures:
     grid = Grid()
-    for law, series in zip(rows, rows.basis, strict=True):
-        if law.k in (None, report.ks[0]) and law.a and law.b:
+    for law, series in laws:
+        if law.k in (None, k) and law.a and law.b:
             _draw_runs(grid, law, series)
     yield from grid.finish("joint_law")
 
 
-def frontier_figures(rows: Rows, report: Inquiry) -> Figures:
+def frontier_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
+    rows = Results(row for row, _ in forecasts)
     grid, looks = Grid(), styles(row.family for row in rows)
-    for row, forecaster in zip(rows, rows.basis, strict=True):
-        if row.k in (None, report.ks[0]):
+    for row, forecaster in forecasts:
+        if row.k in (None, k):
             _draw_frontier(grid, row, forecaster, looks[row.family])
     yield from grid.finish("frontier", columns=2)
-    yield from _recipe_figures(rows.where(k=None) or rows.where(k=report.ks[0]), looks)
+    yield from _recipe_figures(rows.where(k=None) or rows.where(k=k), looks)
 
 
-def _recipe_figures(rows: Rows, looks: dict[str, dict[str, Any]]) -> Figures:
+def _recipe_figures(rows: Results[Forecast], looks: dict[str, dict[str, Any]]) -> Figures:
     """On the frontier, recipes lie too close to tell apart."""
     grid = Grid()
     for (corpus, metric), rivals in grouped(rows, "corpus", "metric").items():
@@ -60,7 +66,7 @@ def _recipe_figures(rows: Rows, looks: dict[str, dict[str, Any]]) -> Figures:
     yield from grid.finish("recipes")
 
 
-def backtest_figures(rows: Rows, report: Inquiry) -> Figures:
+def backtest_figures(rows: Results[Backtest]) -> Figures:
     """Side by side, since several families may have run the very same size and tokens."""
     grid, looks = Grid(), styles(row.family for row in rows)
     for (corpus, metric, k), tests in grouped(rows, "corpus", "metric", "k").items():

@@ -7,6 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ranklaw import paper
+from ranklaw.analysis.laws.fitting.over_size import Law
+from ranklaw.analysis.laws.fitting.sweep import SweepPoint
+from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
+from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
+from ranklaw.analysis.laws.series.points import Series
 from ranklaw.drawing.canvas import (
     GREY,
     RBP_LOSS,
@@ -23,20 +28,21 @@ from ranklaw.drawing.canvas import (
     styles,
     thinned,
 )
-from ranklaw.questions.question import Inquiry, Rows
+from ranklaw.results import Results
 from ranklaw.traits import LARGEST_K, MIN_R2
 
 
-def law_figures(rows: Rows, report: Inquiry) -> Figures:
+def law_figures(laws: Sequence[tuple[Law, Series]]) -> Figures:
     """The paper's Figures 3 and 4, and the same for cross-entropy."""
-    moderate = sorted({row.k for row in rows if 1 < (row.k or 0) <= LARGEST_K})[:3]
-    yield from _laws(rows, [1]).finish("law_greedy")
-    yield from _laws(rows, moderate).finish("law_moderate_k")
-    yield from _laws(rows, [None]).finish("law_cross_entropy")
+    moderate = sorted({law.k for law, _ in laws if law.k and 1 < law.k <= LARGEST_K})[:3]
+    yield from _laws(laws, [1]).finish("law_greedy")
+    yield from _laws(laws, moderate).finish("law_moderate_k")
+    yield from _laws(laws, [None]).finish("law_cross_entropy")
 
 
-def sweep_figures(rows: Rows, report: Inquiry) -> Figures:
+def sweep_figures(sweep: Sequence[tuple[SweepPoint, Series]], laws: Results[Law]) -> Figures:
     """The paper's Figures 6 and 5."""
+    rows = [row for row, _ in sweep]
     grid, looks = Grid(), styles(row.corpus for row in rows)
     for (family, corpus), points in grouped(rows, "family", "corpus").items():
         k, r2, alpha, low, high = columns(points, "k", "r2", "alpha", "alpha_low", "alpha_high")
@@ -53,15 +59,15 @@ def sweep_figures(rows: Rows, report: Inquiry) -> Figures:
             key(panel, "law no longer holds", marker="o", mfc="white", ls="")
         quality.axhline(MIN_R2, color=GREY, ls=":", lw=0.8)
         slope.fill_between(k[holds], low[holds], high[holds], color=look["color"], alpha=0.15, lw=0)
-        for law in report["laws"].where(family=family, corpus=corpus, metric="cross_entropy"):
+        for law in laws.where(family=family, corpus=corpus, metric="cross_entropy"):
             slope.axhline(law.alpha, color=look["color"], ls="--", lw=0.8)
             key(slope, "α of cross-entropy", ls="--")
     yield from grid.finish("sweep", columns=2)
     fitted = {row.k for row in rows if LARGEST_K < row.k <= 30_000 and row.alpha is not None}
-    yield from _laws(rows, sorted(fitted)[-2:]).finish("law_large_k")
+    yield from _laws(sweep, sorted(fitted)[-2:]).finish("law_large_k")
 
 
-def surface_figures(rows: Rows, report: Inquiry) -> Figures:
+def surface_figures(rows: Results[SurfacePoint]) -> Figures:
     grid, looks = Grid(), styles(row.corpus for row in rows)
     for (family, corpus), own in grouped(rows.where(holds=True), "family", "corpus").items():
         if panel := grid.panel(family, "α from one surface RBP(S, k)", "k", "α", log_y=False):
@@ -72,10 +78,10 @@ def surface_figures(rows: Rows, report: Inquiry) -> Figures:
     yield from grid.finish("surface")
 
 
-def tradeoff_figures(rows: Rows, report: Inquiry) -> Figures:
+def tradeoff_figures(tradeoffs: Sequence[tuple[Tradeoff, Series]]) -> Figures:
     """The paper's Figure 9, with a ladder's models in one panel."""
-    grid, curves = Grid(), dict(zip(rows, rows.basis, strict=True))
-    for (corpus, family), own in grouped(rows, "corpus", "family").items():
+    grid, curves = Grid(), dict(tradeoffs)
+    for (corpus, family), own in grouped(curves, "corpus", "family").items():
         if panel := grid.panel(f"{family} on {corpus}", "−log RBP = C · k^−α_k", "k", RBP_LOSS):
             for row, colour in ramp(thinned(own)).items():
                 ks, loss = columns(curves[row].points, "size", "loss")
@@ -101,9 +107,8 @@ def draw_published(panel: Axes, series: Any, look: dict[str, Any]) -> None:
         panel.plot(*np.transpose(theirs), ls="", **look, mfc="none", ms=6.5, mew=0.6, label=name)
 
 
-def _laws(rows: Rows, ks: Sequence[int | None]) -> Grid:
-    grid, looks = Grid(), styles(row.family for row in rows)
-    pairs = zip(rows, rows.basis, strict=True)
+def _laws(pairs: Sequence[tuple[Law | SweepPoint, Series]], ks: Sequence[int | None]) -> Grid:
+    grid, looks = Grid(), styles(row.family for row, _ in pairs)
     chosen = [(row, series) for row, series in pairs if row.k in ks and row.alpha is not None]
     for row, series in sorted(chosen, key=lambda pair: (pair[0].corpus, pair[0].k or 0)):
         if panel := loss_panel(grid, series, "loss = C · size^−α"):

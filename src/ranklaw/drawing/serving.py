@@ -4,6 +4,8 @@ from itertools import product
 
 import numpy as np
 
+from ranklaw.analysis.measures.divergence import Divergence
+from ranklaw.analysis.measures.sampling import Coverage
 from ranklaw.drawing.canvas import (
     RATE,
     Figures,
@@ -14,10 +16,10 @@ from ranklaw.drawing.canvas import (
     ramp,
     thinned,
 )
-from ranklaw.questions.question import Inquiry, Rows
+from ranklaw.results import Results
 
 
-def sampling_figures(results: Rows, report: Inquiry) -> Figures:
+def sampling_figures(results: Results[Coverage]) -> Figures:
     grid = Grid()
     for (corpus, sampler), rows in grouped(results, "corpus", "sampler").items():
         name = sampler.replace("_", "-")
@@ -39,7 +41,7 @@ def sampling_figures(results: Rows, report: Inquiry) -> Figures:
     yield from grid.finish("sampling")
 
 
-def divergence_figures(results: Rows, report: Inquiry) -> Figures:
+def divergence_figures(results: Results[Divergence]) -> Figures:
     """Quality against file size."""
     grid = Grid()
     for (corpus, base), rows in grouped(results, "corpus", "base").items():

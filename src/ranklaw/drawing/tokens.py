@@ -1,10 +1,15 @@
 """Figures of what lies beneath the law: streaks, rank distributions, answers and positions."""
 
+from collections.abc import Sequence
 from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from ranklaw.analysis.laws.forecasting.emergence import Emergence, EmergenceLaw
+from ranklaw.analysis.measures.answers import AnswerRate
+from ranklaw.analysis.measures.lognormal import Histogram, RankFit
+from ranklaw.analysis.measures.metrics import Metrics
 from ranklaw.drawing.canvas import (
     RATE,
     Figures,
@@ -20,21 +25,21 @@ from ranklaw.drawing.canvas import (
     styles,
     thinned,
 )
-from ranklaw.questions.question import Inquiry, Rows
+from ranklaw.results import Results
 from ranklaw.traits import ALL_LENGTHS
 
 _SIZE = axis_label("params")
 _MOST_EMERGENCE_FIGURES = 4
 
 
-def emergence_figures(results: Rows, report: Inquiry) -> Figures:
+def emergence_figures(results: Results[EmergenceLaw], streaks: Results[Emergence]) -> Figures:
     """The paper's Figure 7, a figure for each of the longest ladders."""
-    measured = grouped(report["emergence"], "corpus", "family")
+    measured = grouped(streaks, "corpus", "family")
     ladders = sorted(
         grouped(results, "corpus", "family").items(),
         key=lambda item: -len(measured[item[0]]),
     )
-    colours = ramp(sorted({row.n for row in report["emergence"]}))
+    colours = ramp(sorted({row.n for row in streaks}))
     for number, ((corpus, family), laws) in enumerate(islice(ladders, _MOST_EMERGENCE_FIGURES), 1):
         grid, rows = Grid(), grouped(measured[corpus, family], "k", "n")
         (known,) = columns(measured[corpus, family], "params")
@@ -65,7 +70,7 @@ def _success(law: Any, sizes: Any) -> Any:
     return np.exp(-np.exp(np.log(law.c or np.nan) - law.alpha * np.log(sizes)))
 
 
-def streak_figures(results: Rows, report: Inquiry) -> Figures:
+def streak_figures(results: Results[Emergence]) -> Figures:
     """How far independence is from the truth, for each corpus's largest model."""
     grid, (dots, solid, dotted) = Grid(), styles(range(3)).values()
     seen = [row for row in results if row.k == 1 and row.measured not in (None, 0, 1)]
@@ -87,17 +92,19 @@ def streak_figures(results: Rows, report: Inquiry) -> Figures:
     yield from grid.finish("streaks")
 
 
-def distribution_figures(fits: Rows, report: Inquiry) -> Figures:
+def distribution_figures(
+    papers: Sequence[tuple[RankFit, Histogram]], shifted: Sequence[tuple[RankFit, Histogram]]
+) -> Figures:
     """The paper's Figure 8c, with both forms, for each ladder's smallest and largest model."""
-    grid, histograms = Grid(), {":": fits.basis, "-": report["shifted_fits"].basis}
+    grid, fits = Grid(), [row for row, _ in papers]
     places = {id(row): index for index, row in enumerate(fits)}
     for (corpus, family), rows in grouped(fits, "corpus", "family").items():
         if panel := grid.panel(
             f"{family} on {corpus}", "the distribution of ranks", "rank", "frequency × rank"
         ):
             for row, look in styles(thinned(rows, 2)).items():
-                for dashes, of_form in histograms.items():
-                    bins = of_form[places[id(row)]]
+                for dashes, of_form in (":", papers), ("-", shifted):
+                    _, bins = of_form[places[id(row)]]
                     seen = bins.measured > 0
                     if bins.fitted is not None:
                         panel.plot(
@@ -120,10 +127,10 @@ def distribution_figures(fits: Rows, report: Inquiry) -> Figures:
     yield from grid.finish("rank_distributions")
 
 
-def lognormal_figures(fits: Rows, report: Inquiry) -> Figures:
+def lognormal_figures(fits: Results[RankFit], papers_fits: Results[RankFit]) -> Figures:
     """The paper's Figures 8a and 8b, and the shifted form's parameters."""
     losses, shapes = Grid(), Grid()
-    papers, shifted = (grouped(form, "corpus", "family") for form in (report["rank_fits"], fits))
+    papers, shifted = (grouped(form, "corpus", "family") for form in (papers_fits, fits))
     ladders = [ladder for ladder in papers if len({row.params for row in papers[ladder]}) > 1]
     for (corpus, family), look in styles(ladders).items():
         ours, theirs, name = (
@@ -163,7 +170,7 @@ def lognormal_figures(fits: Rows, report: Inquiry) -> Figures:
     yield from shapes.finish("lognormal_parameters")
 
 
-def answer_figures(results: Rows, report: Inquiry) -> Figures:
+def answer_figures(results: Results[AnswerRate]) -> Figures:
     grid = Grid()
     lengths = {row.answer_length for row in results} - {ALL_LENGTHS}
     colours = ramp(sorted(lengths, key=lambda length: int(length.partition("-")[0])))
@@ -186,8 +193,8 @@ def answer_figures(results: Rows, report: Inquiry) -> Figures:
     yield from grid.finish("answers")
 
 
-def position_figures(results: Rows, report: Inquiry) -> Figures:
-    grid, k = Grid(), report.ks[0]
+def position_figures(results: Results[Metrics], k: int) -> Figures:
+    grid = Grid()
     for corpus, rows in grouped(results.where(k=k), "corpus").items():
         if panel := grid.panel(
             corpus, f"RBP at k = {k}, by context", "tokens seen, up to", f"RBP{RATE}", log_y=False

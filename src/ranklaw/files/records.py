@@ -134,7 +134,12 @@ def read_records(file: File, format: Format, expected: Expected) -> Iterator[Rec
 def frame_rows(frame: Any) -> list[dict[str, Any]]:
     """The rows of a pandas DataFrame, or of any table that speaks Arrow, such as Polars'."""
     if not hasattr(frame, "notna"):
-        return list(pa.table(frame).to_pylist())
+        try:
+            return list(pa.table(frame).to_pylist())
+        except (TypeError, ValueError, pa.ArrowException):
+            raise RanklawError(
+                f"This {type(frame).__name__} is no table. Give a file, a folder or a DataFrame."
+            ) from None
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     header = [str(name) for name in frame.columns]

@@ -28,6 +28,8 @@ def model_sources(models: Models) -> dict[str, str]:
     """Each model's name, with any variant, and the folder or Hub name that it loads from."""
     if isinstance(models, Mapping):
         labelled = [(str(label), str(model)) for label, model in models.items()]
+    elif hasattr(models, "forward"):
+        raise RanklawError("This takes a model's name or folder. For one in memory, use evaluate.")
     else:
         listed = [models] if isinstance(models, str | os.PathLike) else models
         labelled = [_split_label(str(model)) for model in listed]

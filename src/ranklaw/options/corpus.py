@@ -18,10 +18,6 @@ AnswerAs = Literal["index", "number", "letter", "text", "label"]
 Source = str | PathLike[str] | Iterable[str | Mapping[str, Any]]
 
 
-class Unstated(int):
-    """A default that an lm-eval task's own value replaces, unlike the same number when given."""
-
-
 @dataclass(frozen=True)
 class Corpus:
     """Text to score, and how to read it. `ranklaw score --help` explains each keyword.
@@ -62,8 +58,8 @@ class Corpus:
         "How an answer names its choice. An index counts from 0, a number from 1.",
         panel="Task",
     )
-    shots: int = option(
-        Unstated(0),
+    shots: int | None = option(
+        None,
         "Solved examples before each prompt. Default: 0, or a --task's own.",
         panel="Task",
     )
@@ -74,7 +70,7 @@ class Corpus:
             object.__setattr__(self, "fields", (self.fields,))
         if isinstance(self.choices, str):
             object.__setattr__(self, "choices", tuple(map(str.strip, self.choices.split(","))))
-        if not 0 <= self.shots <= _MOST_SHOTS:
+        if not 0 <= (self.shots or 0) <= _MOST_SHOTS:
             raise RanklawError(f"--shots cannot be {self.shots}. Use 0 to {_MOST_SHOTS}.")
         if self.task is None:
             self._check_own_task()

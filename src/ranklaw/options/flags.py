@@ -2,14 +2,11 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import MISSING, dataclass, field, fields
-from functools import wraps
-from typing import Any, ParamSpec, TypeVar, get_args, get_origin
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, get_args, get_origin
 
 from ranklaw.errors import RanklawError
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 REQUIRED = inspect.Parameter.empty
 
 
@@ -18,15 +15,26 @@ class Flag:
     keyword: str
     type: Any  # Of the value as it is typed.
     help: str
-    default: Any = None
     name: str = ""  # Where it is not the keyword with two dashes.
     parse: Callable[[Any], Any] | None = None  # Its ValueError says how to write the value.
     is_argument: bool = False
     panel: str | None = None  # Its heading in --help.
+    default: Any = None  # As it would be typed.
 
     @property
     def spelling(self) -> str:
         return self.name or "--" + self.keyword.replace("_", "-")
+
+    @property
+    def is_repeatable(self) -> bool:
+        return any(get_origin(kind) is list for kind in (self.type, *get_args(self.type)))
+
+    def with_default(self, value: Any) -> "Flag":
+        """From the keyword's default in Python."""
+        if value == () or (self.is_repeatable and value is not REQUIRED):
+            return replace(self, default=None)
+        typed = ",".join(map(str, value)) if isinstance(value, tuple) else value
+        return replace(self, default=typed)
 
     def read(self, typed: Any) -> Any:
         try:
@@ -36,55 +44,29 @@ class Flag:
 
     def words(self, value: Any) -> list[str]:
         """What to type for this value of the keyword."""
-        if value is None or value is False:
+        if value is None or value is False or value == self.default:
             return []
         if self.is_argument or value is True:
             return [str(value) if self.is_argument else self.spelling]
         if isinstance(value, dict):
             value = [f"{key}={item}" for key, item in value.items()]
         items = list(map(str, value if isinstance(value, list | tuple) else [value]))
-        is_repeatable = any(get_origin(kind) is list for kind in get_args(self.type))
-        typed = items if is_repeatable else [",".join(items)]
+        typed = items if self.is_repeatable else [",".join(items)]
         return [word for text in typed if text != self.default for word in (self.spelling, text)]
 
 
 def option(default: Any, help: str, **flag: Any) -> Any:
-    """A dataclass field that is a flag too. With a `type` of its own, the flag has no default."""
+    """A dataclass field that is a flag too. `type` is that of the typed value, where it differs."""
     return field(default=default, metadata={"help": help, **flag})
 
 
 def flags_of(options: Any, panel: str | None = None) -> list[Flag]:
     flags = []
-    for part in (part for part in fields(options) if part.metadata):
-        usual = {} if "type" in part.metadata else {"type": part.type, "default": part.default}
-        flags.append(Flag(part.name, **{"panel": panel, **usual, **part.metadata}))
+    for part in fields(options):
+        if part.metadata:
+            details = {"panel": panel, "type": part.type, **part.metadata}
+            flags.append(Flag(part.name, **details).with_default(part.default))
     return flags
-
-
-def keywords_of(
-    options: Any,
-) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Makes a function's `**options` exactly the fields of a dataclass, in `help()` too."""
-
-    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        signature = inspect.signature(function)
-        *own, _ = signature.parameters.values()
-        shared = [
-            inspect.Parameter(f.name, inspect.Parameter.KEYWORD_ONLY, default=f.default)
-            for f in fields(options)
-            if f.default is not MISSING
-        ]
-        signature = signature.replace(parameters=[*own, *shared])
-
-        @wraps(function)
-        def checked(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
-            signature.bind(*arguments, **keywords)
-            return function(*arguments, **keywords)
-
-        vars(checked)["__signature__"] = signature
-        return checked
-
-    return decorate
 
 
 def check_choice(name: str, value: object, choices: Any) -> None:

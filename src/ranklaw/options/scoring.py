@@ -1,8 +1,9 @@
 """How models are run."""
 
 import importlib.util
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
 
 from ranklaw.engines import ENGINE_NAMES
 from ranklaw.errors import RanklawError
@@ -45,16 +46,22 @@ class ScoringOptions:
         panel="Corpus",
     )
 
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "ScoringOptions":
+        """From all the arguments of a function that has each of these as a keyword."""
+        return cls(**{part.name: arguments[part.name] for part in fields(cls)})
+
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise RanklawError(f"--workers {self.workers} would score nothing. Use 1 or more.")
+        check_choice("--dtype", self.dtype, Dtype)
         check_choice("--engine", self.engine, ENGINE_NAMES)
         for name in "server", "served_name", "ray", "device":
             if getattr(self, name) == "":  # As from a variable that is not set.
                 raise RanklawError(
                     f"--{name.replace('_', '-')} is empty. Give a value, or drop it."
                 )
-        if not 0 <= self.keep_top <= MOST_KEPT:
+        if isinstance(self.keep_top, bool) or not 0 <= self.keep_top <= MOST_KEPT:
             raise RanklawError(f"--keep-top cannot be {self.keep_top}. Use 0 to {MOST_KEPT}.")
         if self.ray and not importlib.util.find_spec("ray"):
             raise RanklawError(

@@ -1,6 +1,6 @@
-"""Each question, declared once. Its command, sentence, table and part of the report follow.
+"""Each question in one place: its function, which is also its command, its sentence and its table.
 
-These modules import nothing heavy, so that --help is quick.
+So that --help is quick, a function imports the analysis only when it is called.
 """
 
 from ranklaw.questions import (
@@ -19,12 +19,10 @@ from ranklaw.questions import (
 from ranklaw.questions.question import Layout, Rows
 
 QUESTIONS = [
-    scoring.RUN,
     scoring.SCORE,
     measuring.METRICS,
     measuring.INSPECT,
     measuring.MEASUREMENTS,
-    scoring.REPORT,
     forecasting.FORECAST,
     forecasting.BACKTEST,
     comparing.COMPARE,

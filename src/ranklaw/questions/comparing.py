@@ -2,29 +2,125 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise
-from typing import TYPE_CHECKING, Any, Literal
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
 
-import ranklaw
-from ranklaw.errors import note
-from ranklaw.options.flags import Flag, flags_of
-from ranklaw.options.series import AxisOptions
+from ranklaw.conditions import Where
+from ranklaw.errors import RanklawError, listing
+from ranklaw.options.defaults import (
+    DEFAULT_KS,
+    DEFAULT_STORE,
+    Repeats,
+)
+from ranklaw.options.flags import Flag, check_choice
+from ranklaw.options.reading import Columns, Counts, Store, StoreOrTable
 from ranklaw.quantities import counted, format_size
-from ranklaw.questions.columns import Column, key, label
+from ranklaw.questions.columns import AXIS, Column, key, label
 from ranklaw.questions.measuring import A_TARGET, IN_STORE, ON_CORPUS
-from ranklaw.questions.phrases import short_name, with_interval
-from ranklaw.questions.question import KS, SERVE, Exhibit, Inquiry, Keywords, Layout, Question, Rows
+from ranklaw.questions.phrases import axis_name, short_name, with_interval
+from ranklaw.questions.question import (
+    SERVE,
+    Keywords,
+    Layout,
+    Output,
+    Question,
+    Rows,
+)
+from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import Quantity
 
 if TYPE_CHECKING:
-    from ranklaw import Difference
+    from ranklaw.analysis.measures.compare import Comparison, Difference
 
 _Part = Literal["differences", "tokens", "documents"]
-_MOST_PAIRS = 6
+_USUAL_TOP = 10
+
+
+def compare(
+    a: Store,
+    b: Store,
+    k: Counts | None = None,
+    *,
+    store: StoreOrTable = DEFAULT_STORE,
+    corpus: str | None = None,
+    metric: str | None = None,
+    top: int = _USUAL_TOP,
+    only: _Part | None = None,
+    axis: str = "params",
+    axis_table: StoreOrTable | None = None,
+    repeats: Repeats | None = None,
+    checkpoints: bool = False,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Comparison:
+    """Compare `b` with `a` on every corpus that both were scored on.
+
+    Each is a store of one model, a measurement's folder, or `MODEL[:DTYPE]` within `store`.
+    Across tokenizers only bits per byte are comparable, so only they are given. With `only`, the
+    other two parts of the result are empty.
+
+    Or both are families in `store`, which may then be a table of results. They are compared at
+    each size that both have, and the runs of one size count as seeds.
+    """
+    from ranklaw.analysis.laws.fitting.recipes import are_families, compare_recipes
+    from ranklaw.analysis.laws.series.request import Request
+    from ranklaw.analysis.measures.compare import Comparison, compare_models
+    from ranklaw.analysis.views.source import Source
+
+    check_choice("only", only, _Part)
+    request = Request.of(k, metric=metric, axis=axis, repeats=repeats, checkpoints=checkpoints)
+    if isinstance(store, str | PathLike) and not Path(store).exists():
+        opened = Source.open_store(store, where)  # `a` and `b` may be folders, and need none.
+    else:
+        opened = Source.open(store, where, columns, encoding, axis_table)
+    if are_families(opened, str(a), str(b)):
+        if top != _USUAL_TOP or only not in (None, "differences"):
+            raise RanklawError(
+                "Families have no changed tokens or documents. Drop --top and --only."
+            )
+        result = Comparison(compare_recipes(opened, str(a), str(b), request), Results(), Results())
+        differences = _with_value(result.differences, "corpus", corpus)
+    else:
+        if (
+            axis != "params"
+            or axis_table is not None
+            or repeats
+            or checkpoints
+            or columns
+            or encoding
+        ):
+            raise RanklawError(
+                f"{a} and {b} are models, and options for tables need families. Drop them."
+            )
+        (top,) = whole_numbers(top, "top")
+        result = compare_models(a, b, list(request.ks or DEFAULT_KS), opened, corpus, top)
+        differences = result.differences
+    if only in ("tokens", "documents") and (k is not None or metric):
+        raise RanklawError(f"The changed {only} depend on no k and no metric. Drop those.")
+    return Comparison(
+        _with_value(differences, "metric", request.metric)
+        if only in (None, "differences")
+        else Results(),
+        result.tokens if only in (None, "tokens") else Results(),
+        result.documents if only in (None, "documents") else Results(),
+    )
+
+
+def _with_value(rows: Rows, key: str, value: str | None) -> Rows:
+    if value is None:
+        return rows
+    if not (kept := rows.where(**{key: value})):
+        known = listing(sorted({getattr(row, key) for row in rows}))
+        raise RanklawError(f"The two have no {key} {value} in common. Choose from {known}.")
+    return kept
+
+
+def _output(result: Comparison, given: Keywords) -> Output:
+    parts: dict[str, Rows] = vars(result)
+    return Output(parts[given["only"] or "differences"], list(parts.values()))
 
 
 def _difference(first: Difference, rows: Rows) -> str:
@@ -45,7 +141,9 @@ def _difference(first: Difference, rows: Rows) -> str:
         change += f", with {counted(row.gained, 'example')} gained and {row.lost} lost"
     elif row.top1_agreement:
         change += f", and they agree on {row.top1_agreement:.1%} of first choices"
-    place = f"On {row.corpus}" + (f" at {format_size(row.params)} parameters" if row.params else "")
+    place = f"On {row.corpus}"
+    if row.params:
+        place += f" at {format_size(row.params)} {axis_name(row)}"
     if row.verdict in ("better", "worse"):
         return f"{place}, {b} is {row.verdict} than {a}: {change}."
     if row.verdict is None and row.difference_low is not None:
@@ -65,41 +163,18 @@ def _difference(first: Difference, rows: Rows) -> str:
     return f"{place}, {b} and {a} are too close to tell: {change}.{needed}"
 
 
-def _answer(only: _Part | None = None, **keywords: Any) -> list[Rows]:
-    parts = vars(ranklaw.compare(**keywords))
-    return [parts[only]] if only else list(parts.values())
-
-
-def _twins(report: Inquiry, only: _Part) -> Iterator[Keywords]:
-    """Models of one size and tokenizer are a quantised, tuned or later copy of one another."""
-    twins = defaultdict(list)
-    for row, found in zip(report["entries"], report["entries"].basis, strict=True):
-        if row.status == "current" and not row.base:  # A divergence says more.
-            twins[row.corpus, row.params, found.manifest.model.tokenizer].append(found.folder.name)
-    couples = [couple for folders in twins.values() for couple in pairwise(folders)]
-    if len(couples) > _MOST_PAIRS:
-        note(
-            f"The report compares {_MOST_PAIRS} of {len(couples)} pairs. "
-            "`ranklaw compare` does any other."
-        )
-    for a, b in couples[:_MOST_PAIRS]:
-        yield {"a": a, "b": b, "k": report.ks, "top": 5, "only": only}
-
-
 COMPARE = Question(
-    "compare",
+    compare,
     SERVE,
     "Which of two models, or two recipes, is better.",
     "pythia-70m pythia-70m:bfloat16",
     [
         replace(A_TARGET, keyword="a"),
         replace(A_TARGET, keyword="b"),
-        KS,
         replace(IN_STORE, help="The store that holds the models. For two families, or a table."),
         ON_CORPUS,
-        Flag("top", int, "How many changed tokens and documents.", 10),
+        Flag("top", int, "How many changed tokens and documents."),
         Flag("only", _Part | None, "One of the three tables. --json gives the first unless told."),
-        *flags_of(AxisOptions),
     ],
     [
         Layout(
@@ -111,7 +186,8 @@ COMPARE = Question(
                 label("quantization_a", "A quantised"),
                 label("model_b", "B"),
                 label("quantization_b", "B quantised"),
-                label("params", "S", format_size),
+                AXIS,
+                label("params", "size", format_size),
                 label("training_tokens", "training tokens", format_size),
                 label("runs_a", "runs of A"),
                 label("runs_b", "runs of B"),
@@ -157,10 +233,5 @@ COMPARE = Question(
             ],
         ),
     ],
-    [
-        Exhibit("comparisons", "pairs", partial(_twins, only="differences"), lead=10),
-        Exhibit("changed_tokens", "pairs", partial(_twins, only="tokens")),
-        Exhibit("changed_documents", "pairs", partial(_twins, only="documents")),
-    ],
-    _answer,
+    _output,
 )

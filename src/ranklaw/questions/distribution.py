@@ -6,24 +6,53 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ranklaw.options.defaults import Form
-from ranklaw.options.flags import REQUIRED, Flag, flags_of
-from ranklaw.options.series import TableOptions
+from ranklaw.conditions import Where
+from ranklaw.options.defaults import (
+    DEFAULT_STORE,
+    PYTHIA_VOCABULARY,
+    Form,
+)
+from ranklaw.options.flags import Flag, check_choice
+from ranklaw.options.reading import Columns, Store, StoreOrTable
 from ranklaw.quantities import format_rate
 from ranklaw.questions.columns import CROSS_ENTROPY, MISSING, NAME, SIZE, Column, label
 from ranklaw.questions.question import (
-    A_STORE,
     LAW,
-    VOCABULARY,
-    Exhibit,
     Layout,
     Question,
     Rows,
-    of_a_store,
 )
+from ranklaw.results import Results
 
 if TYPE_CHECKING:
-    from ranklaw import RankFit, Simulation
+    from ranklaw.analysis.laws.fitting.simulation import Simulation
+    from ranklaw.analysis.measures.lognormal import RankFit
+
+
+def lognormal(
+    store: Store = DEFAULT_STORE, *, form: Form = "paper", where: Where = ()
+) -> Results[RankFit]:
+    """Fit each measurement's ranks, in the paper's form or in the shifted one, which fits."""
+    from ranklaw.analysis.measures.lognormal import rank_fits
+    from ranklaw.analysis.views.source import Source
+
+    check_choice("form", form, Form)
+    return rank_fits(Source.open_store(store, where), form)
+
+
+def simulate(
+    table: StoreOrTable,
+    *,
+    vocab_size: int = PYTHIA_VOCABULARY,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Results[Simulation]:
+    """Both laws from the columns `params`, `mu` and `sigma`, by exact sums over the vocabulary."""
+    from ranklaw.analysis.laws.fitting.simulation import simulations
+    from ranklaw.analysis.views.source import Source
+
+    return simulations(Source.open(table, where, columns, encoding), vocab_size)
 
 
 def _rank_fit(first: RankFit, rows: Rows) -> str:
@@ -49,11 +78,11 @@ def _simulation(first: Simulation, rows: Rows) -> str:
 
 
 LOGNORMAL = Question(
-    "lognormal",
+    lognormal,
     LAW,
     "Fit the distribution of ranks.",
     "--form shifted",
-    [A_STORE, Flag("form", Form, "The paper's density, or the shifted one.", "paper")],
+    [Flag("form", Form, "The paper's density, or the shifted one.")],
     [
         Layout(
             "RankFit",
@@ -75,36 +104,13 @@ LOGNORMAL = Question(
             _rank_fit,
         )
     ],
-    [
-        Exhibit(
-            "shifted_fits",
-            "distribution",
-            of_a_store(form="shifted"),
-            "tokens:lognormal_figures",
-            {
-                "lognormal_losses": "Measured losses, and what each form implies (Figure 8a, b).",
-                "lognormal_parameters": "The shifted form’s parameters.",
-            },
-        ),
-        Exhibit(
-            "rank_fits",
-            "distribution",
-            of_a_store(),
-            "tokens:distribution_figures",
-            {"rank_distributions": "Each ladder’s smallest and largest model (Figure 8c)."},
-        ),
-    ],
 )
 SIMULATE = Question(
-    "simulate",
+    simulate,
     LAW,
     "Both scaling laws, from given lognormal rank distributions.",
     "shapes.csv",
-    [
-        Flag("table", Path, "With the columns params, mu and sigma.", REQUIRED, is_argument=True),
-        VOCABULARY,
-        *flags_of(TableOptions),
-    ],
+    [Flag("table", Path, "With the columns params, mu and sigma.", is_argument=True)],
     [
         Layout(
             "Simulation",

@@ -2,31 +2,111 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
-import ranklaw
+from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
-from ranklaw.options.flags import REQUIRED, Flag
+from ranklaw.errors import RanklawError
+from ranklaw.models.names import Model, Models, model_sources
+from ranklaw.options.corpus import Corpora
+from ranklaw.options.defaults import (
+    DEFAULT_CORPUS,
+    DEFAULT_STORE,
+    ByGroup,
+    Dtype,
+)
+from ranklaw.options.flags import Flag, check_choice
+from ranklaw.options.reading import Store
+from ranklaw.options.scoring import ScoringOptions
 from ranklaw.quantities import counted, format_rate
 from ranklaw.questions.columns import NAME, Column, key, label
 from ranklaw.questions.phrases import short_name, with_interval
 from ranklaw.questions.question import (
-    A_STORE,
-    BY_GROUP,
     SERVE,
-    Exhibit,
-    Inquiry,
-    Keywords,
     Layout,
     Question,
     Rows,
-    of_a_store,
 )
-from ranklaw.questions.scoring import MODELS, SCORING_FLAGS, with_corpora
+from ranklaw.questions.scoring import SCORING_FLAGS
+from ranklaw.results import Results
 
 if TYPE_CHECKING:
-    from ranklaw import Divergence, Draft
+    from ranklaw.analysis.measures.divergence import Divergence
+    from ranklaw.analysis.measures.drafts import Draft
+
+
+def divergence(
+    base: Model | Mapping[str, Model],
+    models: Models | None = None,
+    corpus: Corpora = DEFAULT_CORPUS,
+    out: Store = DEFAULT_STORE,
+    *,
+    by: ByGroup | None = None,
+    where: Where = (),
+    task: str | Sequence[str] = (),
+    context: int | None = None,
+    stride: int | None = None,
+    truncate: bool = False,
+    dtype: Dtype = "float32",
+    plain: bool = False,
+    device: str = "auto",
+    family: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    trust_remote_code: bool = False,
+    refresh: bool = False,
+    engine: str | None = None,
+    server: str | None = None,
+    served_name: str | None = None,
+    keep_top: int = 0,
+    progress: bool = True,
+) -> Results[Divergence]:
+    """Exact KL from `base` to each of `models` over the whole vocabulary, and what goes with it.
+
+    The options are those of `score`. Without `models`, `base` is a store whose results are read.
+    """
+    options = ScoringOptions.among(locals())
+    from ranklaw.analysis.measures.divergence import stored_divergences
+    from ranklaw.analysis.views.source import Source
+    from ranklaw.scoring.start import started_driver
+
+    check_choice("by", by, ByGroup)
+    if models is None:
+        is_usual = isinstance(corpus, str) and corpus == DEFAULT_CORPUS and out == DEFAULT_STORE
+        if not is_usual or replace(options, progress=True) != ScoringOptions():
+            raise RanklawError(
+                "A store is only read. Drop the options for scoring, or name models."
+            )
+        return stored_divergences(Source.open_store(cast(Store, base), where), by)
+    if where:
+        raise RanklawError("--where chooses among what is stored. Drop it, or give only a store.")
+    if len(bases := model_sources(base)) > 1:
+        raise RanklawError(f"{base} names {len(bases)} models, and there is one base. Name one.")
+    with started_driver(models, corpus, out, options, bases) as driver:
+        scored = [Source.open_store(one.folder) for one in driver.diverge_from(*bases.popitem())]
+    return Results(row for source in scored for row in stored_divergences(source, by))
+
+
+def drafts(
+    store: Store = DEFAULT_STORE,
+    *,
+    cost: float | Mapping[str, float] | None = None,
+    engine: str = USUAL_ENGINE.name,
+    temperature: float = 1.0,
+    where: Where = (),
+) -> Results[Draft]:
+    """Each model that was set against a base, as its draft, the fastest first.
+
+    By default a step costs as much as the weights that it reads. A `cost` that you timed is better:
+    one for all drafts, or one for each by name. `engine` says whose rule accepts a draft.
+    """
+    from ranklaw.analysis.measures.drafts import best_drafts
+    from ranklaw.analysis.views.source import Source
+
+    check_choice("--engine", engine, ENGINE_NAMES)
+    return best_drafts(Source.open_store(store, where), cost, engine, temperature)
 
 
 def _rule(name: str) -> str:
@@ -83,21 +163,13 @@ def _costs(texts: list[str]) -> dict[str, float]:
         raise ValueError("is no cost. Write it as 0.1, or as MODEL=0.1") from None
 
 
-def _if_any_is_smaller(report: Inquiry) -> Iterator[Keywords]:
-    manifests = (found.manifest for found in report["entries"].basis)
-    if any(one.base and one.model.params < one.base.params for one in manifests):
-        yield {}
-
-
 DIVERGENCE = Question(
-    "divergence",
+    divergence,
     SERVE,
     "Exact KL from a base to its quantisations or draft models.",
     "SmolLM2-135M q8.gguf q4.gguf --corpus notes.jsonl",
     [
-        Flag("base", str, "The reference model. Alone: a store.", REQUIRED, is_argument=True),
-        MODELS,
-        BY_GROUP,
+        Flag("base", str, "The reference model. Alone: a store.", is_argument=True),
         *SCORING_FLAGS,
     ],
     [
@@ -127,34 +199,22 @@ DIVERGENCE = Question(
             _divergence,
         )
     ],
-    [
-        Exhibit(
-            "divergences",
-            "serving",
-            of_a_store(),
-            "serving:divergence_figures",
-            {"divergence": "Quality against file size."},
-            lead=1,
-        )
-    ],
-    lambda **keywords: [ranklaw.divergence(**with_corpora(keywords))],
-    is_slow=True,
+    scores=True,
 )
 DRAFTS = Question(
-    "drafts",
+    drafts,
     SERVE,
     "The best draft model and length, after `divergence`.",
     "--cost 0.1",
     [
-        A_STORE,
         Flag(
             "cost",
             list[str] | None,
             "A draft step's time over the base's: 0.1, or MODEL=0.1. Repeatable.",
             parse=_costs,
         ),
-        Flag("engine", ENGINE_NAMES, "Whose rule accepts a draft's tokens.", USUAL_ENGINE.name),
-        Flag("temperature", float, "1, or 0 for greedy decoding.", 1.0),
+        Flag("engine", ENGINE_NAMES, "Whose rule accepts a draft's tokens."),
+        Flag("temperature", float, "1, or 0 for greedy decoding."),
     ],
     [
         Layout(
@@ -171,5 +231,4 @@ DRAFTS = Question(
             _draft,
         )
     ],
-    [Exhibit("drafts", "serving", _if_any_is_smaller, lead=2)],
 )

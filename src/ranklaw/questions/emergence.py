@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import ranklaw
-from ranklaw.options.flags import Flag, counts
+from ranklaw.conditions import Where
+from ranklaw.options.defaults import (
+    DEFAULT_NS,
+    DEFAULT_STORE,
+)
+from ranklaw.options.flags import Flag
+from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import counted, format_rate, format_size, parse_number
 from ranklaw.questions.columns import (
     ALPHA,
@@ -23,22 +26,54 @@ from ranklaw.questions.columns import (
 )
 from ranklaw.questions.phrases import ladder_name, place_name, short_name, with_interval
 from ranklaw.questions.question import (
-    A_STORE,
-    KS,
     LAW,
-    Exhibit,
-    Inquiry,
-    Keywords,
     Layout,
     Question,
     Rows,
 )
+from ranklaw.results import Results, whole_numbers
 
 if TYPE_CHECKING:
-    from ranklaw import Emergence, EmergenceLaw
+    from ranklaw.analysis.laws.forecasting.emergence import Emergence, EmergenceLaw
 
 _FEWEST_SUCCESSES = 20
-_REPORTED = {"k": [1, 10, 100, 1000, 10_000], "n": [1, 2, 4, 8, 16, 32, 128, 1000]}
+
+
+def emergence(
+    store: Store = DEFAULT_STORE,
+    k: Counts = (1,),
+    n: Counts = DEFAULT_NS,
+    *,
+    target: float | None = None,
+    where: Where = (),
+) -> Results[Emergence] | Results[EmergenceLaw]:
+    """Measured success of n tokens in a row, beside what independent and correlated hits give.
+
+    With `target`, the rows are those of `emergence_laws`.
+    """
+    from ranklaw.analysis.laws.forecasting.emergence import streak_rates
+    from ranklaw.analysis.views.source import Source
+
+    if target is not None:
+        return emergence_laws(store, k, n, target=target, where=where)
+    opened = Source.open_store(store, where)
+    return streak_rates(opened, whole_numbers(k, "k"), whole_numbers(n, "n"))
+
+
+def emergence_laws(
+    store: Store = DEFAULT_STORE,
+    k: Counts = (1,),
+    n: Counts = DEFAULT_NS,
+    *,
+    target: float = 0.5,
+    where: Where = (),
+) -> Results[EmergenceLaw]:
+    """Fit success over size, and find the size at which each n reaches `target`."""
+    from ranklaw.analysis.laws.forecasting.emergence import streak_laws
+    from ranklaw.analysis.views.source import Source
+
+    opened = Source.open_store(store, where)
+    return streak_laws(opened, whole_numbers(k, "k"), whole_numbers(n, "n"), target)
 
 
 def _emergence(first: Emergence, rows: Rows) -> str:
@@ -67,26 +102,12 @@ def _emergence_law(first: EmergenceLaw, rows: Rows) -> str:
     )
 
 
-def _answer(**keywords: Any) -> list[Rows]:
-    if "target" in keywords:
-        return [ranklaw.emergence_laws(**keywords)]
-    return [ranklaw.emergence(**keywords)]
-
-
-def _of_running_text(report: Inquiry, **keywords: Any) -> Iterator[Keywords]:
-    if not all(found.manifest.corpus.is_task for found in report["entries"].basis):
-        yield _REPORTED | keywords
-
-
 EMERGENCE = Question(
-    "emergence",
+    emergence,
     LAW,
     "The chance of N true tokens in a row.",
     "-n 4,16",
     [
-        A_STORE,
-        replace(KS, default="1"),
-        Flag("n", str, "Numbers of tokens in a row.", "1,2,4,8,16,32", name="-n", parse=counts),
         Flag(
             "target",
             str | None,
@@ -129,22 +150,4 @@ EMERGENCE = Question(
             _emergence_law,
         ),
     ],
-    [
-        Exhibit(
-            "emergence",
-            "emergence",
-            _of_running_text,
-            "tokens:streak_figures",
-            {"streaks": "Measured success beside both models, wherever there was a success."},
-        ),
-        Exhibit(
-            "emergence_laws",
-            "emergence",
-            partial(_of_running_text, target=0.5),
-            "tokens:emergence_figures",
-            {"emergence": "Success over size (the paper’s Figure 7), on plain power laws."},
-            notes="never",  # They would be about values of N that nobody asked for.
-        ),
-    ],
-    _answer,
 )

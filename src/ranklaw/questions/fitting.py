@@ -4,25 +4,65 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ranklaw.options.flags import Flag, flags_of
-from ranklaw.options.series import SeriesOptions
+from ranklaw.conditions import Where
+from ranklaw.errors import RanklawError
+from ranklaw.options.defaults import (
+    DEFAULT_STORE,
+    Repeats,
+)
+from ranklaw.options.flags import Flag
+from ranklaw.options.reading import Columns, Counts, StoreOrTable
 from ranklaw.questions.columns import ALPHA, AXIS, LADDER, QUANTITY, R2, Column, key, label
 from ranklaw.questions.phrases import axis_name, ladder_name, loss_name, with_interval
 from ranklaw.questions.question import (
-    A_SOURCE,
-    ANY_KS,
     LAW,
-    Exhibit,
     Layout,
     Question,
     Rows,
-    over_answers,
-    over_size,
 )
+from ranklaw.results import Results
 from ranklaw.traits import MIN_R2
 
 if TYPE_CHECKING:
-    from ranklaw import JointLaw, Law
+    from ranklaw.analysis.laws.fitting.joint import JointLaw
+    from ranklaw.analysis.laws.fitting.over_size import Law
+
+
+def fit(
+    source: StoreOrTable = DEFAULT_STORE,
+    k: Counts | None = None,
+    *,
+    floor: bool = False,
+    n: Counts | None = None,
+    answers: bool = False,
+    metric: str | None = None,
+    joint: bool = False,
+    axis: str = "params",
+    axis_table: StoreOrTable | None = None,
+    repeats: Repeats | None = None,
+    checkpoints: bool = False,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Results[Law] | Results[JointLaw]:
+    """Fit the law per corpus, family and k, and for cross-entropy.
+
+    `source` is a store, or a table as a file or DataFrame. The default `k` is 1, 10 and 100 for a
+    store, and every k of a table. `floor` adds a loss that no size removes, which takes four sizes.
+    With `joint`, the rows are `JointLaw`s.
+    """
+    from ranklaw.analysis.laws.fitting.joint import fit_joint
+    from ranklaw.analysis.laws.fitting.over_size import fit_series
+    from ranklaw.analysis.laws.series.loading import load_series
+    from ranklaw.analysis.laws.series.request import Request
+    from ranklaw.analysis.views.source import Source
+
+    if floor and joint:
+        raise RanklawError("The joint law has a floor already. Drop --floor.")
+    request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints)
+    opened = Source.open(source, where, columns, encoding, axis_table)
+    all_series = load_series(opened, request)
+    return fit_joint(all_series) if joint else fit_series(all_series, floor)
 
 
 def _law(first: Law, rows: Rows) -> str:
@@ -53,16 +93,11 @@ def _joint_law(first: JointLaw, rows: Rows) -> str:
 
 
 FIT = Question(
-    "fit",
+    fit,
     LAW,
     "The law over size, or over size and training tokens.",
     "runs.csv --joint",
-    [
-        A_SOURCE,
-        ANY_KS,
-        Flag("floor", bool, "Add a loss that no size removes.", False),
-        *flags_of(SeriesOptions),
-    ],
+    [Flag("floor", bool, "Add a loss that no size removes.")],
     [
         Layout(
             "Law",
@@ -99,29 +134,5 @@ FIT = Question(
             ],
             _joint_law,
         ),
-    ],
-    [
-        Exhibit(
-            "laws",
-            "law",
-            lambda report: over_size(report, k=report.ks),
-            "scaling:law_figures",
-            {
-                "law_greedy": "Greedy decoding, k = 1 (the paper’s Figure 3).",
-                "law_cross_entropy": "The law for the loss itself.",
-                "law_moderate_k": "Moderate k (the paper’s Figure 4).",
-            },
-            lead=8,
-            notes="always",
-        ),
-        Exhibit(
-            "joint_laws",
-            "plan",
-            lambda report: [{"k": report.ks, "joint": True}],
-            "planning:joint_figures",
-            {"joint_law": "Runs, and the law through them. N is the size."},
-            lead=6,
-        ),
-        Exhibit("answer_laws", "tasks", lambda report: over_answers(report)),
     ],
 )

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Iterator
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ranklaw.errors import note
-from ranklaw.options.defaults import Method
-from ranklaw.options.flags import Flag, flags_of
-from ranklaw.options.series import RunOptions, SeriesOptions
-from ranklaw.quantities import format_rate, format_size, parse_number
+from ranklaw.conditions import Where
+from ranklaw.options.defaults import (
+    DEFAULT_STORE,
+    Method,
+    Repeats,
+)
+from ranklaw.options.flags import Flag
+from ranklaw.options.reading import Columns, Counts, StoreOrTable
+from ranklaw.quantities import format_rate, format_size, parse_number, parse_size
 from ranklaw.questions.columns import (
     AXIS,
     BITS,
@@ -29,25 +32,100 @@ from ranklaw.questions.columns import (
 )
 from ranklaw.questions.phrases import axis_name, ladder_name, loss_name, with_interval
 from ranklaw.questions.question import (
-    A_SOURCE,
-    ANY_KS,
     PLAN,
-    Exhibit,
-    Inquiry,
-    Keywords,
     Layout,
     Question,
     Rows,
-    over_answers,
-    over_size,
 )
-from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, Quantity, traits_of
+from ranklaw.results import Results
+from ranklaw.traits import Quantity, traits_of
 
 if TYPE_CHECKING:
-    from ranklaw import Backtest, Forecast
+    from ranklaw.analysis.laws.forecasting.backtest import Backtest
+    from ranklaw.analysis.laws.forecasting.forecaster import Forecast
 
-_METHOD = Flag("method", Method, "line is the paper's plain fit.", "calibrated")
-_USUAL_REACH = 10
+
+def forecast(
+    source: StoreOrTable = DEFAULT_STORE,
+    k: Counts | None = None,
+    *,
+    size: str | float | None = None,
+    training_tokens: str | float | None = None,
+    compute: str | float | None = None,
+    target: float | None = None,
+    versus: str | None = None,
+    method: Method = "calibrated",
+    n: Counts | None = None,
+    answers: bool = False,
+    metric: str | None = None,
+    joint: bool = False,
+    axis: str = "params",
+    axis_table: StoreOrTable | None = None,
+    repeats: Repeats | None = None,
+    checkpoints: bool = False,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Results[Forecast]:
+    """Predict a run, or find what reaches `target`. Given both, find the k that does.
+
+    Args:
+        size: On the axis, which by default counts non-embedding parameters.
+        training_tokens: Of the run. It takes the joint law.
+        compute: A budget in FLOPs, to split between size and tokens.
+        target: A rate, or a loss if it is 1 or more or the source has no rates.
+        versus: The family to compare the others with.
+        method: `line` is the paper's fit, and `floor` adds a floor to it.
+        joint: With `target`, find the least compute, or with `size` too the tokens.
+
+    The other arguments are those of `fit`.
+    """
+    from ranklaw.analysis.laws.forecasting.forecast import Goal, forecasts
+    from ranklaw.analysis.laws.series.request import Request
+    from ranklaw.analysis.views.source import Source
+
+    goal = Goal(
+        size=None if size is None else parse_size(size),
+        training_tokens=None if training_tokens is None else parse_size(training_tokens),
+        compute=None if compute is None else parse_size(compute),
+        target=None if target is None else parse_number(str(target)),
+        method=method,
+        versus=versus,
+    )
+    request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints)
+    opened = Source.open(source, where, columns, encoding, axis_table)
+    return forecasts(opened, request, goal)
+
+
+def backtest(
+    source: StoreOrTable = DEFAULT_STORE,
+    k: Counts | None = None,
+    *,
+    method: Method = "calibrated",
+    n: Counts | None = None,
+    answers: bool = False,
+    metric: str | None = None,
+    joint: bool = False,
+    axis: str = "params",
+    axis_table: StoreOrTable | None = None,
+    repeats: Repeats | None = None,
+    checkpoints: bool = False,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Results[Backtest]:
+    """Predict each ladder's largest model from its three smallest, its four smallest, and so on.
+
+    With `joint`, predict each run of the largest size from the sizes up to a quarter of it, or
+    from all smaller ones if those are too few.
+    """
+    from ranklaw.analysis.laws.forecasting.backtest import backtests
+    from ranklaw.analysis.laws.series.request import Request
+    from ranklaw.analysis.views.source import Source
+
+    request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints)
+    opened = Source.open(source, where, columns, encoding, axis_table)
+    return backtests(opened, request, method)
 
 
 def _forecast(first: Forecast, rows: Rows) -> str:
@@ -140,49 +218,14 @@ def _backtest(first: Backtest, rows: Rows) -> str:
     )
 
 
-def _size(report: Inquiry, ladders: Iterable[Any]) -> str | float:
-    """One size for all families, so that they can be compared."""
-    largest = max((point.size for series in ladders for point in series.points), default=1)
-    return report.run.get("size") or format_size(_USUAL_REACH * largest)
-
-
-def _of_accuracy(report: Inquiry) -> Iterator[Keywords]:
-    if len(report.run) > 1:  # Any two of size, tokens and compute say which run it is.
-        yield {"metric": "accuracy", **report.run}
-    elif forecasters := report.try_out("choice_forecasts", metric="accuracy", size=1).basis:
-        size = _size(report, (forecaster.series for forecaster in forecasters))
-        yield from over_size(report, metric="accuracy", size=size)
-
-
-def _at_a_size(report: Inquiry) -> Iterator[Keywords]:
-    if report["laws"]:
-        yield from over_size(report, k=report.ks, size=_size(report, report["laws"].basis))
-
-
-def _at_a_budget(report: Inquiry) -> Iterator[Keywords]:
-    runs = [point for series in report["joint_laws"].basis for point in series.points]
-    if not runs and report["laws"] and report.run.keys() - {"size"}:
-        note("--training-tokens and --compute go unused: the runs are too few for a joint law.")
-    if runs and ("compute" in report.run or len(report.run) > 1):
-        yield {"k": report.ks, **report.run}
-    elif runs:
-        most = FLOPS_PER_PARAMETER_AND_TOKEN * max(run.size * run.training_tokens for run in runs)
-        yield {"k": report.ks, **report.run, "compute": f"{_USUAL_REACH * most:.3g}"}
-
-
 FORECAST = Question(
-    "forecast",
+    forecast,
     PLAN,
     "Predict a run, split a budget, or find what a target takes.",
     "runs.csv --size 7B --training-tokens 138B",
     [
-        A_SOURCE,
-        *flags_of(RunOptions),
         Flag("target", str | None, "A rate or a loss to reach.", parse=parse_number),
         Flag("versus", str | None, "The family to compare the others with."),
-        _METHOD,
-        ANY_KS,
-        *flags_of(SeriesOptions),
     ],
     [
         Layout(
@@ -219,51 +262,13 @@ FORECAST = Question(
             _forecast,
         )
     ],
-    [
-        Exhibit(
-            "forecasts",
-            "outlook",
-            _at_a_size,
-            "forecasts:loss_figures",
-            {"forecast": "Real ladders flatten, so the forecast bends. The star marks it."},
-            lead=7,
-        ),
-        Exhibit(
-            "budgets",
-            "plan",
-            _at_a_budget,
-            "planning:frontier_figures",
-            {
-                "recipes": "Each recipe's forecast at the same point, with its 95% interval.",
-                "frontier": "The best use of each budget, by the calibrated form of the law. Dots "
-                "are runs, and stars the forecast.",
-            },
-            lead=5,
-        ),
-        Exhibit(
-            "choice_forecasts",
-            "tasks",
-            _of_accuracy,
-            "forecasts:accuracy_figures",
-            {"task_forecast": "Accuracy as measured, and its forecast, which the star marks."},
-            lead=4,
-        ),
-        Exhibit(
-            "answer_forecasts",
-            "tasks",
-            lambda report: over_answers(report, size=_size(report, report["laws"].basis)),
-            "forecasts:answer_figures",
-            {"answer_forecast": "Whole answers, forecast from the ranks of their tokens."},
-            lead=4,
-        ),
-    ],
 )
 BACKTEST = Question(
-    "backtest",
+    backtest,
     PLAN,
     "Predict each ladder's largest model from its smaller ones.",
     "runs.csv --joint",
-    [A_SOURCE, _METHOD, ANY_KS, *flags_of(SeriesOptions)],
+    [],
     [
         Layout(
             "Backtest",
@@ -283,15 +288,5 @@ BACKTEST = Question(
             ],
             _backtest,
         )
-    ],
-    [
-        Exhibit("backtests", "outlook", lambda report: over_size(report, k=report.ks)),
-        Exhibit(
-            "joint_backtests",
-            "plan",
-            lambda report: [{"k": report.ks, "joint": True}] if report["joint_laws"] else [],
-            "planning:backtest_figures",
-            {"joint_backtests": "The largest size, predicted from the smaller ones."},
-        ),
     ],
 )

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import ranklaw
+from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
-from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE, By
-from ranklaw.options.flags import REQUIRED, Flag
+from ranklaw.models.names import model_sources
+from ranklaw.options.corpus import Corpus
+from ranklaw.options.defaults import (
+    DEFAULT_KS,
+    DEFAULT_STORE,
+    By,
+)
+from ranklaw.options.flags import Flag, check_choice
+from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import counted, format_rate
 from ranklaw.questions.columns import (
     BITS,
@@ -26,30 +32,94 @@ from ranklaw.questions.columns import (
 )
 from ranklaw.questions.phrases import place_name, short_name, with_interval
 from ranklaw.questions.question import (
-    A_STORE,
-    KS,
     MEASURE,
-    Exhibit,
-    Inquiry,
     Keywords,
     Layout,
+    Output,
     Question,
     Rows,
-    of_a_store,
 )
+from ranklaw.questions.scoring import score
 from ranklaw.questions.tasks import TASK_METRICS, further_metrics
-from ranklaw.results import Results
-from ranklaw.traits import ACCURACIES
+from ranklaw.results import Results, whole_numbers
 
 if TYPE_CHECKING:
-    from ranklaw import Metrics, StoreEntry
+    from ranklaw.analysis.measures.inspection import Token
+    from ranklaw.analysis.measures.metrics import Metrics
+    from ranklaw.analysis.measures.task_metrics import TaskMetric
+    from ranklaw.analysis.views.entries import StoreEntry
 
 A_TARGET = Flag(
-    "target", str, "A store, a measurement's folder, or a model's name.", REQUIRED, is_argument=True
+    "target", str, "A store, a measurement's folder, or a model's name.", is_argument=True
 )
-IN_STORE = Flag("store", Path, "Where to look for a model's name.", Path(DEFAULT_STORE))
+IN_STORE = Flag("store", Path, "Where to look for a model's name.")
 ON_CORPUS = Flag("corpus", str | None, "Which of the store's corpora.")
-_TOKENS_SHOWN = 250
+
+
+def metrics(
+    store: Store = DEFAULT_STORE,
+    k: Counts = DEFAULT_KS,
+    *,
+    by: By | None = None,
+    metric: str | None = None,
+    where: Where = (),
+) -> Results[Metrics] | Results[TaskMetric]:
+    """RBP_k and cross-entropy of every measurement, with intervals that resample documents.
+
+    `by` breaks them down by the corpus's group field, or by position in the context. With `metric`,
+    the rows are `TaskMetric`s: one of those that lm-eval prints for a task, or "all".
+    """
+    from ranklaw.analysis.measures.metrics import token_metrics
+    from ranklaw.analysis.measures.task_metrics import task_metrics
+    from ranklaw.analysis.views.source import Source
+
+    check_choice("by", by, By)
+    opened, ks = Source.open_store(store, where), whole_numbers(k, "k")
+    if metric is None:
+        return token_metrics(opened, ks, by)
+    if by == "position" or tuple(ks) != DEFAULT_KS:
+        raise RanklawError("A task's metric has no k and no position. Drop those, or --metric.")
+    return task_metrics(opened, metric, by)
+
+
+def inspect(
+    target: Store = DEFAULT_STORE,
+    *,
+    text: str | None = None,
+    store: Store = DEFAULT_STORE,
+    corpus: str | None = None,
+    document: str | None = None,
+    limit: int | None = None,
+    where: Where = (),
+) -> Results[Token]:
+    """One document's tokens, each with its rank and the model's own first choice.
+
+    `target` is a store, for its largest model, or a model's name within `store`. With `text`,
+    it is a model to run on that text now.
+    """
+    from ranklaw.analysis.measures.inspection import document_tokens, largest
+    from ranklaw.analysis.views.lookup import select
+    from ranklaw.analysis.views.source import Source
+
+    if limit is not None:
+        (limit,) = whole_numbers(limit, "--limit")
+    if text is None:
+        views = select(target, Source.open_store(store, where), corpus)
+        return document_tokens(largest(views), document, limit)
+    if corpus or document or where or store != DEFAULT_STORE:
+        raise RanklawError("--text needs no store. Drop --store, --corpus, --document and --where.")
+    if len(model_sources(target)) > 1:
+        raise RanklawError(f"{target} names several models. Name one of them.")
+    with tempfile.TemporaryDirectory() as scratch:
+        score(target, Corpus([text], name="text"), scratch, progress=False)
+        return inspect(scratch, limit=limit)
+
+
+def measurements(store: Store = DEFAULT_STORE, *, where: Where = ()) -> Results[StoreEntry]:
+    """Every measurement in the store, from the oldest request to the newest."""
+    from ranklaw.analysis.views.source import Source
+
+    return Source.open_store(store, where).entries()
 
 
 def _metrics(first: Metrics, rows: Rows) -> str:
@@ -75,35 +145,18 @@ def _entries(first: StoreEntry, rows: Rows) -> str:
     )
 
 
-def _metrics_or_the_tasks(
-    store: Path, k: Sequence[int] = DEFAULT_KS, by: By | None = None, metric: str | None = None
-) -> list[Rows]:
-    if metric is None:
-        return [ranklaw.metrics(store, k, by=by), Results() if by else further_metrics(store)]
-    if by == "position" or tuple(k) != DEFAULT_KS:
-        raise RanklawError("A task's metric has no k and no position. Drop those, or --metric.")
-    return [ranklaw.task_metrics(store, metric, by=by)]
-
-
-def _further_metrics(report: Inquiry) -> Iterator[Keywords]:
-    rows = report.try_out("task_metrics", metric="all") if report.is_store else ()
-    if any(row.metric not in ACCURACIES for row in rows):
-        yield {"metric": "all"}
-
-
-def _each_corpus(report: Inquiry) -> Iterator[Keywords]:
-    for corpus in dict.fromkeys(row.corpus for row in report["metrics"]):
-        yield {"corpus": corpus, "limit": _TOKENS_SHOWN}
+def _with_further_metrics(rows: Rows, given: Keywords) -> Output:
+    if given["by"] or given["metric"]:
+        return Output(rows, [rows])
+    return Output(rows, [further_metrics(given["store"], given["where"]), rows])
 
 
 METRICS = Question(
-    "metrics",
+    metrics,
     MEASURE,
     "RBP, cross-entropy, perplexity and bits per byte.",
     "-k 1,10 --by position",
     [
-        A_STORE,
-        KS,
         Flag("by", By | None, "Break the results down."),
         Flag("metric", str | None, "One of a task's own metrics instead, such as f1, or all."),
     ],
@@ -128,29 +181,15 @@ METRICS = Question(
         ),
         TASK_METRICS,
     ],
-    [
-        Exhibit("metrics", "breakdowns", of_a_store(k=...), lead=9),
-        Exhibit(
-            "by_position",
-            "breakdowns",
-            of_a_store(k=..., by="position"),
-            "tokens:position_figures",
-            {"positions": "RBP by the number of tokens that the model could see."},
-            notes="never",  # That a small part has no interval shows in its row.
-        ),
-        Exhibit("by_group", "breakdowns", of_a_store(k=..., by="group")),
-        Exhibit("task_metrics", "tasks", _further_metrics, lead=3),
-    ],
-    _metrics_or_the_tasks,
-    lambda results: results[::-1],
+    _with_further_metrics,
 )
 INSPECT = Question(
-    "inspect",
+    inspect,
     MEASURE,
     "One document, with each token coloured by its rank.",
     "pythia-70m --text 'To be, or not to be'",
     [
-        replace(A_TARGET, default=DEFAULT_STORE),
+        A_TARGET,
         Flag("text", str | None, "Run the model TARGET on this text now."),
         IN_STORE,
         ON_CORPUS,
@@ -158,14 +197,13 @@ INSPECT = Question(
         Flag("limit", int | None, "Show only so many tokens."),
     ],
     [Layout("Token", "Token by token", [])],
-    [Exhibit("tokens", "tokens", _each_corpus)],
 )
 MEASUREMENTS = Question(
-    "measurements",
+    measurements,
     MEASURE,
     "What a store holds.",
     "ranklaw-out",
-    [A_STORE],
+    [],
     [
         Layout(
             "StoreEntry",
@@ -187,5 +225,4 @@ MEASUREMENTS = Question(
             _entries,
         )
     ],
-    [Exhibit("entries", "provenance", of_a_store())],
 )

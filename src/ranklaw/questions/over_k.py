@@ -5,23 +5,83 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from ranklaw.options.flags import flags_of
-from ranklaw.options.series import TableOptions
+from ranklaw.conditions import Where
+from ranklaw.errors import RanklawError
+from ranklaw.options.defaults import (
+    DEFAULT_STORE,
+    PYTHIA_VOCABULARY,
+)
+from ranklaw.options.reading import Columns, Counts, StoreOrTable
 from ranklaw.questions.columns import ALPHA, LADDER, R2, SIZE, Column, key, label, yes_or_no
 from ranklaw.questions.phrases import ladder_name, short_name
 from ranklaw.questions.question import (
-    A_SOURCE,
     LAW,
-    VOCABULARY,
-    Exhibit,
     Layout,
     Question,
     Rows,
-    over_size,
 )
+from ranklaw.results import Results
 
 if TYPE_CHECKING:
-    from ranklaw import SurfacePoint, SweepPoint, Tradeoff
+    from ranklaw.analysis.laws.fitting.sweep import SweepPoint
+    from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
+    from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
+
+
+def sweep(
+    source: StoreOrTable = DEFAULT_STORE,
+    k: Counts | None = None,
+    *,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Results[SweepPoint]:
+    """α and R² over k, by default until every token is in the top k.
+
+    The law counts as holding while α is positive, R² is at least 0.9, and every model still
+    misses 20 tokens.
+    """
+    from ranklaw.analysis.laws.fitting.sweep import sweep_points
+    from ranklaw.analysis.laws.series.request import Request
+    from ranklaw.analysis.views.source import Source
+
+    return sweep_points(Source.open(source, where, columns, encoding), Request.of(k))
+
+
+def tradeoff(
+    source: StoreOrTable = DEFAULT_STORE,
+    k: Counts | None = None,
+    *,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Results[Tradeoff]:
+    """Fit each model's −log RBP_k as a power of k, and set that against the power of size."""
+    from ranklaw.analysis.laws.fitting.tradeoff import tradeoffs
+    from ranklaw.analysis.laws.series.request import Request
+    from ranklaw.analysis.views.source import Source
+
+    return tradeoffs(Source.open(source, where, columns, encoding), Request.of(k))
+
+
+def surface(
+    source: StoreOrTable = DEFAULT_STORE,
+    k: Counts | None = None,
+    *,
+    vocab_size: int = PYTHIA_VOCABULARY,
+    where: Where = (),
+    columns: Columns | None = None,
+    encoding: str | None = None,
+) -> Results[SurfacePoint]:
+    """Fit RBP over size and k at once."""
+    from ranklaw.analysis.laws.forecasting.surface import surface_points
+    from ranklaw.analysis.laws.series.request import Request
+    from ranklaw.analysis.views.source import Source
+
+    opened = Source.open(source, where, columns, encoding)
+    if opened.is_store and vocab_size != PYTHIA_VOCABULARY:
+        raise RanklawError("A store knows its vocabulary. Drop --vocab-size.")
+    return surface_points(opened, Request.of(k), vocab_size)
 
 
 def _sweep(first: SweepPoint, rows: Rows) -> str:
@@ -48,11 +108,11 @@ def _surface(first: SurfacePoint, rows: Rows) -> str:
 
 
 SWEEP = Question(
-    "sweep",
+    sweep,
     LAW,
     "The law at every k, and the k at which it stops holding.",
     "ranklaw-out",
-    [A_SOURCE, *flags_of(TableOptions)],
+    [],
     [
         Layout(
             "SweepPoint",
@@ -67,25 +127,13 @@ SWEEP = Question(
             _sweep,
         )
     ],
-    [
-        Exhibit(
-            "sweep",
-            "limits",
-            over_size,
-            "scaling:sweep_figures",
-            {
-                "sweep": "R² and α over k (the paper’s Figure 6).",
-                "law_large_k": "Large k (Figure 5). A model that misses no token has no point.",
-            },
-        )
-    ],
 )
 TRADEOFF = Question(
-    "tradeoff",
+    tradeoff,
     LAW,
     "The law over k for each model, and what k is worth in size.",
     "ranklaw-out",
-    [A_SOURCE, *flags_of(TableOptions)],
+    [],
     [
         Layout(
             "Tradeoff",
@@ -102,22 +150,13 @@ TRADEOFF = Question(
             _tradeoff,
         )
     ],
-    [
-        Exhibit(
-            "tradeoffs",
-            "tradeoff",
-            over_size,
-            "scaling:tradeoff_figures",
-            {"law_over_k": "α_k for up to eight models of each ladder (the paper’s Figure 9)."},
-        )
-    ],
 )
 SURFACE = Question(
-    "surface",
+    surface,
     LAW,
     "Every exponent from one distribution that moves with size.",
     "ranklaw-out",
-    [A_SOURCE, VOCABULARY, *flags_of(TableOptions)],
+    [],
     [
         Layout(
             "SurfacePoint",
@@ -136,15 +175,6 @@ SURFACE = Question(
                 Column("calibrated_error", "forecast error", "{:.1%}"),
             ],
             _surface,
-        )
-    ],
-    [
-        Exhibit(
-            "surface",
-            "distribution",
-            over_size,
-            "scaling:surface_figures",
-            {"surface": "α as measured, and as one moving distribution implies it."},
         )
     ],
 )

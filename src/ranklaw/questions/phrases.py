@@ -25,9 +25,8 @@ def ladder_name(row: Any) -> str:
 
 
 def axis_name(row: Any) -> str:
-    return {"params": "non-embedding parameters", "total_params": "parameters"}.get(
-        row.axis, str(row.axis)
-    )
+    names = {"params": "non-embedding parameters", "total_params": "parameters"}
+    return names.get(row.axis, str(row.axis).replace("_", " "))
 
 
 def short_name(model: str) -> str:

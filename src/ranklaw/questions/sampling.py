@@ -2,23 +2,53 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES
-from ranklaw.options.flags import Flag, counts, shares
+from ranklaw.options.defaults import (
+    DEFAULT_STORE,
+)
+from ranklaw.options.flags import Flag, check_choice, counts, shares
+from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate, parse_number
 from ranklaw.questions.columns import NAME, Column, key, label
 from ranklaw.questions.phrases import short_name, with_interval
-from ranklaw.questions.question import A_STORE, SERVE, Exhibit, Layout, Question, Rows, of_a_store
+from ranklaw.questions.question import (
+    SERVE,
+    Layout,
+    Question,
+    Rows,
+)
+from ranklaw.results import Results
 
 if TYPE_CHECKING:
-    from ranklaw import Coverage
+    from ranklaw.analysis.measures.sampling import Coverage
 
-_REPORTED = {
-    "top_k": [1, 3, 10, 40, 100, 1000],
-    "top_p": [0.5, 0.7, 0.8, 0.9, 0.95, 0.99],
-    "min_p": [0.001, 0.01, 0.02, 0.05, 0.1, 0.3],
-}
+
+def sampling(
+    store: Store = DEFAULT_STORE,
+    *,
+    top_k: Counts | None = None,
+    top_p: float | Iterable[float] | None = None,
+    min_p: float | Iterable[float] | None = None,
+    target: float | None = None,
+    temperature: float | None = None,
+    engine: str | None = None,
+    where: Where = (),
+) -> Results[Coverage]:
+    """The coverage of each setting, or with `target` the tightest of each sampler that has it.
+
+    Each sampler is on its own, after the temperature. With `engine`, one value of each applies
+    together. Those not given are the model's own, from its files, or else that engine's defaults.
+    """
+    from ranklaw.analysis.measures.sampling import coverages
+    from ranklaw.analysis.views.source import Source
+
+    check_choice("--engine", engine, ENGINE_NAMES)
+    opened = Source.open_store(store, where)
+    return coverages(opened, top_k, top_p, min_p, target, temperature, engine)
 
 
 def _share(row: Coverage) -> str:
@@ -55,12 +85,11 @@ def _coverage(first: Coverage, rows: Rows) -> str:
 
 
 SAMPLING = Question(
-    "sampling",
+    sampling,
     SERVE,
     "How often the true token survives top-k, top-p and min-p.",
     "--top-k 40 --top-p 0.9,0.95 --min-p 0.05",
     [
-        A_STORE,
         Flag("top_k", str | None, "Such as 20,40.", parse=counts),
         Flag("top_p", str | None, "Such as 0.9,0.95.", parse=shares),
         Flag("min_p", str | None, "Such as 0.05.", parse=shares),
@@ -85,16 +114,6 @@ SAMPLING = Question(
                 Column("coverage", "coverage", format_rate),
             ],
             _coverage,
-        )
-    ],
-    [
-        Exhibit(
-            "coverage",
-            "samplers",
-            of_a_store(**_REPORTED),
-            "serving:sampling_figures",
-            {"sampling": "Each sampler on its own, at temperature 1, for up to eight models."},
-            notes="never",
         )
     ],
 )

@@ -1,22 +1,29 @@
-"""Running models, and the report."""
+"""Running models."""
 
-import sys
-from contextlib import suppress
-from dataclasses import fields, replace
+from __future__ import annotations
+
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-import ranklaw
-from ranklaw.errors import NotApplicableError
-from ranklaw.options.corpus import TASK_OPTIONS, Corpus, task_sources
-from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_MODELS, DEFAULT_STORE
-from ranklaw.options.flags import REQUIRED, Flag, flags_of
+from ranklaw.models.names import Models
+from ranklaw.options.corpus import Corpora
+from ranklaw.options.defaults import (
+    DEFAULT_CORPUS,
+    DEFAULT_STORE,
+    Dtype,
+)
+from ranklaw.options.flags import Flag, flags_of
+from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
-from ranklaw.options.series import ReportOptions
-from ranklaw.printable import printable
-from ranklaw.questions.question import A_SOURCE, KS, MEASURE, Keywords, Question, Rows
-from ranklaw.questions.tasks import further_metrics, with_an_accuracy
+from ranklaw.questions.question import (
+    MEASURE,
+    Question,
+)
 from ranklaw.results import Results
+
+if TYPE_CHECKING:
+    from ranklaw.analysis.views.entries import StoreEntry
 
 MODELS = Flag(
     "models",
@@ -26,6 +33,7 @@ MODELS = Flag(
     is_argument=True,
 )
 SCORING_FLAGS = [
+    MODELS,
     Flag(
         "corpus",
         list[str] | None,
@@ -33,82 +41,61 @@ SCORING_FLAGS = [
         "humaneval, hotpotqa, auslegal, c4, github, paper. Repeatable.",
         panel="Corpus",
     ),
-    *flags_of(Corpus, "Corpus"),
-    Flag("out", Path, "The store's folder.", Path(DEFAULT_STORE)),
+    Flag("out", Path, "The store's folder."),
     *flags_of(ScoringOptions, "Scoring"),
 ]
 
 
-def with_corpora(keywords: Keywords) -> Keywords:
-    """The command's options for a corpus apply to each one that it names."""
-    shared = {f.name: keywords.pop(f.name) for f in fields(Corpus) if f.name in keywords}
-    tasks = task_sources(keywords.pop("task", ()))
-    sources = keywords.pop("corpus", [] if tasks else [DEFAULT_CORPUS])
-    # Beside a corpus, the options that no task could take are that corpus's alone.
-    of_tasks = {name: shared[name] for name in shared if name in TASK_OPTIONS or not sources}
-    corpora = [Corpus(source, **shared) for source in sources]
-    return keywords | {"corpus": corpora + [Corpus(task, **of_tasks) for task in tasks]}
+def score(
+    models: Models,
+    corpus: Corpora = DEFAULT_CORPUS,
+    out: Store = DEFAULT_STORE,
+    *,
+    task: str | Sequence[str] = (),
+    context: int | None = None,
+    stride: int | None = None,
+    truncate: bool = False,
+    dtype: Dtype = "float32",
+    plain: bool = False,
+    device: str = "auto",
+    family: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    trust_remote_code: bool = False,
+    refresh: bool = False,
+    engine: str | None = None,
+    server: str | None = None,
+    served_name: str | None = None,
+    keep_top: int = 0,
+    progress: bool = True,
+) -> Results[StoreEntry]:
+    """Store every token's rank for each model on each corpus. Finished work is reused.
+
+    Args:
+        models: Hub names (`NAME@REVISION`), folders or shorthands such as `pythia:410m`.
+            A mapping, or `LABEL=MODEL`, gives them names of your own.
+        corpus: A `Corpus`, a list of them, or anything that `Corpus` takes as a source.
+        out: The store's folder.
+
+    `ranklaw score --help` explains the other keywords.
+
+    Raises:
+        ScoringError: Some models failed. The others are in the store.
+    """
+    options = ScoringOptions.among(locals())
+    from ranklaw.analysis.views.entries import entry
+    from ranklaw.scoring.start import started_driver
+
+    with started_driver(models, corpus, out, options) as driver:
+        scored = driver.score()
+    return Results(map(entry, scored))
 
 
-def _run(**keywords: Any) -> list[Rows]:
-    laws = ranklaw.run(**with_corpora(keywords))
-    _tell_of(keywords["out"] / "report.html")
-    accuracies = Results[Any]()
-    with suppress(NotApplicableError):
-        accuracies = ranklaw.choices(keywords["out"])
-    metrics = ranklaw.metrics(keywords["out"], min(keywords["k"]))
-    return [laws, metrics, accuracies, further_metrics(keywords["out"], beside=accuracies)]
-
-
-def _accuracy_first(results: list[Rows]) -> list[Rows]:
-    """Of multiple choice, the law is for the report to show."""
-    laws, metrics, accuracies, further = results
-    tasks = {row.corpus for row in accuracies}
-    return [
-        with_an_accuracy(accuracies),
-        further,
-        *(Results(r for r in rows if r.corpus not in tasks) for rows in (laws, metrics)),
-    ]
-
-
-def _report(**keywords: Any) -> list[Rows]:
-    _tell_of(ranklaw.report(**keywords))
-    return []
-
-
-def _tell_of(page: Path) -> None:
-    print(f"Report: {printable(str(page))}", file=sys.stderr)
-
-
-RUN = Question(
-    "run",
-    MEASURE,
-    "Score models, fit the law and write the report.",
-    "pythia:160m --corpus notes.jsonl",
-    [replace(MODELS, help=f"{MODELS.help} Default: {DEFAULT_MODELS}."), KS, *SCORING_FLAGS],
-    answer=_run,
-    shown=_accuracy_first,
-    is_slow=True,
-)
 SCORE = Question(
-    "score",
+    score,
     MEASURE,
     "Store every token's rank. Finished work is reused.",
     "gpt2 ./my-run --corpus notes.jsonl",
-    [replace(MODELS, type=list[str], default=REQUIRED), *SCORING_FLAGS],
-    answer=lambda **keywords: [ranklaw.score(**with_corpora(keywords))],
-    is_slow=True,
-)
-REPORT = Question(
-    "report",
-    MEASURE,
-    "Write one HTML page, with its figures and tables as files.",
-    "runs.csv --size 7B --training-tokens 138B --out plan",
-    [
-        replace(A_SOURCE, keyword="store"),
-        KS,
-        Flag("out", Path | None, "Default: the store, or TABLE-report."),
-        *flags_of(ReportOptions),
-    ],
-    answer=_report,
+    SCORING_FLAGS,
+    scores=True,
 )

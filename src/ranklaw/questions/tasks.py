@@ -2,30 +2,56 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
-import ranklaw
+from ranklaw.conditions import Where
 from ranklaw.errors import NotApplicableError
+from ranklaw.options.defaults import (
+    DEFAULT_KS,
+    DEFAULT_STORE,
+    ByGroup,
+)
+from ranklaw.options.flags import check_choice
+from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate
 from ranklaw.questions.columns import NAME, SIZE, Column, key, label
 from ranklaw.questions.phrases import place_name, short_name, with_interval
 from ranklaw.questions.question import (
-    A_STORE,
-    BY_GROUP,
-    KS,
     TASK,
-    Exhibit,
+    Keywords,
     Layout,
+    Output,
     Question,
     Rows,
-    of_a_store,
 )
-from ranklaw.results import Results
+from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import ACCURACIES, ALL_LENGTHS
 
 if TYPE_CHECKING:
-    from ranklaw import AnswerRate, ChoiceAccuracy, TaskMetric
+    from ranklaw.analysis.measures.answers import AnswerRate
+    from ranklaw.analysis.measures.choices import ChoiceAccuracy
+    from ranklaw.analysis.measures.task_metrics import TaskMetric
+
+
+def choices(
+    store: Store = DEFAULT_STORE, *, by: ByGroup | None = None, where: Where = ()
+) -> Results[ChoiceAccuracy]:
+    """lm-eval's `acc` and `acc_norm`, for each measurement of a task with choices."""
+    from ranklaw.analysis.measures.choices import choice_accuracies
+    from ranklaw.analysis.views.source import Source
+
+    check_choice("by", by, ByGroup)
+    return choice_accuracies(Source.open_store(store, where), by)
+
+
+def answers(
+    store: Store = DEFAULT_STORE, k: Counts = DEFAULT_KS, *, where: Where = ()
+) -> Results[AnswerRate]:
+    """The share of a task's answers that lie wholly in the top k, overall and by length."""
+    from ranklaw.analysis.measures.answers import answer_rates
+    from ranklaw.analysis.views.source import Source
+
+    return answer_rates(Source.open_store(store, where), whole_numbers(k, "k"))
 
 
 def _choices(first: ChoiceAccuracy, rows: Rows) -> str:
@@ -78,11 +104,14 @@ def _task_metric(first: TaskMetric, rows: Rows) -> str:
 
 
 def further_metrics(
-    store: Path, by: Literal["group"] | None = None, beside: Rows | None = None
+    store: Store, where: Where = (), by: ByGroup | None = None, beside: Rows | None = None
 ) -> Rows:
     """Those of its tasks that have more than accuracies, without any that `beside` shows."""
+    from ranklaw.analysis.measures.task_metrics import task_metrics
+    from ranklaw.analysis.views.source import Source
+
     try:
-        rows = ranklaw.task_metrics(store, by=by)
+        rows = task_metrics(Source.open_store(store, where), "all", by)
     except NotApplicableError:
         return Results()
     corpora = {row.corpus for row in rows if row.metric not in ACCURACIES}
@@ -90,9 +119,9 @@ def further_metrics(
     return Results(r for r in rows if r.corpus in corpora and (r.corpus, r.metric) not in shown)
 
 
-def _choices_and_more(store: Path, by: Literal["group"] | None = None) -> list[Rows]:
-    accuracies = ranklaw.choices(store, by=by)
-    return [accuracies, further_metrics(store, by, accuracies)]
+def _with_further_metrics(accuracies: Rows, given: Keywords) -> Output:
+    further = further_metrics(given["store"], given["where"], given["by"], beside=accuracies)
+    return Output(accuracies, [with_an_accuracy(accuracies), further])
 
 
 def with_an_accuracy(rows: Rows) -> Rows:
@@ -112,11 +141,11 @@ TASK_METRICS = Layout(
     _task_metric,
 )
 CHOICES = Question(
-    "choices",
+    choices,
     TASK,
     "Multiple-choice accuracy, as lm-eval counts it.",
     "piqa",
-    [A_STORE, BY_GROUP],
+    [],
     [
         Layout(
             "ChoiceAccuracy",
@@ -133,16 +162,14 @@ CHOICES = Question(
             _choices,
         )
     ],
-    [Exhibit("choices", "tasks", of_a_store(), lead=3)],
-    _choices_and_more,
-    lambda results: [with_an_accuracy(results[0]), results[1]],
+    _with_further_metrics,
 )
 ANSWERS = Question(
-    "answers",
+    answers,
     TASK,
     "How often a task's whole answer is in the top k.",
     "quiz -k 1,10",
-    [A_STORE, KS],
+    [],
     [
         Layout(
             "AnswerRate",
@@ -162,16 +189,6 @@ ANSWERS = Question(
                 ),
             ],
             _answers,
-        )
-    ],
-    [
-        Exhibit(
-            "answers",
-            "tasks",
-            of_a_store(k=...),
-            "tokens:answer_figures",
-            {"answers": "At k = 1, the share of prompts whose greedy decoding gives the answer."},
-            lead=3,
         )
     ],
 )

@@ -4,66 +4,71 @@ import base64
 import csv
 import math
 import re
-from collections import defaultdict
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import jinja2
 import matplotlib as mpl
 
 from ranklaw import paper
-from ranklaw.drawing.canvas import Figures, grouped, style
+from ranklaw.drawing.canvas import Figure, Figures, grouped, style
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
 from ranklaw.questions import headline, layout_of
 from ranklaw.questions.columns import Column
-from ranklaw.questions.question import Exhibit, Rows
-from ranklaw.reporting.asking import EXHIBITS, Report
+from ranklaw.questions.question import Rows
+from ranklaw.reporting.contents import Report, Section
 from ranklaw.reporting.shades import SHADES, shade_of
 from ranklaw.reporting.tabulation import tabulate
-from ranklaw.reporting.topics import TOPICS
+from ranklaw.reporting.topics import CAPTIONS, Topic
 from ranklaw.results import Results
 
-_CAPTIONS = {name: text for _, one in EXHIBITS.values() for name, text in one.figures.items()}
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _MOST_FINDINGS = 5
 
 
 def draw(report: Report) -> Figures:
-    with mpl.rc_context(style()):
-        for table, (_, exhibit) in EXHIBITS.items():
-            if exhibit.drawing and report[table]:
-                yield from resolve_name(f"ranklaw.drawing.{exhibit.drawing}")(report[table], report)
+    for section in report.sections:
+        yield from _figures(section)
+
+
+def _figures(section: Section) -> Figures:
+    if section.answers:
+        with mpl.rc_context(style()):
+            yield from section.figures
 
 
 def write(report: Report, folder: Path) -> Path:
     for part in "figures", "tables":
         (folder / part).mkdir(parents=True, exist_ok=True)
     for path in (folder / "figures").iterdir():
-        if path.suffix in (".svg", ".png") and _kind(path.stem) in _CAPTIONS:
+        if path.suffix in (".svg", ".png") and _kind(path.stem) in CAPTIONS:
             path.unlink()
-    images = defaultdict(list)
-    for name, figure in draw(report):
-        svg = figure.render("svg")
-        (folder / "figures" / f"{name}.svg").write_bytes(svg)
-        (folder / "figures" / f"{name}.png").write_bytes(figure.render("png"))
-        images[_kind(name)].append(
-            {
-                "name": name,
-                "caption": _CAPTIONS[_kind(name)],
-                "data": base64.b64encode(svg).decode(),
-                "size": figure.get_size_inches(),
-                "cells": figure.cells,
-            }
-        )
-    for table in EXHIBITS:
-        _write_csv(report[table], folder / "tables" / f"{table}.csv")
+    images = {}
+    for section in report.sections:
+        _write_csv(section.answers.rows, folder / "tables" / f"{section.table}.csv")
+        saved = [_saved(name, figure, folder / "figures") for name, figure in _figures(section)]
+        images[section.table] = sorted(saved, key=lambda image: list(CAPTIONS).index(image["kind"]))
     page = folder / "report.html"
     page.write_text(_render(report, images), encoding="utf-8")
     return page
+
+
+def _saved(name: str, figure: Figure, folder: Path) -> dict[str, Any]:
+    """Writes its files, and gives what the page needs of it."""
+    svg = figure.render("svg")
+    (folder / f"{name}.svg").write_bytes(svg)
+    (folder / f"{name}.png").write_bytes(figure.render("png"))
+    return {
+        "name": name,
+        "kind": _kind(name),
+        "caption": CAPTIONS[_kind(name)],
+        "data": base64.b64encode(svg).decode(),
+        "size": figure.get_size_inches(),
+        "cells": figure.cells,
+    }
 
 
 def _kind(figure: str) -> str:
@@ -76,7 +81,7 @@ def _write_csv(rows: Rows, path: Path) -> None:
         """A spreadsheet would run a name that begins like a formula."""
         if not isinstance(value, str):
             return value
-        return "'" * value.startswith(_FORMULA_STARTS) + printable(value)
+        return f"'{printable(value)}" if value.startswith(_FORMULA_STARTS) else printable(value)
 
     if not (records := rows.to_records()):
         path.unlink(missing_ok=True)
@@ -96,28 +101,29 @@ def _render(report: Report, images: dict[str, list[dict[str, Any]]]) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"printable": printable, "size": format_size, "shade": shade_of}
-    shown = [exhibit for table, (_, exhibit) in EXHIBITS.items() if report[table]]
-    shown.sort(key=lambda exhibit: exhibit.lead or math.inf)
+    shown = [section for section in report.sections if section.answers]
+    shown.sort(key=lambda section: section.lead or math.inf)
     findings = []
-    for exhibit in _leading(shown):
-        kind = next((kind for kind in exhibit.figures if kind in images), "")
-        findings.append((exhibit, images.pop(kind, [])))
+    for section in _leading(shown):
+        own = images[section.table]
+        findings.append((section, own[:1]))
+        images[section.table] = own[1:]
     return environment.get_template("report.html.jinja").render(
         report=report,
         findings=findings,
-        exhibits=shown,
-        topics=TOPICS,
+        sections=shown,
+        topics=Topic,
         images=images,
         shades=SHADES,
-        sentence=lambda exhibit: printable(headline(_longest_first(report[exhibit.table]))),
+        sentence=lambda section: printable(headline(_longest_first(section.answers.rows))),
         tabulate=lambda rows: tabulate(rows, _published(rows)),
         version=version("ranklaw"),
     )
 
 
-def _leading(shown: list[Exhibit]) -> list[Exhibit]:
-    """Of exhibits with the same place, only the first leads."""
-    places = {exhibit.lead: exhibit for exhibit in reversed(shown) if exhibit.lead}
+def _leading(shown: list[Section]) -> list[Section]:
+    """Of sections with the same place, only the first leads."""
+    places = {section.lead: section for section in reversed(shown) if section.lead}
     return [places[lead] for lead in sorted(places)][:_MOST_FINDINGS]
 
 

@@ -1,35 +1,67 @@
-"""The report's sections, in their order. Each exhibit names the one that it stands in."""
+"""The parts of the page, in their order, and the captions of its figures."""
 
-# A title, and what a reader needs to know first.
-TOPICS = {
-    "serving": ("Quantisations and drafts", ""),
-    "tasks": ("Tasks", ""),
-    "plan": ("Size and training tokens", ""),
-    "outlook": ("Forecast", ""),
-    "law": ("The law over size", "Published values rest on the paper’s own sample."),
-    "pairs": ("Models of the same size", ""),
-    "breakdowns": ("Metrics, by position and group", ""),
-    "samplers": ("Sampling settings", ""),
-    "limits": (
+from enum import Enum
+
+
+class Topic(Enum):
+    """A title, and what a reader needs to know first."""
+
+    SERVING = ("Quantisations and drafts", "")
+    TASKS = ("Tasks", "")
+    PLAN = ("Size and training tokens", "")
+    OUTLOOK = ("Forecast", "")
+    LAW = ("The law over size", "Published values rest on the paper’s own sample.")
+    PAIRS = ("Models of the same size", "")
+    BREAKDOWNS = ("Metrics, by position and group", "")
+    SAMPLERS = ("Sampling settings", "")
+    LIMITS = (
         "Where the law stops",
         "The law counts as holding while α is positive, R² is at least 0.9 and every model still "
         "misses 20 tokens.",
-    ),
-    "tradeoff": ("Trading k for size", ""),
-    "emergence": (
+    )
+    TRADEOFF = ("Trading k for size", "")
+    EMERGENCE = (
         "Emergence",
         "The paper takes hits to be independent, so that N in a row have the chance RBP^N. The "
         "correlated model mixes easy and hard stretches of text, and is fitted on N ≤ 8 only.",
-    ),
-    "distribution": (
+    )
+    DISTRIBUTION = (
         "One distribution behind the laws",
         "The paper reads a lognormal’s density at whole ranks. The shifted form puts a continuous "
         "lognormal behind the rank. As size grows it moves towards rank 1. A tail loses a larger "
         "share of its mass the further out it begins, which is why α rises with k.",
-    ),
-    "tokens": (
+    )
+    TOKENS = (
         "Token by token",
         "Point at a token, or tap it, for its rank and the model’s own first choice.",
-    ),
-    "provenance": ("Provenance", ""),
+    )
+    PROVENANCE = ("Provenance", "")
+
+
+# Of a section's figures, the one that stands first here leads.
+CAPTIONS = {
+    "divergence": "Quality against file size.",
+    "answers": "At k = 1, the share of prompts whose greedy decoding gives the answer.",
+    "task_forecast": "Accuracy as measured, and its forecast, which the star marks.",
+    "answer_forecast": "Whole answers, forecast from the ranks of their tokens.",
+    "recipes": "Each recipe's forecast at the same point, with its 95% interval.",
+    "frontier": "The best use of each budget, by the calibrated form of the law. Dots are runs, "
+    "and stars the forecast.",
+    "joint_law": "Runs, and the law through them. N is the size.",
+    "joint_backtests": "The largest size, predicted from the smaller ones.",
+    "forecast": "Real ladders flatten, so the forecast bends. The star marks it.",
+    "law_greedy": "Greedy decoding, k = 1 (the paper’s Figure 3).",
+    "law_cross_entropy": "The law for the loss itself.",
+    "law_moderate_k": "Moderate k (the paper’s Figure 4).",
+    "positions": "RBP by the number of tokens that the model could see.",
+    "sampling": "Each sampler on its own, at temperature 1, for up to eight models.",
+    "sweep": "R² and α over k (the paper’s Figure 6).",
+    "law_large_k": "Large k (Figure 5). A model that misses no token has no point.",
+    "law_over_k": "α_k for up to eight models of each ladder (the paper’s Figure 9).",
+    "streaks": "Measured success beside both models, wherever there was a success.",
+    "emergence": "Success over size (the paper’s Figure 7), on plain power laws.",
+    "surface": "α as measured, and as one moving distribution implies it.",
+    "lognormal_losses": "Measured losses, and what each form implies (Figure 8a, b).",
+    "lognormal_parameters": "The shifted form’s parameters.",
+    "rank_distributions": "Each ladder’s smallest and largest model (Figure 8c).",
 }

@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import TypeGuard
 
 from ranklaw.errors import RanklawError, note
-from ranklaw.opened import unwrapped
+from ranklaw.options.reading import Store
 from ranklaw.store.failures import note_failures
 from ranklaw.store.manifest import MANIFEST_NAME, DamagedError
 from ranklaw.store.measurement import Measurement
 from ranklaw.store.versions import names_of_earlier_versions
 from ranklaw.tables.sources import result_files
-
-Store = str | PathLike[str]
 
 
 def all_measurements(path: Path) -> list[Measurement]:
@@ -68,7 +66,7 @@ def holds_measurements(path: Path) -> bool:
 
 def is_store(source: object) -> TypeGuard[Store]:
     """False for a table of results."""
-    if not isinstance(source := unwrapped(source), str | PathLike):
+    if not isinstance(source, str | PathLike):
         return False
     if not Path(source).exists():
         raise RanklawError(f"{source} does not exist. Give a store folder or a table of results.")

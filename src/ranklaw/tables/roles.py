@@ -7,7 +7,7 @@ from contextlib import suppress
 from ranklaw.errors import RanklawError
 from ranklaw.files.header import plain_name
 from ranklaw.files.records import Record
-from ranklaw.options.series import TableOptions
+from ranklaw.options.reading import Reading
 from ranklaw.quantities import parse_number
 
 RESULTS = ("rbp", "neg_log_rbp", "cross_entropy", "bits_per_byte", "accuracy", "accuracy_norm")
@@ -40,8 +40,8 @@ def names_of(role: str, headers: Mapping[str, str]) -> list[str]:
 class Roles:
     """Knows --column, and so which of a file's many columns are worth keeping."""
 
-    def __init__(self, expected: Collection[str], options: TableOptions) -> None:
-        self.headers = dict(options.columns or {})
+    def __init__(self, expected: Collection[str], reading: Reading) -> None:
+        self.headers = dict(reading.columns)
         known = dict.fromkeys([*expected, *ROLES])
         for name in self.headers.keys() - known:
             raise RanklawError(
@@ -52,7 +52,7 @@ class Roles:
             for role, header in self.headers.items()
             if "*" in header
         }
-        names = [*known, *self.headers.values(), *(c.key for c in options.conditions)]
+        names = [*known, *self.headers.values(), *(c.key for c in reading.conditions)]
         names += ["seed", "state", "chance_from", *OTHER_NAMES["model"], *OTHER_NAMES["step"]]
         self._needed = {plain_name(n) for name in names for n in (name, name.partition(".")[0])}
         self.seen: dict[str, bool] = {}  # Every header so far, and whether it is needed.

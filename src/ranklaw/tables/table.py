@@ -6,8 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 from ranklaw.conditions import Condition
 from ranklaw.errors import NothingSelectedError, RanklawError, note
@@ -15,12 +14,6 @@ from ranklaw.files.header import plain_name
 from ranklaw.files.records import Record
 from ranklaw.quantities import evident_marks, marks_in_doubt, parse_number
 from ranklaw.tables.roles import AXES, MEASURES, likeliest, names_of
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-TableSource: TypeAlias = "str | PathLike[str] | pd.DataFrame"
-
 
 _MOST_LISTED = 12
 # What programs and spreadsheets leave where a run crashed or diverged.
@@ -38,14 +31,16 @@ class Table:
     records: list[Record]
     headers: Mapping[str, str]  # From our name for a column to the user's.
     all_headers: Collection[str]  # Of the source, for messages.
+    is_logged: bool = False  # By a program, and not laid out by a person.
 
     def meeting(self, condition: Condition) -> "Table":
         if condition.key != "family":
             self.require(condition.key)
         cells: Sequence[Any] = self.texts(condition.key)
-        with suppress(RanklawError):
-            parse_number(condition.value)
-            cells = self.numbers(condition.key)
+        if not condition.is_text:
+            with suppress(RanklawError):
+                parse_number(condition.value)
+                cells = self.numbers(condition.key)
         pairs = zip(self.records, cells, strict=True)
         if not (kept := [row for row, cell in pairs if condition.holds({condition.key: cell})]):
             raise NothingSelectedError(f"No row of {self.name} meets --where. Loosen it.")

@@ -1,6 +1,6 @@
 """Tasks: how often every token of an answer is in the top k."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -10,12 +10,11 @@ import numpy as np
 from ranklaw.analysis.measures.metrics import bin_label, doubling_bins, perplexity_keys
 from ranklaw.analysis.measures.task_metrics import example_weights, figures_of
 from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio, share
-from ranklaw.analysis.views.view import View, open_views
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import View
 from ranklaw.errors import NotApplicableError
-from ranklaw.options.defaults import DEFAULT_KS
-from ranklaw.results import Results, whole_numbers
+from ranklaw.results import Results
 from ranklaw.store.caveats import has_split_examples
-from ranklaw.store.listing import Store
 from ranklaw.traits import ALL_LENGTHS
 
 
@@ -77,10 +76,8 @@ class AnswerRanks:
         return ratio(sums, np.bincount(self.unit, self.weights, self.units), scale)
 
 
-def answers(store: Store, k: int | Iterable[int] = DEFAULT_KS) -> Results[AnswerRate]:
-    """The share of a task's answers that lie wholly in the top k, overall and by length."""
-    ks = whole_numbers(k, "k")
-    rows = Results(row for view in open_views(store) for row in answer_rows(view, ks))
+def answer_rates(store: Source, ks: list[int]) -> Results[AnswerRate]:
+    rows = Results(row for view in store.views() for row in answer_rows(view, ks))
     if not rows:
         raise NotApplicableError(
             f"{store} holds no task that fits the context. Score with --prompt-field and "

@@ -1,15 +1,14 @@
 """Multiple choice: how often the right choice is the likeliest, as lm-eval counts it."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.stats.resampling import bounded
-from ranklaw.analysis.views.view import View, in_parts, open_views
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import View, in_parts
 from ranklaw.errors import NotApplicableError
-from ranklaw.options.flags import check_choice
 from ranklaw.results import Results
-from ranklaw.store.listing import Store
 from ranklaw.traits import ACCURACIES
 
 
@@ -34,14 +33,12 @@ class ChoiceAccuracy:
     deployment: str | None
 
 
-def choices(store: Store, *, by: Literal["group"] | None = None) -> Results[ChoiceAccuracy]:
-    """lm-eval's `acc` and `acc_norm`, for each measurement of a task with choices."""
-    check_choice("by", by, Literal["group"])
-    if not (views := [view for view in open_views(store) if view.has("choice")]):
+def choice_accuracies(store: Source, by: str | None) -> Results[ChoiceAccuracy]:
+    if not (views := [view for view in store.views() if view.has("choice")]):
         raise NotApplicableError(
             f"{store} holds no multiple choice. Score with --task or --choices-field."
         )
-    return Results(_row(view, group) for group, view in in_parts(views, by, store))
+    return Results(_row(view, group) for group, view in in_parts(views, by))
 
 
 def _row(view: View, group: str | None) -> ChoiceAccuracy:

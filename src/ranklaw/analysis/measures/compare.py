@@ -15,12 +15,12 @@ from ranklaw.analysis.stats.resampling import Array, Estimate, Interval, bounded
 from ranklaw.analysis.views.ladders import on_common_documents
 from ranklaw.analysis.views.lookup import select
 from ranklaw.analysis.views.pairing import paired_chunks, take
+from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
 from ranklaw.errors import LimitError, RanklawError, note
 from ranklaw.grades import USUAL_GRADING
-from ranklaw.opened import once
+from ranklaw.options.reading import Store
 from ranklaw.results import Results, Standing, finite, standing
-from ranklaw.store.listing import Store
 from ranklaw.traits import Metric, traits_of
 
 
@@ -48,6 +48,7 @@ class Difference:
     runs_a: int | None = None
     runs_b: int | None = None
     runs_needed: int | None = None  # If too close to tell: how many more a side would tell.
+    axis: str | None = None  # What `params` counts.
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Comparison:
 
 
 def compare_models(
-    a: Store, b: Store, ks: list[int], store: Store, corpus: str | None, top: int
+    a: Store, b: Store, ks: list[int], store: Source, corpus: str | None, top: int
 ) -> Comparison:
     sides = [_one_per_corpus(select(target, store, corpus), target) for target in (a, b)]
     if all(len(side) == 1 for side in sides):  # One text may go by two names.
@@ -70,7 +71,7 @@ def compare_models(
     if any(first.measurement.folder == second.measurement.folder for first, second in pairs):
         raise RanklawError(f"{a} and {b} name the same measurement. Score the other one first.")
     parts = [
-        once(first, (second, top, *ks), partial(compare_views, first, second, ks, top))
+        first.cache.get((second, top, *ks), partial(compare_views, first, second, ks, top))
         for first, second in pairs
     ]
     return Comparison(

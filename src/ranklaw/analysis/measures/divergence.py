@@ -6,10 +6,10 @@ import numpy as np
 
 from ranklaw.analysis.stats.resampling import bounded, positive_ratio, ratio, share
 from ranklaw.analysis.views.quantiles import quantiles
-from ranklaw.analysis.views.view import View, in_parts, open_views
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import View, in_parts
 from ranklaw.errors import NotApplicableError
 from ranklaw.results import Results
-from ranklaw.store.listing import Store
 
 COLUMNS = ("kl", "acceptance", "logprob", "base_logprob", "top_token_id", "base_top_token_id")
 
@@ -49,13 +49,13 @@ class Divergence:
     deployment: str | None
 
 
-def stored_divergences(store: Store, by: str | None = None) -> Results[Divergence]:
-    parts = in_parts(views_with_base(store), by, store)
+def stored_divergences(store: Source, by: str | None = None) -> Results[Divergence]:
+    parts = in_parts(views_with_base(store), by)
     return Results(_row(view, group) for group, view in parts)
 
 
-def views_with_base(store: Store) -> list[View]:
-    views = [view for view in open_views(store, every_base=True) if view.manifest.base]
+def views_with_base(store: Source) -> list[View]:
+    views = [view for view in store.views(every_base=True) if view.manifest.base]
     if not views:
         raise NotApplicableError(
             f"{store} holds no divergence. Run `ranklaw divergence BASE MODEL`."
@@ -67,7 +67,8 @@ def _row(view: View, group: str | None) -> Divergence:
     manifest, sums = view.manifest, np.zeros((6, view.units))
     assert manifest.base
     is_stored = "delta_p" in manifest.columns
-    for chunk in view.read(*COLUMNS, *["delta_p"] * is_stored):
+    columns = [*COLUMNS, "delta_p"] if is_stored else COLUMNS
+    for chunk in view.read(*columns):
         ours, theirs = (np.exp(chunk[name].astype(float)) for name in ("logprob", "base_logprob"))
         change = chunk["delta_p"].astype(float) if is_stored else ours - theirs
         agrees = chunk["top_token_id"] == chunk["base_top_token_id"]

@@ -8,13 +8,12 @@ import numpy as np
 from ranklaw.analysis.measures.divergence import views_with_base
 from ranklaw.analysis.stats.resampling import Array, positive_ratio
 from ranklaw.analysis.views.lookup import named
+from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
-from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
+from ranklaw.engines import ENGINES
 from ranklaw.errors import RanklawError, listing
-from ranklaw.options.flags import check_choice
 from ranklaw.results import Results
 from ranklaw.store import ModelInfo
-from ranklaw.store.listing import Store
 
 LONGEST_DRAFT = 16
 _MOST_COST = 1e6
@@ -42,19 +41,9 @@ class Draft:
     deployment: str | None
 
 
-def drafts(
-    store: Store,
-    *,
-    cost: float | Mapping[str, float] | None = None,
-    engine: str = USUAL_ENGINE.name,
-    temperature: float = 1.0,
+def best_drafts(
+    store: Source, cost: float | Mapping[str, float] | None, engine: str, temperature: float
 ) -> Results[Draft]:
-    """Each model that was set against a base, as its draft, the fastest first.
-
-    By default a step costs as much as the weights that it reads. A `cost` that you timed is better:
-    one for all drafts, or one for each by name. `engine` says whose rule accepts a draft.
-    """
-    check_choice("--engine", engine, ENGINE_NAMES)
     if temperature not in (0, 1):
         raise RanklawError(f"Acceptance is stored at temperatures 0 and 1, not {temperature:g}.")
     views = views_with_base(store)

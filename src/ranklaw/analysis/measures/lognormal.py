@@ -15,12 +15,10 @@ from ranklaw.analysis.stats.density import (
     rank_features,
 )
 from ranklaw.analysis.stats.resampling import Array, Estimate, bounded, ratio
-from ranklaw.analysis.views.view import Names, View, open_views
-from ranklaw.opened import once
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import Names, View
 from ranklaw.options.defaults import SWEEP_KS, Form
-from ranklaw.options.flags import check_choice
-from ranklaw.results import Results, finite
-from ranklaw.store.listing import Store
+from ranklaw.results import Traced, finite
 
 # b must clear zero by this many standard errors. Closer to it, μ is huge and means nothing.
 _STANDARD_ERRORS = 3
@@ -73,11 +71,9 @@ class Histogram:
     fitted: Array | None
 
 
-def lognormal(store: Store, *, form: Form = "paper") -> Results[RankFit]:
-    """Fit each measurement's ranks, in the paper's form or in the shifted one, which fits."""
-    check_choice("form", form, Form)
-    counted = (once(view, "ranks", partial(count_ranks, view)) for view in open_views(store))
-    return Results(*zip(*(fit_ranks(ranks, form) for ranks in counted), strict=True))
+def rank_fits(store: Source, form: Form) -> Traced[RankFit, Histogram]:
+    counted = (view.cache.get("ranks", partial(count_ranks, view)) for view in store.views())
+    return Traced(fit_ranks(ranks, form) for ranks in counted)
 
 
 @dataclass(frozen=True)

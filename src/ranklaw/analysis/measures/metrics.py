@@ -1,7 +1,7 @@
 """RBP, cross-entropy, perplexity and bits per byte: overall, by group or by position."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,14 +16,12 @@ from ranklaw.analysis.stats.resampling import (
     positive_ratio,
     share,
 )
-from ranklaw.analysis.views.view import Chunk, View, check_groups, groups_of, open_views
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import Chunk, View, check_groups, groups_of
 from ranklaw.errors import NotApplicableError, note
-from ranklaw.opened import once
-from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS, By
-from ranklaw.options.flags import check_choice
-from ranklaw.results import Results, whole_numbers
+from ranklaw.options.defaults import SWEEP_KS, By
+from ranklaw.results import Results
 from ranklaw.store.caveats import has_bits_per_byte
-from ranklaw.store.listing import Store
 
 SUMMED = ("rank", "logprob", "bytes")
 
@@ -92,25 +90,17 @@ class Totals:
         return positive_ratio(self.nats / math.log(2), self.bytes)
 
 
-def metrics(
-    store: Store, k: int | Iterable[int] = DEFAULT_KS, *, by: By | None = None
-) -> Results[Metrics]:
-    """RBP_k and cross-entropy of every measurement, with intervals that resample documents.
-
-    `by` breaks them down by the corpus's group field, or by position in the context.
-    """
-    ks = whole_numbers(k, "k")
-    check_choice("by", by, By)
-    rows = Results(row for view in open_views(store) for row in metric_rows(view, ks, by))
+def token_metrics(store: Source, ks: list[int], by: By | None = None) -> Results[Metrics]:
+    rows = Results(row for view in store.views() for row in metric_rows(view, ks, by))
     if not rows:
-        raise NotApplicableError(f"No corpus in {store} has groups. Score with --group-field.")
+        raise NotApplicableError("No corpus here has groups. Score with --group-field.")
     return rows
 
 
 def totals(view: View, ks: Sequence[int]) -> Totals:
     """More k cost nothing, so those that other questions ask for are counted too."""
     counted = sorted({*ks, *SWEEP_KS})
-    sums = once(view, ("totals", *counted), lambda: _totals_by(view, counted, None)[None])
+    sums = view.cache.get(("totals", *counted), lambda: _totals_by(view, counted, None)[None])
     return replace(sums, hits=sums.hits[np.searchsorted(counted, ks)])
 
 

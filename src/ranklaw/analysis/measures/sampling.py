@@ -10,13 +10,12 @@ import numpy as np
 from ranklaw.analysis.measures.chains import OFF, Chain, gap_to_first
 from ranklaw.analysis.stats.resampling import Array, bounded, share
 from ranklaw.analysis.views.quantiles import quantiles
-from ranklaw.analysis.views.view import View, open_views
-from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE, EngineTraits, engines_with
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import View
+from ranklaw.engines import ENGINES, USUAL_ENGINE, EngineTraits, engines_with
 from ranklaw.errors import NotApplicableError, RanklawError, listing, note
-from ranklaw.options.flags import check_choice
 from ranklaw.options.scoring import MOST_KEPT
 from ranklaw.results import Results, check_rate, whole_numbers
-from ranklaw.store.listing import Store
 
 Shares = float | Iterable[float] | None
 
@@ -52,22 +51,15 @@ class Coverage:
     undecided: float  # The share of tokens for which the store holds too little to tell.
 
 
-def sampling(
-    store: Store,
-    *,
-    top_k: int | Iterable[int] | None = None,
-    top_p: Shares = None,
-    min_p: Shares = None,
-    target: float | None = None,
-    temperature: float | None = None,
-    engine: str | None = None,
+def coverages(
+    store: Source,
+    top_k: int | Iterable[int] | None,
+    top_p: Shares,
+    min_p: Shares,
+    target: float | None,
+    temperature: float | None,
+    engine: str | None,
 ) -> Results[Coverage]:
-    """The coverage of each setting, or with `target` the tightest of each sampler that has it.
-
-    Each sampler is on its own, after the temperature. With `engine`, one value of each applies
-    together. Those not given are the model's own, from its files, or else that engine's defaults.
-    """
-    check_choice("--engine", engine, ENGINE_NAMES)
     is_off = engine is not None and top_k in (0, [0])
     asked: dict[str, list[float]] = {
         "top_k": [] if top_k is None else [0] if is_off else list(whole_numbers(top_k, "top_k")),
@@ -86,15 +78,15 @@ def sampling(
             raise RanklawError("--engine takes one value of each sampler, and no --target.")
         given = {sampler: values[0] for sampler, values in asked.items()}
         given |= {"temperature": temperature} if temperature else {}
-        return Results(_together(view, ENGINES[engine], given) for view in open_views(store))
+        return Results(_together(view, ENGINES[engine], given) for view in store.views())
     rows = Results(
         row
-        for view in open_views(store)
+        for view in store.views()
         for sampler, values in (asked or USUAL).items()
         for row in _alone(view, sampler, values, target, temperature or 1.0)
     )
-    if not rows:
-        raise NotApplicableError(f"Nothing can be answered. {_HOW_TO_GET_MORE}")
+    if not rows or not asked.keys() <= {row.sampler for row in rows}:
+        raise NotApplicableError(f"What is stored cannot answer that. {_HOW_TO_GET_MORE}")
     return rows
 
 

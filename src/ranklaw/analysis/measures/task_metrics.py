@@ -3,19 +3,16 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
 from ranklaw.analysis.measures.own_grades import grades_from_tokens
 from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio
-from ranklaw.analysis.views.view import View, in_parts, open_views
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import View, in_parts
 from ranklaw.errors import NotApplicableError, listing, note
 from ranklaw.grades import OUR_NAMES, Grade
-from ranklaw.opened import once
-from ranklaw.options.flags import check_choice
 from ranklaw.results import Results
-from ranklaw.store.listing import Store
 
 
 @dataclass(frozen=True)
@@ -55,12 +52,9 @@ class Figure:
         return bool(self.higher_is_better) and is_bounded and (self.chance or 0) < 1
 
 
-def task_metrics(
-    store: Store, metric: str = "all", *, by: Literal["group"] | None = None
-) -> Results[TaskMetric]:
-    """Each metric that lm-eval prints for a task. `acc` is called `accuracy` here."""
-    check_choice("by", by, Literal["group"])
-    if not (views := [view for view in open_views(store) if figures_of(view)]):
+def task_metrics(store: Source, metric: str, by: str | None) -> Results[TaskMetric]:
+    """One of those that lm-eval prints for a task, or "all". `acc` is called `accuracy` here."""
+    if not (views := [view for view in store.views() if figures_of(view)]):
         raise NotApplicableError(f"{store} holds no task with metrics. Score with --task.")
     rows = Results(
         TaskMetric(
@@ -72,7 +66,7 @@ def task_metrics(
             chance=figure.chance,
             higher_is_better=figure.higher_is_better,
         )
-        for group, view in in_parts(views, by, store)
+        for group, view in in_parts(views, by)
         for name, figure in figures_of(view).items()
     )
     if metric == "all":
@@ -87,7 +81,7 @@ def task_metrics(
 def figures_of(view: View, documents: Array | None = None) -> dict[str, Figure]:
     """By metric, on the view's documents, or on those of them that are given."""
     if documents is None:
-        return once(view, "figures", lambda: figures_of(view, np.arange(view.documents)))
+        return view.cache.get("figures", lambda: figures_of(view, np.arange(view.documents)))
     by_metric = defaultdict(list)
     for grade in _grades(view):
         places = view.renumbered(np.array(grade.documents))
@@ -121,7 +115,7 @@ def _name_of(grade: Grade) -> str:
 def _grades(view: View) -> list[Grade]:
     if view.manifest.corpus.grading:
         return view.measurement.grades
-    return once(view, "grades", lambda: grades_from_tokens(view.measurement))
+    return view.cache.get("grades", lambda: grades_from_tokens(view.measurement))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from ranklaw.analysis.views.kinship import (
 )
 from ranklaw.analysis.views.view import View, document_keys
 from ranklaw.errors import note
-from ranklaw.opened import once
 
 
 def as_ladders(
@@ -46,7 +45,7 @@ def on_common_documents(views: list[View], title: str) -> list[View]:
     is_cut = all(view.renumbering is not None for view in views)
     if len({corpus.text for corpus in corpora}) == 1 or is_cut:
         return views
-    keys = [once(view, "documents", partial(document_keys, view.measurement)) for view in views]
+    keys = [view.cache.get("documents", partial(document_keys, view.measurement)) for view in views]
     common = [key for key in keys[0] if all(key in other for other in keys)]
     if not common:
         note(

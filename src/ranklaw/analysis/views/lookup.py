@@ -2,21 +2,23 @@
 
 from pathlib import Path
 
-from ranklaw.analysis.views.view import View, open_views
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import View
 from ranklaw.engines import ENGINES, USUAL_ENGINE
 from ranklaw.errors import RanklawError, collected_notes, listing, note
 from ranklaw.models.catalog import expand_models
 from ranklaw.models.names import VARIANTS
-from ranklaw.store.listing import Store, holds_measurements
+from ranklaw.options.reading import Store
+from ranklaw.store.listing import holds_measurements
 
 
-def select(target: Store, store: Store, corpus: str | None) -> list[View]:
+def select(target: Store | Source, store: Source, corpus: str | None) -> list[View]:
     """`target` is a store, one measurement's folder, or `MODEL[:DTYPE]` within `store`."""
-    if holds_measurements(Path(target)):
-        views = open_views(target)
+    if isinstance(target, Source) or holds_measurements(Path(target)):
+        views = Source.open_store(target, store.reading.conditions).views()
     else:
         with collected_notes() as notes:
-            everything = open_views(store)
+            everything = store.views()
         for message in notes:  # What else the store lacks has no bearing on this model.
             about = getattr(message, "about", "")
             note(message if Path(target).name in message else str(message), about)

@@ -1,19 +1,16 @@
 """Streams the tokens that count, each with the unit that it is resampled in."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
+from ranklaw.cache import Cache
 from ranklaw.errors import LimitError, NotApplicableError
-from ranklaw.opened import Opened, once
-from ranklaw.store import Measurement, current_measurements
-from ranklaw.store.caveats import note_caveats
-from ranklaw.store.listing import Store, latest
+from ranklaw.store import Measurement
 from ranklaw.store.manifest import Manifest
 
 Chunk = dict[str, Array]
@@ -50,7 +47,7 @@ class View:
     family: str
     documents: int
     renumbering: Array | None = None  # Each document's number among the shared ones, or -1.
-    kept: dict[Hashable, Any] = field(default_factory=dict, init=False)  # For `once`.
+    cache: Cache = field(default_factory=Cache, init=False)
 
     @property
     def manifest(self) -> Manifest:
@@ -119,16 +116,16 @@ def groups_of(view: View) -> Iterator[tuple[str, View]]:
         yield group, replace(view, documents=len(documents), renumbering=renumbering)
 
 
-def in_parts(views: list[View], by: str | None, store: Store) -> list[tuple[str | None, View]]:
+def in_parts(views: list[View], by: str | None) -> list[tuple[str | None, View]]:
     """Each view whole, or with `by` its groups."""
     if not by:
         return [(None, view) for view in views]
-    held = (
-        replace(view, measurement=view.measurement.held(_REREAD + _OF_A_PAIR)) for view in views
-    )
-    if not (parts := [part for view in held for part in groups_of(view)]):
-        raise NotApplicableError(f"No corpus in {store} has groups. Score with --group-field.")
-    return list(parts)
+    parts: list[tuple[str | None, View]] = []
+    for view in views:
+        parts += groups_of(replace(view, measurement=held(view.measurement)))
+    if not parts:
+        raise NotApplicableError("No corpus here has groups. Score with --group-field.")
+    return parts
 
 
 def check_groups(view: View, count: int) -> None:
@@ -139,64 +136,9 @@ def check_groups(view: View, count: int) -> None:
         )
 
 
-def open_views(store: Store, every_base: bool = False) -> list[View]:
-    """Every current measurement in full, by corpus, family and size.
-
-    Models that are quantised, or scored under other settings than the rest of their family, form
-    a family of their own, so that no fit mixes the two. A model that was set against several
-    bases appears once, unless `every_base` is asked for.
-    """
-    current = once(store, "measurements", lambda: _measurements(store))
-    # Beside a base, a model reads the base's tokens, so its own measurement has the last word.
-    own = {_subject(found) for found in current if not found.manifest.base}
-    in_order = sorted(current, key=lambda found: found.manifest.requested)
-    usable = [m for m in in_order if every_base or not (m.manifest.base and _subject(m) in own)]
-    kept = latest(usable, every_base)
-    folders = {found.folder for found in kept}
-    measurements = [found for found in current if found.folder in folders]
-    return once(store, frozenset(folders), lambda: _views(measurements))
-
-
-def _subject(found: Measurement) -> tuple[object, ...]:
-    model, corpus = found.manifest.model, found.manifest.corpus
-    return model.name, model.weights, corpus.name, corpus.text, found.manifest.conditions
-
-
-def _measurements(store: Store) -> list[Measurement]:
-    current = current_measurements(Path(store))
-    if not isinstance(store, Opened):
-        return current
-    return [found.held(_REREAD + _OF_A_PAIR * bool(found.manifest.base)) for found in current]
-
-
-def _views(measurements: list[Measurement]) -> list[View]:
-    manifests = [measurement.manifest for measurement in measurements]
-    views, ladders = [], defaultdict(list)
-    for manifest in manifests:
-        ladders[manifest.corpus.name, manifest.model.family].append(manifest)
-    for measurement, manifest in zip(measurements, manifests, strict=True):
-        note_caveats(manifest)
-        family = manifest.model.family
-        kin = ladders[manifest.corpus.name, family]
-        if manifest.conditions != Counter(other.conditions for other in kin).most_common(1)[0][0]:
-            family += f" ({manifest.conditions})"
-        if manifest.model.quantization and len({other.model.quantization for other in kin}) > 1:
-            family += f" ({manifest.model.quantization})"
-        if any(_counts_otherwise(manifest, other) for other in kin):
-            family += " (earlier scoring)"
-        views.append(View(measurement, family, manifest.corpus.documents))
-    return sorted(views, key=lambda v: (v.names["corpus"], v.family, v.names["params"]))
-
-
-def _counts_otherwise(manifest: Manifest, later: Manifest) -> bool:
-    """Whether a later release scored other tokens, of the same text read in the same way."""
-    if manifest.scoring_version >= later.scoring_version or manifest.tokens == later.tokens:
-        return False
-    ours, theirs = (
-        (m.corpus.text, m.corpus.chat_template, m.model.tokenizer, m.conditions)
-        for m in (manifest, later)
-    )
-    return ours == theirs
+def held(measurement: Measurement) -> Measurement:
+    """For reading many times over."""
+    return measurement.held(_REREAD + _OF_A_PAIR if measurement.manifest.base else _REREAD)
 
 
 def document_keys(measurement: Measurement) -> dict[DocumentKey, int]:

@@ -9,7 +9,7 @@ from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.joint import PARAMETERS, JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.errors import NotApplicableError, collected_notes, note
-from ranklaw.results import Results, finite
+from ranklaw.results import Traced, finite
 from ranklaw.traits import Metric
 
 _STEEPEST_USUAL = 0.6  # Published studies of total parameters find about 0.5.
@@ -48,14 +48,14 @@ class JointLaw:
     r2: float | None
 
 
-def fit_joint(all_series: list[Series]) -> Results[JointLaw]:
+def fit_joint(all_series: list[Series]) -> Traced[JointLaw, Series]:
     with collected_notes() as reasons:
         kept = sufficient(all_series, "line")
     if not kept:
         raise NotApplicableError(" ".join(reasons[:3]) or "No run has a result. Add some.")
     for reason in reasons:
         note(reason)
-    return Results(map(_row, kept), basis=kept)
+    return Traced((_row(series), series) for series in kept)
 
 
 def joint_law(series: Series, calibration: JointCalibration) -> JointPowerLaw:

@@ -1,21 +1,14 @@
 """The law over size: −log RBP_k = C · S^−α, and the same for cross-entropy."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.laws.fitting.joint import fit_joint
 from ranklaw.analysis.laws.fitting.sufficiency import note_untestable, sufficient, too_few_sizes
-from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series, by_ladder
-from ranklaw.analysis.laws.series.request import Counts, Request
 from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.options.defaults import Method
-from ranklaw.options.flags import keywords_of
-from ranklaw.options.series import SeriesOptions
-from ranklaw.results import Results, finite
-from ranklaw.tables.table import TableSource
+from ranklaw.results import Traced, finite
 from ranklaw.traits import Metric
 
 
@@ -46,29 +39,14 @@ class Law:
     gap_high: float | None
 
 
-@keywords_of(SeriesOptions)
-def fit(
-    source: TableSource, k: Counts = None, *, floor: bool = False, **options: Any
-) -> Results[Any]:
-    """Fit the law per corpus, family and k, and for cross-entropy.
-
-    `source` is a store, or a table as a file or DataFrame. The default `k` is 1, 10 and 100 for a
-    store, and every k of a table. `floor` adds a loss that no size removes, which takes four sizes.
-    With `joint`, the rows are `JointLaw`s.
-    """
-    request = Request(k=k, **options)
-    all_series = load_series(source, request)
-    return fit_joint(all_series) if request.joint else fit_series(all_series, floor)
-
-
-def fit_series(all_series: list[Series], floor: bool = False) -> Results[Law]:
+def fit_series(all_series: list[Series], floor: bool = False) -> Traced[Law, Series]:
     method: Method = "floor" if floor else "line"
     if not (kept := sufficient(all_series, method)):
         raise too_few_sizes(method)
     note_untestable(kept)
     losses = {str(series): series for series in kept if series.quantity.metric == "cross_entropy"}
     kept = [series for ladder in by_ladder(kept) for series in ladder]
-    return Results((_law(series, floor, losses.get(str(series))) for series in kept), basis=kept)
+    return Traced((_law(series, floor, losses.get(str(series))), series) for series in kept)
 
 
 def power_law(series: Series, floor: bool = False) -> PowerLaw:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,14 +14,12 @@ from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.measures.compare import Difference, difference
 from ranklaw.analysis.stats.resampling import DRAWS, Z95, Array
 from ranklaw.analysis.stats.seeds import TwoGroups
-from ranklaw.analysis.views.view import open_views
+from ranklaw.analysis.views.source import Source
 from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, merged, note
 from ranklaw.models.training import STEP_IN_NAME
-from ranklaw.opened import Opened
 from ranklaw.options.defaults import Measure
 from ranklaw.results import Results
-from ranklaw.store.listing import is_store
-from ranklaw.tables.table import TableSource
+from ranklaw.store.listing import holds_measurements
 from ranklaw.traits import Quantity
 
 _METRICS: tuple[Measure, ...] = (
@@ -34,15 +33,26 @@ _METRICS: tuple[Measure, ...] = (
 _ALIKE = 0.02
 
 
-def compare_recipes(source: TableSource, a: str, b: str, request: Request) -> Results[Difference]:
+def are_families(source: Source, a: str, b: str) -> bool:
+    """A name that a model and a family share means the model."""
+    if not source.is_store:
+        return not all(holds_measurements(Path(name)) for name in (a, b))
+    if not holds_measurements(Path(source.location)):
+        return False
+    with collected_notes():
+        views = source.meeting(()).views()
+    families, models = {view.family for view in views}, {view.names["model"] for view in views}
+    return {a, b} <= families and not {a, b} <= models
+
+
+def compare_recipes(source: Source, a: str, b: str, request: Request) -> Results[Difference]:
     request = replace(request, across_families=True, families=(a, b), is_for_a_law=False)
-    opened = source if isinstance(source, Opened) else Opened(source)
     found: dict[tuple[str, Quantity], dict[str, Series]] = {}
     reasons = {}
     with collected_notes() as notes:
-        for metric in dict.fromkeys([*_task_rates(opened), *_METRICS]):
+        for metric in dict.fromkeys([*_task_rates(source), *_METRICS]):
             try:
-                for series in load_series(opened, replace(request, metric=metric)):
+                for series in load_series(source, replace(request, metric=metric)):
                     found.setdefault((series.corpus, series.quantity), {})[series.family] = series
             except NotApplicableError as error:
                 reasons[metric] = error
@@ -57,10 +67,10 @@ def compare_recipes(source: TableSource, a: str, b: str, request: Request) -> Re
         note(message)
     if not found:
         raise reasons["cross_entropy"]
-    for name in sorted({a, b} - set(families)):
+    if unknown := sorted({a, b} - set(families)):
         raise RanklawError(
-            f"{name} is none of the families here, which are {listing(families)}. Name two of "
-            "those, or say which column has them with --column family=HEADER."
+            f"{unknown[0]} is none of the families here, which are {listing(families)}. Name two "
+            "of those, or say which column has them with --column family=HEADER."
         )
     if not rows:
         raise NotApplicableError(
@@ -72,10 +82,9 @@ def compare_recipes(source: TableSource, a: str, b: str, request: Request) -> Re
     )
 
 
-def _task_rates(source: Opened) -> list[str]:
-    return (
-        [rate for view in open_views(source) for rate in rates_of(view)] if is_store(source) else []
-    )
+def _task_rates(source: Source) -> list[str]:
+    views = source.views() if source.is_store else []
+    return [rate for view in views for rate in rates_of(view)]
 
 
 def _differences(a: Series, b: Series) -> Iterator[Difference]:
@@ -134,6 +143,7 @@ def _difference(a: Series, b: Series, runs: list[list[Point]]) -> Difference:
         top1_agreement=None,
         text_needed=None,
         params=None if first.size == UNSIZED else round(first.size),
+        axis=None if first.size == UNSIZED else a.axis,
         training_tokens=first.training_tokens,
         runs_a=len(values_a),
         runs_b=len(values_b),

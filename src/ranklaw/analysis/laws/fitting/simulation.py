@@ -1,19 +1,14 @@
 """Both scaling laws, from lognormal rank distributions that a user gives."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from ranklaw.analysis.stats.density import implied_losses, log_probabilities, rank_features
 from ranklaw.analysis.stats.regression import PowerLaw
+from ranklaw.analysis.views.source import Source
 from ranklaw.errors import RanklawError
-from ranklaw.options.defaults import PYTHIA_VOCABULARY
-from ranklaw.options.flags import keywords_of
-from ranklaw.options.series import TableOptions
 from ranklaw.results import Results
-from ranklaw.tables.reading import read_table
-from ranklaw.tables.table import TableSource
 
 
 @dataclass(frozen=True)
@@ -29,14 +24,10 @@ class Simulation:
     alpha_cross_entropy: float | None
 
 
-@keywords_of(TableOptions)
-def simulate(
-    table: TableSource, *, vocab_size: int = PYTHIA_VOCABULARY, **options: Any
-) -> Results[Simulation]:
-    """Both laws from the columns `params`, `mu` and `sigma`, by exact sums over the vocabulary."""
+def simulations(source: Source, vocab_size: int) -> Results[Simulation]:
     if vocab_size < 2:
         raise RanklawError(f"--vocab-size {vocab_size} is too small. Use 2 or more.")
-    given = read_table(table, ["mu", "sigma"], TableOptions(**options))
+    given = source.table(["mu", "sigma"])
     given.require("mu")
     points = []
     values = given.sizes("params"), given.numbers("mu"), given.numbers("sigma")

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -13,12 +13,10 @@ from ranklaw.analysis.laws.fitting.sufficiency import TESTABLE_SIZES
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.views.source import Source
 from ranklaw.errors import NotApplicableError
 from ranklaw.options.defaults import SWEEP_KS
-from ranklaw.options.flags import keywords_of
-from ranklaw.options.series import TableOptions
-from ranklaw.results import Results, finite
-from ranklaw.tables.table import TableSource
+from ranklaw.results import Traced, finite
 from ranklaw.traits import MIN_MISSES, MIN_R2
 
 
@@ -35,20 +33,14 @@ class SweepPoint:
     k_limit: int | None  # The largest k up to which the law holds. None if it fails at once.
 
 
-@keywords_of(TableOptions)
-def sweep(source: TableSource, **options: Any) -> Results[SweepPoint]:
-    """α and R² over k, until every token is in the top k.
-
-    The law counts as holding while α is positive, R² is at least 0.9, and every model still
-    misses 20 tokens.
-    """
-    all_series = load_series(source, Request(store_ks=SWEEP_KS, **options))
+def sweep_points(source: Source, request: Request) -> Traced[SweepPoint, Series]:
+    all_series = load_series(source, replace(request, store_ks=SWEEP_KS))
     ladders = [
         ladder for ladder in over_k(all_series) if ladder[0].distinct_sizes >= TESTABLE_SIZES
     ]
     if not ladders:
         raise NotApplicableError("A sweep needs RBP for three sizes of one family. Add more sizes.")
-    return Results(*zip(*(pair for ladder in ladders for pair in _points(ladder)), strict=True))
+    return Traced(pair for ladder in ladders for pair in _points(ladder))
 
 
 def over_k(all_series: list[Series]) -> list[list[Series]]:

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,10 @@ from ranklaw.analysis.laws.fitting.sweep import over_k
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.laws.series.request import Request
-from ranklaw.errors import NotApplicableError
+from ranklaw.analysis.views.source import Source
+from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.options.defaults import SWEEP_KS
-from ranklaw.options.flags import keywords_of
-from ranklaw.options.series import TableOptions
-from ranklaw.results import Results, finite
-from ranklaw.tables.table import TableSource
+from ranklaw.results import Traced, finite
 from ranklaw.traits import LARGEST_K
 
 
@@ -38,15 +35,15 @@ class Tradeoff:
     size_per_doubling: float | None  # Doubling k gains as much as a model this many times larger.
 
 
-@keywords_of(TableOptions)
-def tradeoff(source: TableSource, **options: Any) -> Results[Tradeoff]:
-    """Fit each model's −log RBP_k as a power of k, and set that against the power of size."""
+def tradeoffs(source: Source, request: Request) -> Traced[Tradeoff, Series]:
+    if max(request.ks, default=0) > LARGEST_K:
+        raise RanklawError(f"The law over k is fitted up to k = {LARGEST_K}. Drop the larger k.")
     ks = [k for k in SWEEP_KS if k <= LARGEST_K]
-    all_series = load_series(source, Request(store_ks=ks, **options))
+    all_series = load_series(source, replace(request, store_ks=ks))
     small_k = [series.usable() for series in all_series if (series.quantity.k or 0) <= LARGEST_K]
     if not (fitted := [pair for ladder in over_k(small_k) for pair in _rows(ladder)]):
         raise NotApplicableError(f"No model has a usable RBP at two k ≤ {LARGEST_K}. Add more k.")
-    return Results(*zip(*fitted, strict=True))
+    return Traced(fitted)
 
 
 def _rows(ladder: list[Series]) -> Iterator[tuple[Tradeoff, Series]]:

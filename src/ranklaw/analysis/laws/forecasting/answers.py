@@ -83,7 +83,7 @@ def _unrounded(answers: AnswerRanks) -> tuple[Array, Array]:
 
 
 @dataclass(frozen=True)
-class WithRoomAbove:
+class WidenedToLine:
     """A forecast whose interval also allows for answers that go on along the paper's `line`."""
 
     law: Predictor

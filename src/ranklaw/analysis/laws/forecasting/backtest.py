@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from ranklaw.analysis.laws.forecasting.methods import (
     Calibrations,
     Run,
     can_predict,
+    check_method,
     predict_run,
     predictable,
     predictor,
@@ -20,13 +20,11 @@ from ranklaw.analysis.laws.forecasting.methods import (
 )
 from ranklaw.analysis.laws.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.analysis.laws.series.request import Counts, Request
+from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.views.source import Source
 from ranklaw.errors import NotApplicableError, note
 from ranklaw.options.defaults import Method
-from ranklaw.options.flags import check_choice, keywords_of
-from ranklaw.options.series import SeriesOptions
 from ranklaw.results import Results, finite
-from ranklaw.tables.table import TableSource
 from ranklaw.traits import Metric
 
 _MOST_FITS = 25  # Per ladder, so that time grows no faster than the ladder.
@@ -57,17 +55,9 @@ class Backtest:
     training_tokens: float | None = None
 
 
-@keywords_of(SeriesOptions)
-def backtest(
-    source: TableSource, k: Counts = None, *, method: Method = "calibrated", **options: Any
-) -> Results[Backtest]:
-    """Predict each ladder's largest model from its three smallest, its four smallest, and so on.
-
-    With `joint`, predict each run of the largest size from the sizes up to a quarter of it, or
-    from all smaller ones if those are too few.
-    """
-    check_choice("method", method, Method)
-    request = with_leading_metric(source, Request(k=k, **options))
+def backtests(source: Source, request: Request, method: Method) -> Results[Backtest]:
+    check_method(method, request.joint)
+    request = with_leading_metric(source, request)
     all_series = [prepared(series, method) for series in load_series(source, request)]
     rows: list[Backtest] = []
     for series in predictable(all_series, method):

@@ -1,7 +1,7 @@
 """Emergence: the chance of N true tokens in a row within the top k, and how it grows with size."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -13,12 +13,10 @@ from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.stats.mixture import FITTED_NS, Mixture
 from ranklaw.analysis.views.ladders import as_ladders
-from ranklaw.analysis.views.view import View, open_views
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import View
 from ranklaw.errors import NotApplicableError, note
-from ranklaw.opened import once
-from ranklaw.options.defaults import DEFAULT_NS
-from ranklaw.results import Results, check_rate, finite, whole_numbers
-from ranklaw.store.listing import Store
+from ranklaw.results import Results, check_rate, finite
 from ranklaw.traits import Quantity
 
 Hits = Literal["independent", "correlated"]
@@ -77,27 +75,17 @@ class Observation:
     correlated_loss: float  # Kept as a loss, since the rate of a long streak underflows.
 
 
-def emergence(
-    store: Store, k: int | Iterable[int] = 1, n: int | Iterable[int] = DEFAULT_NS
-) -> Results[Emergence]:
-    """Measured success of n tokens in a row, beside what independent and correlated hits give."""
-    ks, ns = whole_numbers(k, "k"), whole_numbers(n, "n")
-    return Results(seen.row for view in open_views(store) for seen in observe(view, ks, ns))
+def streak_rates(store: Source, ks: list[int], ns: list[int]) -> Results[Emergence]:
+    return Results(seen.row for view in store.views() for seen in observe(view, ks, ns))
 
 
-def emergence_laws(
-    store: Store,
-    k: int | Iterable[int] = 1,
-    n: int | Iterable[int] = DEFAULT_NS,
-    *,
-    target: float = 0.5,
+def streak_laws(
+    store: Source, ks: list[int], ns: list[int], target: float
 ) -> Results[EmergenceLaw]:
-    """Fit success over size, and find the size at which each n reaches `target`."""
     check_rate(target)
-    ks, ns = whole_numbers(k, "k"), whole_numbers(n, "n")
     observed = (
         [seen for view in ladder for seen in observe(view, ks, ns)]
-        for ladder in as_ladders(open_views(store))
+        for ladder in as_ladders(store.views())
     )
     laws = Results(law for ladder in observed for law in ladder_laws(ladder, target))
     if not laws:
@@ -112,7 +100,7 @@ def ladder_laws(observed: list[Observation], target: float) -> Iterator[Emergenc
 
 
 def observe(view: View, ks: list[int], ns: list[int]) -> list[Observation]:
-    return once(view, ("streaks", tuple(ks), tuple(ns)), lambda: list(_observe(view, ks, ns)))
+    return view.cache.get(("streaks", tuple(ks), tuple(ns)), lambda: list(_observe(view, ks, ns)))
 
 
 def _observe(view: View, ks: list[int], ns: list[int]) -> Iterator[Observation]:

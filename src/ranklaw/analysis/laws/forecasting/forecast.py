@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ranklaw.analysis.laws.fitting.sweep import over_k, while_law_holds
 from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster, LadderLaws, crossings
 from ranklaw.analysis.laws.forecasting.methods import (
     Run,
+    check_method,
     predictable,
     prepared,
     reach_of,
@@ -19,16 +19,16 @@ from ranklaw.analysis.laws.forecasting.methods import (
 from ranklaw.analysis.laws.forecasting.versus import against
 from ranklaw.analysis.laws.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.laws.series.points import Series, by_ladder
-from ranklaw.analysis.laws.series.request import Counts, Request
+from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.stats.resampling import bounded
+from ranklaw.analysis.views.source import Source
 from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, note
 from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS, Method
-from ranklaw.options.flags import check_choice, keywords_of
-from ranklaw.options.series import SeriesOptions
-from ranklaw.quantities import format_size, parse_size
-from ranklaw.results import Results, check_rate
-from ranklaw.tables.table import TableSource
+from ranklaw.quantities import format_size
+from ranklaw.results import Results, Traced, check_rate
 from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS, traits_of
+
+_NO_RUN = "The joint law needs --size and --training-tokens, or --compute."
 
 
 @dataclass(frozen=True)
@@ -45,58 +45,65 @@ class Goal:
         return Run(self.size, self.training_tokens) if self.size else None
 
 
-@keywords_of(SeriesOptions)
-def forecast(
-    source: TableSource,
-    k: Counts = None,
-    *,
-    size: str | float | None = None,
-    training_tokens: str | float | None = None,
-    compute: str | float | None = None,
-    target: float | None = None,
-    versus: str | None = None,
-    method: Method = "calibrated",
-    **options: Any,
-) -> Results[Forecast]:
-    """Predict a run, or find what reaches `target`. Given both, find the k that does.
+def forecasts(source: Source, request: Request, goal: Goal) -> Results[Forecast]:
+    """Which question this is follows from what the goal gives."""
+    if goal.target is not None and not 0 < goal.target < math.inf:
+        raise RanklawError(
+            f"--target {goal.target:g} is neither a rate nor a loss. Give one above 0."
+        )
+    is_joint = request.joint or bool(goal.training_tokens or goal.compute)
+    match goal.size, goal.training_tokens, goal.compute, goal.target:
+        case None, None, None, None:
+            raise RanklawError("Nothing to forecast. Give --size, --target or --compute.")
+        case (_, _, float(), float()) | (float(), float(), float(), _):
+            raise RanklawError("--compute goes alone, or with one of --size and --training-tokens.")
+        case _, _, float(), _:
+            return _by_each_law(source, replace(request, joint=True), _whole_run(goal))
+        case (None, float(), None, None) | (float(), None, None, None) if request.joint:
+            raise RanklawError(_NO_RUN)
+        case None, float(tokens), None, None:
+            return _of_a_run_in_progress(source, request, replace(goal, size=tokens))
+        case float(size), _, None, float(target) if goal.training_tokens or not request.joint:
+            run = Run(size, goal.training_tokens)
+            return _ks_needed(source, replace(request, joint=is_joint), run, target, goal)
+        case _:
+            return _by_each_law(source, replace(request, joint=is_joint), goal)
 
-    Args:
-        size: On the axis, which by default counts non-embedding parameters.
-        target: A rate, or a loss if it is 1 or more or the source has no rates.
-        method: `line` is the paper's fit, and `floor` adds a floor to it.
-        training_tokens: Of the run. It takes the joint law.
-        compute: A budget in FLOPs, to split between size and tokens.
-        versus: The family to compare the others with.
-        joint: With `target`, find the least compute, or with `size` too the tokens.
 
-    The other arguments are those of `fit`.
-    """
-    if training_tokens and not (size or compute or target or options.get("joint")):
-        # Of one run that is still going, the only law is that over its tokens.
-        size, training_tokens, options["axis"] = training_tokens, None, "training_tokens"
-        _check_one_size(source, Request(k=k, **{**options, "axis": "params"}, is_for_a_law=False))
-    goal = _goal(size, training_tokens, compute, target, method, versus)
-    joint = options.pop("joint", False) or training_tokens is not None or compute is not None
-    if joint and target is None and not ((goal.training_tokens and goal.size) or compute):
-        raise RanklawError("The joint law needs --size and --training-tokens, or --compute.")
-    request = Request(k=k, joint=joint, **options)
-    if goal.run and target is not None and (goal.training_tokens or not joint):
-        if request.ks or request.ns or request.answers or request.metric or versus or target >= 1:
-            raise RanklawError(
-                "--size with --target finds the k for an RBP. Drop -k, -n, --answers, --metric and "
-                "--versus, or add --joint to find the training tokens."
-            )
-        all_series = load_series(source, replace(request, store_ks=SWEEP_KS))
-        return _ks_needed(all_series, goal.run, target, method)
-    if (target or 0) < 1:
+def _whole_run(goal: Goal) -> Goal:
+    """A budget and one of size and tokens settle the other."""
+    product = (goal.compute or 0) / FLOPS_PER_PARAMETER_AND_TOKEN
+    if goal.size:
+        return replace(goal, training_tokens=product / goal.size)
+    if goal.training_tokens:
+        return replace(goal, size=product / goal.training_tokens)
+    return goal
+
+
+def _of_a_run_in_progress(source: Source, request: Request, goal: Goal) -> Results[Forecast]:
+    """Its only law is that over its tokens."""
+    over_size = replace(request, axis="params", is_for_a_law=False)
+    with collected_notes():
+        all_series = load_series(source, with_leading_metric(source, over_size))
+    if any(series.distinct_sizes > 1 for series in all_series):
+        raise RanklawError(_NO_RUN)
+    over_tokens = replace(request, axis="training_tokens")
+    return _by_each_law(source, over_tokens, replace(goal, training_tokens=None))
+
+
+def _by_each_law(source: Source, request: Request, goal: Goal) -> Results[Forecast]:
+    check_method(goal.method, request.joint)
+    if (goal.target or 0) < 1:
         request = with_leading_metric(source, request)
     smaller_ks = [k for k in SWEEP_KS if k <= max(request.ks or DEFAULT_KS)]
-    request = replace(request, further_ks=smaller_ks, across_families=versus is not None)
+    request = replace(request, further_ks=smaller_ks, across_families=goal.versus is not None)
     all_series = load_series(source, request)
-    if versus is not None and _tokenizers_differ(all_series, versus):
+    if goal.versus is not None and _tokenizers_differ(all_series, goal.versus):
         all_series = load_series(source, _across_tokenizers(request))
-    all_series = [prepared(series, method) for series in all_series]
-    return forecast_series(all_series, goal, list(filter(request.asks_for, all_series)))
+    all_series = [prepared(series, goal.method) for series in all_series]
+    ks = request.ks or (DEFAULT_KS if source.is_store else None)
+    asked = [series for series in all_series if ks is None or series.quantity.k in (None, *ks)]
+    return forecast_series(all_series, goal, asked)
 
 
 def forecast_series(all_series: list[Series], goal: Goal, asked: list[Series]) -> Results[Forecast]:
@@ -106,8 +113,7 @@ def forecast_series(all_series: list[Series], goal: Goal, asked: list[Series]) -
     leading = _predictable([s for s in asked if s.quantity.metric == metric], goal.method)
     forecasters = [Forecaster(series, ladders[str(series)]) for series in leading]
     if goal.versus is None:
-        rows = [_answer(forecaster, goal) for forecaster in forecasters]
-        return _with_task_caveat(Results(rows, basis=forecasters))
+        return _with_task_caveat(Traced((_answer(one, goal), one) for one in forecasters))
     rivals = {
         (forecaster.series.corpus, forecaster.series.quantity): forecaster
         for forecaster in forecasters
@@ -150,35 +156,6 @@ def _with_task_caveat(rows: Results[Forecast]) -> Results[Forecast]:
             "fell short on LAMBADA. Score a larger model to check."
         )
     return rows
-
-
-def _goal(
-    size: str | float | None,
-    tokens: str | float | None,
-    compute: str | float | None,
-    target: float | None,
-    method: Method,
-    versus: str | None,
-) -> Goal:
-    check_choice("method", method, Method)
-    size, tokens, compute = (None if x is None else parse_size(x) for x in (size, tokens, compute))
-    if size is None and compute is None and target is None:
-        raise RanklawError("Nothing to forecast. Give --size, --target or --compute.")
-    if target is not None and not 0 < target < math.inf:
-        raise RanklawError(f"--target {target:g} is neither a rate nor a loss. Give one above 0.")
-    if compute and (target is not None or (size and tokens)):
-        raise RanklawError("--compute goes alone, or with one of --size and --training-tokens.")
-    if compute and (size or tokens):
-        product = compute / FLOPS_PER_PARAMETER_AND_TOKEN
-        size, tokens = size or product / (tokens or 1), tokens or product / (size or 1)
-    return Goal(size, tokens, compute, target, method, versus)
-
-
-def _check_one_size(source: TableSource, request: Request) -> None:
-    with collected_notes():
-        all_series = load_series(source, with_leading_metric(source, request))
-    if any(series.distinct_sizes > 1 for series in all_series):
-        raise RanklawError("The joint law needs --size and --training-tokens, or --compute.")
 
 
 def _answer(forecaster: Forecaster, goal: Goal) -> Forecast:
@@ -233,9 +210,16 @@ def _across_tokenizers(request: Request) -> Request:
 
 
 def _ks_needed(
-    all_series: list[Series], run: Run, target: float, method: Method
+    source: Source, request: Request, run: Run, target: float, goal: Goal
 ) -> Results[Forecast]:
-    ladders = over_k(all_series)
+    method = goal.method
+    check_method(method, request.joint)
+    if request.ks or request.ns or request.answers or request.metric or goal.versus or target >= 1:
+        raise RanklawError(
+            "--size with --target finds the k for an RBP. Drop -k, -n, --answers, --metric and "
+            "--versus, or add --joint to find the training tokens."
+        )
+    ladders = over_k(load_series(source, replace(request, store_ks=SWEEP_KS)))
     if not ladders:
         raise RanklawError(
             "--size with --target finds the k for an RBP, and there is no RBP. Drop one."

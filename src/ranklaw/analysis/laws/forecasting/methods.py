@@ -10,15 +10,16 @@ import numpy as np
 from ranklaw.analysis.laws.fitting.joint import joint_law
 from ranklaw.analysis.laws.fitting.over_size import power_law
 from ranklaw.analysis.laws.fitting.sufficiency import is_enough, sufficient
-from ranklaw.analysis.laws.forecasting.answers import CarriedAnswers, WithRoomAbove, token_series
+from ranklaw.analysis.laws.forecasting.answers import CarriedAnswers, WidenedToLine, token_series
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.accuracy import AccuracyCalibration, AccuracyLaw
 from ranklaw.analysis.stats.bending import BendingLaw, Calibration
 from ranklaw.analysis.stats.joint import JointCalibration
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
 from ranklaw.analysis.stats.resampling import Array
-from ranklaw.errors import note
+from ranklaw.errors import RanklawError, note
 from ranklaw.options.defaults import Method
+from ranklaw.options.flags import check_choice
 from ranklaw.traits import LARGEST_K
 
 Verdict = Literal["already met", "interpolation", "extrapolation", "unsupported"]
@@ -63,6 +64,12 @@ class Run:
     training_tokens: float | None = None
 
 
+def check_method(method: Method, is_joint: bool) -> None:
+    check_choice("method", method, Method)
+    if method == "floor" and is_joint:
+        raise RanklawError("The joint law has a floor already. Its plain fit is --method line.")
+
+
 def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) -> Predictor:
     if _goes_by_tokens(series, method):
         tokens = token_series(series).usable()
@@ -72,7 +79,7 @@ def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) 
     if _is_an_accuracy(series, method):
         law = _accuracy_law(series, known.accuracy)
         if series.quantity.metric == "answer" and is_enough(series, "line"):
-            return WithRoomAbove(law, predictor(series, "line"))
+            return WidenedToLine(law, predictor(series, "line"))
         return law
     series = series.usable()
     if series.is_joint:

@@ -1,8 +1,7 @@
 """One shifted lognormal whose shape moves with size, and the laws that follow from it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,12 +13,10 @@ from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.stats import shifted
 from ranklaw.analysis.stats.resampling import Array
+from ranklaw.analysis.views.source import Source
 from ranklaw.errors import NotApplicableError
-from ranklaw.options.defaults import PYTHIA_VOCABULARY, SWEEP_KS
-from ranklaw.options.flags import keywords_of
-from ranklaw.options.series import TableOptions
+from ranklaw.options.defaults import SWEEP_KS
 from ranklaw.results import Results, finite
-from ranklaw.tables.table import TableSource
 from ranklaw.traits import MIN_MISSES, Metric
 
 _FEWEST = 3  # Of sizes, and of k.
@@ -41,12 +38,8 @@ class SurfacePoint:
     calibrated_error: float | None  # Of this k's own calibrated forecast.
 
 
-@keywords_of(TableOptions)
-def surface(
-    source: TableSource, *, vocab_size: int = PYTHIA_VOCABULARY, **options: Any
-) -> Results[SurfacePoint]:
-    """Fit RBP over size and k at once. A store knows its own `vocab_size`."""
-    all_series = load_series(source, Request(store_ks=SWEEP_KS, **options))
+def surface_points(source: Source, request: Request, vocab_size: int) -> Results[SurfacePoint]:
+    all_series = load_series(source, replace(request, store_ks=SWEEP_KS))
     rows = Results(row for ladder in by_ladder(all_series) for row in _rows(ladder, vocab_size))
     if not rows:
         raise NotApplicableError("A surface needs RBP at three k for three sizes. Add more.")

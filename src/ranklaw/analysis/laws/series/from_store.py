@@ -8,30 +8,25 @@ from itertools import product
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.measures.answers import answer_ranks
-from ranklaw.analysis.measures.inventory import entry
 from ranklaw.analysis.measures.metrics import bits_per_byte, totals
 from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.views.ladders import as_ladders
-from ranklaw.analysis.views.view import View, open_views
-from ranklaw.errors import NotApplicableError, NothingSelectedError, RanklawError, listing, note
-from ranklaw.opened import once
-from ranklaw.options.series import TableOptions
-from ranklaw.store.listing import Store
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import View
+from ranklaw.errors import NotApplicableError, RanklawError, listing, note
 from ranklaw.tables.axes import AxisTable
-from ranklaw.tables.reading import read_table
 from ranklaw.traits import ACCURACIES, Quantity, traits_of
 
 _KNOWN_AXES = ("params", "total_params", "training_tokens", "step")
 _OF_TOKENS = ("rbp", "cross_entropy", "bits_per_byte")
 
 
-def store_series(store: Store, request: Request) -> Iterator[Series]:
-    axes = ModelAxes(request)
-    chosen = [view for view in open_views(store) if axes.keeps(view)]
-    chosen = [view for view in chosen if not request.families or view.family in request.families]
-    if not chosen:
-        raise NothingSelectedError(f"No measurement in {store} meets --where. Loosen it.")
+def store_series(store: Source, request: Request) -> Iterator[Series]:
+    if request.checkpoints:
+        raise RanklawError("Every checkpoint in a store counts already. Drop --checkpoints.")
+    axes, families = ModelAxes(store, request), request.families
+    chosen = [view for view in store.views() if not families or view.family in families]
     ladders = as_ladders(
         chosen,
         request.across_families,
@@ -71,32 +66,17 @@ def _check_task_metric(metric: str, views: list[View]) -> None:
 class ModelAxes:
     """Each model's size and training tokens: from the user's table, or else from its manifest."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, store: Source, request: Request) -> None:
         self._request, self._given = request, dict[str, AxisTable]()
         names = [request.axis, "training_tokens"]
-        if request.axis_table is None:
-            if request.columns:
-                raise RanklawError(
-                    "--column is for a table, not a store. Drop it, or add --axis-table."
-                )
-            if request.axis not in _KNOWN_AXES:
-                raise RanklawError(
-                    f"A store knows the axes {', '.join(_KNOWN_AXES)}, not {request.axis}. "
-                    f"Add --axis-table with the columns model and {request.axis}."
-                )
-            return
-        options = TableOptions(columns=request.columns, encoding=request.encoding)
-        table = AxisTable(read_table(request.axis_table, names, options))
-        table.table.require(*(names if request.axis in _KNOWN_AXES else names[:1]))
-        self._given = {name: table for name in names if table.table.has(name)}
-
-    def keeps(self, view: View) -> bool:
-        """Whether it meets --where, which sees the keys of `measurements` and the axis."""
-        if not self._request.where:
-            return True
-        record = vars(entry(view.measurement)) | view.names
-        record |= {name: self._value(view, name) for name in self._given}
-        return all(condition.holds(record) for condition in self._request.conditions)
+        if table := store.axis_table(names):
+            table.table.require(*(names if request.axis in _KNOWN_AXES else names[:1]))
+            self._given = {name: table for name in names if table.table.has(name)}
+        elif request.axis not in _KNOWN_AXES:
+            raise RanklawError(
+                f"A store knows the axes {', '.join(_KNOWN_AXES)}, not {request.axis}. "
+                f"Add --axis-table with the columns model and {request.axis}."
+            )
 
     def place(self, view: View) -> tuple[float, float | None]:
         size, tokens = self._value(view, self._request.axis), self._value(view, "training_tokens")
@@ -136,7 +116,7 @@ def _points(view: View, size: float, request: Request) -> Iterator[tuple[Quantit
     sums = totals(view, ks)
     for index, k in enumerate(ks if request.wants("rbp") else []):
         measure = partial(Point.of_rate, model, size, sums.rbp(index), int(sums.tokens.sum()))
-        yield Quantity("rbp", k), once(view, ("rbp", k, size), measure), 0
+        yield Quantity("rbp", k), view.cache.get(("rbp", k, size), measure), 0
     if request.wants("cross_entropy"):
         yield Quantity("cross_entropy"), Point.of_loss(model, size, sums.cross_entropy()), 0
     if request.wants("bits_per_byte"):

@@ -2,20 +2,21 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ranklaw.analysis.laws.series.points import UNSIZED, Point, Series
 from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.views.source import Source
 from ranklaw.errors import RanklawError, listing, note
 from ranklaw.options.defaults import Measure
 from ranklaw.options.flags import check_choice
 from ranklaw.tables.lm_eval_results import listed_params
-from ranklaw.tables.reading import read_runs
+from ranklaw.tables.reading import as_runs
 from ranklaw.tables.roles import RESULTS
-from ranklaw.tables.table import Table, TableSource
+from ranklaw.tables.table import Table
 from ranklaw.traits import ACCURACIES, Quantity
 
 _COLUMNS_OF = {
@@ -30,12 +31,12 @@ _GREATEST_LOSS = 1e6
 _ROUNDING_OF_CHANCE = 0.005
 
 
-def table_series(source: TableSource, request: Request) -> Iterator[Series]:
+def table_series(source: Source, request: Request) -> Iterator[Series]:
     if request.ns or request.answers:
         raise RanklawError("-n and --answers need a store, not a table. Drop them.")
     check_choice("metric", request.metric, Measure)
     measures = _COLUMNS_OF[request.metric] if request.metric else _LOSSES
-    table = read_runs(source, measures, request, request.joint)
+    table = _runs(source, measures, request)
     if not request.is_for_a_law and not any(table.texts(request.axis)):
         table = table.with_constant(request.axis, UNSIZED)
     axis = _axis_of(table, request.axis)
@@ -70,11 +71,16 @@ def table_series(source: TableSource, request: Request) -> Iterator[Series]:
     if skipped:
         lack = " or ".join(["a result", *axes])
         note(f"{table.name}: skipped {listing(skipped)}, for want of {lack}.")
-    _check_ks(table, request.ks or [], sorted({int(k) for k in numbers["k"] if k}))
+    _check_ks(table, list(request.ks), sorted({int(k) for k in numbers["k"] if k}))
 
 
-def holds_only_accuracies(source: TableSource, request: Request) -> bool:
-    table = read_runs(source, RESULTS, request, request.joint)
+def _runs(source: Source, measures: Collection[str], request: Request) -> Table:
+    table = source.table([request.axis, *RESULTS])
+    return as_runs(table, measures, request.axis, request.checkpoints, request.joint)
+
+
+def holds_only_accuracies(source: Source, request: Request) -> bool:
+    table = _runs(source, RESULTS, request)
     # lm-eval gives bits per byte for the odd task among its accuracies.
     losses = _LOSSES[:3] if table.has("chance_from") else _LOSSES
     return table.has("accuracy") and not any(map(table.has, losses))
@@ -169,6 +175,8 @@ def _numbers(
         if request.is_for_a_law:
             _note_chances(table, numbers["chance"])
     has_rbp = any(map(table.has, _COLUMNS_OF["rbp"]))
+    if request.ks and not has_rbp:
+        raise RanklawError(f"{table.name} has no RBP, and so no k. Drop -k.")
     if has_rbp and not table.has("k") and request.ks and len(request.ks) == 1:
         numbers["k"] = [request.ks[0]] * len(table.records)
     return numbers

@@ -8,32 +8,34 @@ from ranklaw.analysis.laws.series.from_store import rates_of, store_series
 from ranklaw.analysis.laws.series.from_table import holds_only_accuracies, table_series
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.views.view import open_views
+from ranklaw.analysis.views.source import Source
 from ranklaw.errors import collected_notes, note
-from ranklaw.options.defaults import Repeats
-from ranklaw.store.listing import is_store
-from ranklaw.tables.table import TableSource
 
 
-def load_series(source: TableSource, request: Request) -> list[Series]:
-    parts = store_series(source, request) if is_store(source) else table_series(source, request)
-    all_series = gather(parts, request)
-    repeats = request.repeats or (None if request.is_for_a_law else "mean")
+def load_series(source: Source, request: Request) -> list[Series]:
+    read = store_series if source.is_store else table_series
+    all_series = gather(read(source, request), request)
     if request.is_for_a_law:
-        note_pooled_tokens(all_series)
-    return [settled(series, repeats) for series in all_series]
+        _note_pooled_tokens(all_series)
+    if request.repeats == "best":
+        return [replace(one, points=[runs[0] for runs in _repeats(one)]) for one in all_series]
+    # A store's repeats have their own note.
+    if request.is_for_a_law and not (request.repeats or source.is_store):
+        _note_repeats(all_series)
+    return all_series
 
 
-def with_leading_metric(source: TableSource, request: Request) -> Request:
+def with_leading_metric(source: Source, request: Request) -> Request:
     """Of multiple choice, what users want forecast is accuracy, unless they ask for more."""
     is_open = not (request.metric or request.ks or request.ns or request.answers)
     if not is_open:
         return request
     with collected_notes():
-        if not is_store(source):
+        if not source.is_store:
             metric = "accuracy" if holds_only_accuracies(source, request) else None
         else:
-            first, *others = (rates_of(v) if v.has("choice") else [] for v in open_views(source))
+            rates = [rates_of(view) if view.has("choice") else [] for view in source.views()]
+            first, *others = rates
             shared = [rate for rate in first if all(rate in other for other in others)]
             metric = "accuracy" if "accuracy" in shared else next(iter(shared), None)
     return replace(request, metric=metric)
@@ -52,22 +54,24 @@ def gather(parts: Iterable[Series], request: Request) -> list[Series]:
     return list(whole.values())
 
 
-def settled(series: Series, repeats: Repeats | None) -> Series:
-    """Runs of one size and token count may be seeds, or a sweep of which only the best counts."""
-    cells = [list(run) for _, run in groupby(series.points, lambda p: (p.size, p.training_tokens))]
-    if repeats == "best":
-        return replace(series, points=[cell[0] for cell in cells])
-    # A store's repeats have their own note.
-    if repeats is None and series.tokenizer is None and (most := max(map(len, cells))) > 1:
-        note(
-            f"{series}: up to {most} runs share a size and token count, and count alike, as seeds "
-            "would. For a sweep, add --repeats best. If they are seeds, add --repeats mean.",
-            about=series,
-        )
-    return series
+def _repeats(series: Series) -> list[list[Point]]:
+    """The runs of each size and token count, the best first. They may be seeds, or a sweep."""
+    places = groupby(series.points, lambda point: (point.size, point.training_tokens))
+    return [list(runs) for _, runs in places]
 
 
-def note_pooled_tokens(all_series: list[Series]) -> None:
+def _note_repeats(all_series: list[Series]) -> None:
+    for series in all_series:
+        if (most := max(map(len, _repeats(series)))) > 1:
+            note(
+                f"{series}: up to {most} runs share a size and token count, and count alike, as "
+                "seeds would. For a sweep, add --repeats best. If they are seeds, add --repeats "
+                "mean.",
+                about=series,
+            )
+
+
+def _note_pooled_tokens(all_series: list[Series]) -> None:
     for series in all_series:
         budgets = {point.training_tokens for point in series.points} - {None}
         is_over_size = not series.is_joint and series.axis in ("params", "total_params")

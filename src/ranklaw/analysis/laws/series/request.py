@@ -1,43 +1,66 @@
-"""What to read from a store or a table, and over which axis."""
+"""Which quantities to read from a source, and over which axis."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ranklaw.analysis.laws.series.points import Series
 from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.grades import OUR_NAMES
-from ranklaw.options.defaults import DEFAULT_KS
-from ranklaw.options.series import SeriesOptions
+from ranklaw.options.defaults import DEFAULT_KS, Repeats
+from ranklaw.options.flags import check_choice
+from ranklaw.options.reading import Counts
 from ranklaw.results import whole_numbers
 
-Counts = int | Iterable[int] | None
 
-
-@dataclass(kw_only=True)
-class Request(SeriesOptions):
+@dataclass(frozen=True, kw_only=True)
+class Request:
     """By default: RBP and cross-entropy over parameters."""
 
-    k: Counts = None  # Without it, a table gives every k that it has, and a store `store_ks`.
+    ks: Sequence[int] = ()  # If none, a table gives every k that it has, and a store `store_ks`.
+    ns: Sequence[int] = ()
+    answers: bool = False
+    metric: str | None = None
+    joint: bool = False
+    axis: str = "params"
+    repeats: Repeats | None = None
+    checkpoints: bool = False
     store_ks: Sequence[int] = DEFAULT_KS
     further_ks: Sequence[int] = ()  # Read beside those asked for. A table then gives all it has.
     across_families: bool = False  # Whether families will be compared.
     families: Collection[str] = ()  # If any, a store gives only these.
     is_for_a_law: bool = True  # If not, runs need no size and no chance, and may repeat.
 
-    def __post_init__(self) -> None:
-        self.ks = None if self.k is None else whole_numbers(self.k, "k")
-        self.ns = [] if self.n is None else whole_numbers(self.n, "n")
-        self.k, self.n = self.ks, self.ns or None  # An iterator could be read only once.
-        self.metric = self.metric and OUR_NAMES.get(self.metric, self.metric)
-        if bool(self.ns) + self.answers + (self.metric is not None) > 1:
+    @classmethod
+    def of(
+        cls,
+        k: Counts | None,
+        n: Counts | None = None,
+        answers: bool = False,
+        metric: str | None = None,
+        joint: bool = False,
+        axis: str = "params",
+        repeats: Repeats | None = None,
+        checkpoints: bool = False,
+    ) -> "Request":
+        """From a user's keywords."""
+        check_choice("repeats", repeats, Repeats)
+        if (n is not None) + answers + (metric is not None) > 1:
             raise RanklawError("-n, --answers and --metric exclude each other. Keep one.")
+        if k is not None and metric not in (None, "rbp"):
+            raise RanklawError(f"{metric} has no k. Drop -k, or --metric.")
+        return cls(
+            ks=() if k is None else whole_numbers(k, "k"),
+            ns=() if n is None else whole_numbers(n, "n"),
+            answers=answers,
+            metric=metric and OUR_NAMES.get(metric, metric),
+            joint=joint,
+            axis=axis,
+            repeats=repeats,
+            checkpoints=checkpoints,
+        )
+
+    def __post_init__(self) -> None:
         if self.joint and self.axis == "training_tokens":
             raise NotApplicableError("The joint law has training tokens already. Drop --axis.")
 
     def wants(self, metric: str) -> bool:
         return metric in ([self.metric] if self.metric else ["rbp", "cross_entropy"])
-
-    def asks_for(self, series: Series) -> bool:
-        """False for the further k."""
-        ks = self.ks or (self.store_ks if series.tokenizer else None)
-        return ks is None or series.quantity.k in (None, *ks)

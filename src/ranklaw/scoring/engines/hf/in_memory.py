@@ -17,6 +17,7 @@ from transformers.utils import cached_file
 
 from ranklaw.corpus import Sample
 from ranklaw.corpus.sampling import draw_samples
+from ranklaw.errors import RanklawError
 from ranklaw.options.corpus import Corpus
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.hf import adapters, configuration
@@ -135,6 +136,8 @@ def _file_of(tokenizer: Any) -> Path | None:
 
 def _bare_model(model: Any) -> Any:
     """The model within DistributedDataParallel, DeepSpeed or torch.compile."""
+    if not isinstance(model, torch.nn.Module):
+        raise RanklawError("This takes a model in memory. For a name or a folder, use score.")
     while not isinstance(model, transformers.PreTrainedModel):
         inner = model._modules.get("module") or model._modules.get("_orig_mod")
         if inner is None:

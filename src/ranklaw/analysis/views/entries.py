@@ -1,13 +1,10 @@
-"""What a store holds."""
+"""A measurement as one flat record, which is also what --where sees."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from ranklaw.results import Results
-from ranklaw.store import Measurement, all_measurements
+from ranklaw.store import Measurement
 from ranklaw.store.caveats import doubt
-from ranklaw.store.listing import Store, latest
 
 Status = Literal["current", "doubtful", "unfinished", "superseded"]
 
@@ -37,13 +34,6 @@ class StoreEntry:
     engine: str  # What ran the model.
     prompting: str | None = None  # A task's template, shots and chat.
     deployment: str | None
-
-
-def measurements(store: Store) -> Results[StoreEntry]:
-    """Every measurement in the store, from the oldest request to the newest."""
-    found = all_measurements(Path(store))
-    newest = {measurement.folder for measurement in latest(found)}
-    return Results((entry(one, one.folder in newest) for one in found), basis=found)
 
 
 def _status(measurement: Measurement, is_latest: bool) -> Status:

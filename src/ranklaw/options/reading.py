@@ -1,0 +1,24 @@
+"""How a store or a table of results is read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import TYPE_CHECKING, TypeAlias
+
+from ranklaw.conditions import Condition
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Store = str | PathLike[str]
+StoreOrTable: TypeAlias = "Store | pd.DataFrame"
+Columns = Mapping[str, str | float]  # From a role to its header, a pattern or a constant.
+Counts = int | Iterable[int]
+
+
+@dataclass(frozen=True)
+class Reading:
+    conditions: tuple[Condition, ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+    encoding: str | None = None
+    axis_table: "StoreOrTable | None" = None

@@ -1,0 +1,261 @@
+"""What the report asks, in order, and what it draws from the answers."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from ranklaw.analysis.laws.series.points import Series
+from ranklaw.conditions import Condition
+from ranklaw.drawing import forecasts, planning, scaling, serving, tokens
+from ranklaw.drawing.canvas import Drawn
+from ranklaw.errors import RanklawError, collected_notes, merged, note
+from ranklaw.quantities import format_size
+from ranklaw.questions.comparing import COMPARE
+from ranklaw.questions.distribution import LOGNORMAL
+from ranklaw.questions.divergence import DIVERGENCE, DRAFTS
+from ranklaw.questions.emergence import EMERGENCE
+from ranklaw.questions.fitting import FIT
+from ranklaw.questions.forecasting import BACKTEST, FORECAST
+from ranklaw.questions.measuring import INSPECT, MEASUREMENTS, METRICS
+from ranklaw.questions.over_k import SURFACE, SWEEP, TRADEOFF
+from ranklaw.questions.question import Keywords, Question, Rows
+from ranklaw.questions.sampling import SAMPLING
+from ranklaw.questions.tasks import ANSWERS, CHOICES
+from ranklaw.reporting.asking import Answers, Asker
+from ranklaw.reporting.topics import Topic
+from ranklaw.store import Measurement
+from ranklaw.traits import ACCURACIES, FLOPS_PER_PARAMETER_AND_TOKEN
+
+_Ks = list[int] | None  # None for a table without RBP.
+
+_USUAL_REACH = 10
+_MOST_PAIRS = 6
+_TOKENS_SHOWN = 250
+_SAMPLERS: Keywords = {
+    "top_k": [1, 3, 10, 40, 100, 1000],
+    "top_p": [0.5, 0.7, 0.8, 0.9, 0.95, 0.99],
+    "min_p": [0.001, 0.01, 0.02, 0.05, 0.1, 0.3],
+}
+_STREAKS: Keywords = {"k": [1, 10, 100, 1000, 10_000], "n": [1, 2, 4, 8, 16, 32, 128, 1000]}
+
+
+@dataclass(frozen=True)
+class Section:
+    table: str  # The name of its CSV file.
+    topic: Topic
+    answers: Answers
+    figures: Iterable[Drawn] = ()  # They are drawn as they are read.
+    lead: int | None = None  # Its place among the findings, with its first figure.
+
+
+@dataclass(frozen=True)
+class Report:
+    sections: list[Section]  # Those without answers too.
+    laws: Rows
+    measurements: list[Measurement]
+    notes: list[str]
+
+
+def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Report:
+    """`planned` has the size, training tokens and compute of the run to forecast, where given."""
+    planned = {name: value for name, value in planned.items() if value is not None}
+    with collected_notes() as notes:
+        ks = wanted_ks if asker.source.is_store else _ks_of_a_table(asker, wanted_ks)
+        entries = asker.ask(MEASUREMENTS)
+        answers, choices = asker.ask(ANSWERS, k=ks), asker.ask(CHOICES)
+        joint_laws = asker.ask(FIT, k=ks, joint=True)
+        ladders = _Ladders(asker, [series for _, series in joint_laws.pairs])
+        laws = ladders.ask(FIT, k=ks, notes="always")
+        size = planned.get("size") or _beyond(series for _, series in laws.pairs)
+        sections = [
+            Section("entries", Topic.PROVENANCE, entries),
+            *_of_tokens(asker, ks),
+            Section("choices", Topic.TASKS, choices, lead=3),
+            Section("answers", Topic.TASKS, answers, tokens.answer_figures(answers.rows), lead=3),
+            Section("laws", Topic.LAW, laws, scaling.law_figures(laws.pairs), lead=8),
+            *_of_sizes(ladders, ks, size if laws else None),
+            *_of_budgets(asker, ks, planned, joint_laws, has_laws=bool(laws)),
+            _of_accuracy(ladders, ks, planned),
+            # With choices, accuracy says more than whole answers do.
+            *_of_answers(ladders, ks, size, is_wanted=bool(answers and not choices)),
+            *_of_pairs(asker, ks, entries),
+            *_of_serving(asker, entries),
+            *_over_k(ladders, laws),
+            *_of_ranks(asker, entries),
+        ]
+    if not any(section.answers for section in sections):
+        raise RanklawError(f"There is nothing to report. {asker.reasons[0]}")
+    report = Report(sections, laws.rows, [found for _, found in entries.pairs], merged(notes))
+    for message in report.notes:
+        note(message)
+    return report
+
+
+def _ks_of_a_table(asker: Asker, wanted: list[int]) -> _Ks:
+    """Its own, if it has none of those wanted."""
+    listed = sorted({row.k for row in asker.ask(FIT, notes="never").rows} - {None})
+    return [k for k in wanted if k in listed] or listed or None
+
+
+def _first(ks: _Ks) -> int:
+    return ks[0] if ks else 1
+
+
+@dataclass(frozen=True)
+class _Ladders:
+    """For laws over size alone, which would pool runs that were trained unequally long.
+
+    So a family with a joint law counts by its longest runs, if every size has one.
+    """
+
+    asker: Asker
+    grids: list[Series]
+
+    def ask(self, question: Question, **keywords: Any) -> Answers:
+        grids = {series.family: series for series in self.grids}
+        others = [Condition("family", "!=", family, is_text=True) for family in grids]
+        answers = self.asker.ask(question, *others, **keywords)
+        for family, series in grids.items():
+            most = max(point.training_tokens or 0 for point in series.points)
+            finished = {point.size for point in series.points if point.training_tokens == most}
+            if len(finished) == series.distinct_sizes:
+                own = Condition("family", "==", family, is_text=True)
+                longest = Condition("training_tokens", "==", f"{most:.17g}")
+                answers += self.asker.ask(question, own, longest, **keywords)
+        return answers
+
+
+def _beyond(ladders: Iterable[Series]) -> str:
+    """One size for all families, so that they can be compared."""
+    largest = max((point.size for series in ladders for point in series.points), default=1)
+    return format_size(_USUAL_REACH * largest)
+
+
+def _of_tokens(asker: Asker, ks: _Ks) -> Iterator[Section]:
+    metrics = asker.ask(METRICS, k=ks)
+    yield Section("metrics", Topic.BREAKDOWNS, metrics, lead=9)
+    # That a small part has no interval shows in its row.
+    parts = asker.ask(METRICS, k=ks, by="position", notes="never")
+    figures = tokens.position_figures(parts.rows, _first(ks))
+    yield Section("by_position", Topic.BREAKDOWNS, parts, figures)
+    yield Section("by_group", Topic.BREAKDOWNS, asker.ask(METRICS, k=ks, by="group"))
+    own = asker.ask(METRICS, metric="all", notes="never").rows
+    has_more = any(row.metric not in ACCURACIES for row in own)
+    further = asker.ask(METRICS, metric="all") if has_more else Answers()
+    yield Section("task_metrics", Topic.TASKS, further, lead=3)
+    documents = Answers()
+    for corpus in dict.fromkeys(row.corpus for row in metrics.rows):
+        documents += asker.ask(INSPECT, corpus=corpus, limit=_TOKENS_SHOWN)
+    yield Section("tokens", Topic.TOKENS, documents)
+
+
+def _of_sizes(ladders: _Ladders, ks: _Ks, size: str | float | None) -> Iterator[Section]:
+    ahead = ladders.ask(FORECAST, k=ks, size=size) if size else Answers()
+    figures = forecasts.loss_figures(ahead.pairs, _first(ks))
+    yield Section("forecasts", Topic.OUTLOOK, ahead, figures, lead=7)
+    yield Section("backtests", Topic.OUTLOOK, ladders.ask(BACKTEST, k=ks))
+
+
+def _of_budgets(
+    asker: Asker, ks: _Ks, planned: Keywords, joint_laws: Answers, has_laws: bool
+) -> Iterator[Section]:
+    budgets, backtests = Answers(), Answers()
+    if runs := [point for _, series in joint_laws.pairs for point in series.points]:
+        if "compute" not in planned and len(planned) < 2:
+            most = max(run.size * run.training_tokens for run in runs)
+            usual = _USUAL_REACH * (FLOPS_PER_PARAMETER_AND_TOKEN * most)
+            planned = planned | {"compute": f"{usual:.3g}"}
+        budgets = asker.ask(FORECAST, k=ks, **planned)
+        backtests = asker.ask(BACKTEST, k=ks, joint=True)
+    elif has_laws and planned.keys() - {"size"}:
+        note("--training-tokens and --compute go unused: the runs are too few for a joint law.")
+    figures = planning.frontier_figures(budgets.pairs, _first(ks))
+    yield Section("budgets", Topic.PLAN, budgets, figures, lead=5)
+    figures = planning.joint_figures(joint_laws.pairs, _first(ks))
+    yield Section("joint_laws", Topic.PLAN, joint_laws, figures, lead=6)
+    figures = planning.backtest_figures(backtests.rows)
+    yield Section("joint_backtests", Topic.PLAN, backtests, figures)
+
+
+def _of_accuracy(ladders: _Ladders, ks: _Ks, planned: Keywords) -> Section:
+    ahead, asker = Answers(), ladders.asker
+    if len(planned) > 1:  # Any two of size, tokens and compute say which run it is.
+        ahead = asker.ask(FORECAST, metric="accuracy", **planned)
+    elif trial := asker.ask(FORECAST, metric="accuracy", size=1, notes="never").pairs:
+        size = planned.get("size") or _beyond(forecaster.series for _, forecaster in trial)
+        ahead = ladders.ask(FORECAST, metric="accuracy", size=size)
+    figures = forecasts.accuracy_figures(ahead.pairs, _first(ks))
+    return Section("choice_forecasts", Topic.TASKS, ahead, figures, lead=4)
+
+
+def _of_answers(
+    ladders: _Ladders, ks: _Ks, size: str | float, is_wanted: bool
+) -> Iterator[Section]:
+    ahead = ladders.ask(FORECAST, k=ks, answers=True, size=size) if is_wanted else Answers()
+    figures = forecasts.answer_figures(ahead.pairs, _first(ks))
+    yield Section("answer_forecasts", Topic.TASKS, ahead, figures, lead=4)
+    laws = ladders.ask(FIT, k=ks, answers=True) if is_wanted else Answers()
+    yield Section("answer_laws", Topic.TASKS, laws)
+
+
+def _of_pairs(asker: Asker, ks: _Ks, entries: Answers) -> Iterator[Section]:
+    """Models of one size and tokenizer are a quantised, tuned or later copy of one another."""
+    twins = defaultdict(list)
+    for row, found in entries.pairs:
+        if row.status == "current" and not row.base:  # A divergence says more.
+            twins[row.corpus, row.params, found.manifest.model.tokenizer].append(found.folder.name)
+    couples = [couple for folders in twins.values() for couple in pairwise(folders)]
+    if len(couples) > _MOST_PAIRS:
+        note(
+            f"The report compares {_MOST_PAIRS} of {len(couples)} pairs. "
+            "`ranklaw compare` does any other."
+        )
+    differences, changed_tokens, documents = Answers(), Answers(), Answers()
+    for a, b in couples[:_MOST_PAIRS]:
+        differences += asker.ask(COMPARE, a=a, b=b, k=ks, top=5, only="differences")
+        changed_tokens += asker.ask(COMPARE, a=a, b=b, top=5, only="tokens")
+        documents += asker.ask(COMPARE, a=a, b=b, top=5, only="documents")
+    yield Section("comparisons", Topic.PAIRS, differences, lead=10)
+    yield Section("changed_tokens", Topic.PAIRS, changed_tokens)
+    yield Section("changed_documents", Topic.PAIRS, documents)
+
+
+def _of_serving(asker: Asker, entries: Answers) -> Iterator[Section]:
+    divergences = asker.ask(DIVERGENCE)
+    figures = serving.divergence_figures(divergences.rows)
+    yield Section("divergences", Topic.SERVING, divergences, figures, lead=1)
+    manifests = [found.manifest for _, found in entries.pairs]
+    has_drafts = any(one.base and one.model.params < one.base.params for one in manifests)
+    yield Section("drafts", Topic.SERVING, asker.ask(DRAFTS) if has_drafts else Answers(), lead=2)
+    coverage = asker.ask(SAMPLING, notes="never", **_SAMPLERS)
+    coverage = coverage or asker.ask(SAMPLING, notes="never", top_k=_SAMPLERS["top_k"])
+    yield Section("coverage", Topic.SAMPLERS, coverage, serving.sampling_figures(coverage.rows))
+
+
+def _over_k(ladders: _Ladders, laws: Answers) -> Iterator[Section]:
+    """These know only parameters, and would ignore another axis."""
+    sweep, tradeoffs, surface = (
+        ladders.ask(question) if ladders.asker.axis == "params" else Answers()
+        for question in (SWEEP, TRADEOFF, SURFACE)
+    )
+    yield Section("sweep", Topic.LIMITS, sweep, scaling.sweep_figures(sweep.pairs, laws.rows))
+    yield Section("tradeoffs", Topic.TRADEOFF, tradeoffs, scaling.tradeoff_figures(tradeoffs.pairs))
+    yield Section("surface", Topic.DISTRIBUTION, surface, scaling.surface_figures(surface.rows))
+
+
+def _of_ranks(asker: Asker, entries: Answers) -> Iterator[Section]:
+    streaks, laws = Answers(), Answers()
+    if not all(found.manifest.corpus.is_task for _, found in entries.pairs):
+        streaks = asker.ask(EMERGENCE, **_STREAKS)
+        # Its notes would be about values of N that nobody asked for.
+        laws = asker.ask(EMERGENCE, target=0.5, notes="never", **_STREAKS)
+    yield Section("emergence", Topic.EMERGENCE, streaks, tokens.streak_figures(streaks.rows))
+    figures = tokens.emergence_figures(laws.rows, streaks.rows)
+    yield Section("emergence_laws", Topic.EMERGENCE, laws, figures)
+    shifted, papers = asker.ask(LOGNORMAL, form="shifted"), asker.ask(LOGNORMAL)
+    figures = tokens.lognormal_figures(shifted.rows, papers.rows)
+    yield Section("shifted_fits", Topic.DISTRIBUTION, shifted, figures)
+    figures = tokens.distribution_figures(papers.pairs, shifted.pairs)
+    yield Section("rank_fits", Topic.DISTRIBUTION, papers, figures)

@@ -1,0 +1,233 @@
+"""No option is ignored: another value than the default changes the answer, or is refused."""
+
+import dataclasses
+import inspect
+import shutil
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ranklaw
+from ranklaw import Corpus, RanklawError
+from ranklaw.cli.app import COMMANDS, flags_of_command
+from ranklaw.options.scoring import ScoringOptions
+from support import TEXTS, cli, cli_json, write_jsonl
+from synthetic import lognormal_ranks, write_measurement
+
+# The ways in which each command is asked. Every option is tried with each of them.
+ASKED = {
+    "metrics": ["{store}", "{store} --metric accuracy"],
+    "inspect": ["{store}", "{model} --text words"],
+    "measurements": ["{store}"],
+    "forecast": [
+        "{lawful} --size 7B",
+        "{lawful} --size 7B --target 0.9",
+        "{runs} --size 7B",
+        "{runs} --compute 1e22",
+        "{runs} --target 2.5",
+    ],
+    "backtest": ["{lawful}", "{runs}", "{runs} --joint"],
+    "fit": ["{lawful}", "{runs}", "{runs} --joint"],
+    "compare": ["small large --store {store}", "old new --store {runs}"],
+    "divergence": ["{store}"],
+    "drafts": ["{store}"],
+    "sampling": ["{lawful} --top-k 3", "{store}", "{store} --engine vllm"],
+    "choices": ["{store}"],
+    "answers": ["{store}"],
+    "sweep": ["{lawful}", "{rates}"],
+    "tradeoff": ["{lawful}", "{rates}"],
+    "surface": ["{lawful}", "{rates}"],
+    "emergence": ["{lawful} -k 10", "{lawful} --target 0.3"],
+    "lognormal": ["{lawful}"],
+    "simulate": ["{shapes}"],
+    "score": ["{model}"],
+}
+VALUES = {
+    "--where": "params>1e12",
+    "-k": "1,2,5",
+    "-n": "3",
+    "--by": "group",
+    "--metric": "bits_per_byte",
+    "--method": "floor",
+    "--size": "3B",
+    "--training-tokens": "2T",
+    "--compute": "1e23",
+    "--target": "0.8",
+    "--versus": "old",
+    "--axis": "total_params",
+    "--axis-table": "{axes}",
+    "--repeats": "best",
+    "--column": "params=twice",
+    "--encoding": "utf-16",
+    "--vocab-size": "900",
+    "--form": "shifted",
+    "--text": "Other words",
+    "--store": "{lawful}",
+    "--document": "5",
+    "--limit": "3",
+    "--top": "2",
+    "--only": "tokens",
+    "--cost": "0.3",
+    "--engine": "llama.cpp",
+    "--temperature": "0",
+    "--top-k": "7",
+    "--top-p": "0.5",
+    "--min-p": "0.9",
+    "--corpus": "{prose}",
+    "--out": "{other}",
+    "--task": "{prose}",
+    "--context": "16",
+    "--stride": "16",
+    "--dtype": "bfloat16",
+    "--family": "named",
+    "--server": "no-url",
+    "--served-name": "name",
+    "--keep-top": "3",
+    "--corpus-name": "named",
+    "--field": "absent",
+    "--separator": "+",
+    "--group-field": "absent",
+    "--seed": "1",
+    "--format": "csv",
+    "--document-per": "line",
+    "--config": "absent",
+    "--split": "absent",
+    "--fetch": "stream",
+    "--prompt-field": "text",
+    "--template": "{{text}}",
+    "--answer-field": "text",
+    "--choices-field": "text",
+    "--choices": "no,yes",
+    "--answer-as": "index",
+    "--shots": "1",
+}
+# These choose only where and how fast the same numbers are made, or allow what is then needed.
+NO_EFFECT_ON_ANSWERS = {"--device", "--workers", "--ray", "--trust-remote-code", "--refresh"}
+# Where an option asks for what happens anyway.
+IMPLIED = {
+    ("forecast", "{runs} --compute 1e22", "--joint"),
+    ("inspect", "{store}", "--store"),
+}
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory, ladder):
+    folder = tmp_path_factory.mktemp("options")
+    rows = [{"text": text, "kind": "ab"[n % 2], "label": n % 2} for n, text in enumerate(TEXTS)]
+    quiz = Corpus(rows, name="quiz", prompt_field="text", answer_field="label", choices="no,yes")
+    corpora = [Corpus(rows, name="prose", group_field="kind"), quiz]
+    models = {"small": ladder[0], "large": ladder[1]}
+    ranklaw.score(models, corpora, folder / "store", progress=False)
+    ranklaw.divergence(ladder[2], {"draft": ladder[0]}, corpora[0], folder / "store")
+
+    rng = np.random.default_rng(0)
+    for step, seed in product(range(5), "ab"):
+        ranks = lognormal_ranks(rng, (20, 200), 1 - step, 2.5, 1000)
+        write_measurement(folder / "lawful", ranks, model=f"m{step}{seed}", params=10**6 * 4**step)
+
+    grid = product(["old", "new"], [1e7, 3e7, 1e8, 3e8, 1e9, 4e9], [1e9, 5e9, 3e10], range(2))
+    runs = pd.DataFrame(grid, columns=["family", "params", "training_tokens", "seed"])
+    losses = 1.7 + 400 / runs.params**0.3 + 400 / runs.training_tokens**0.3
+    rates = pd.DataFrame(product([1e7, 1e8, 1e9, 1e10], [1, 2, 5, 10]), columns=["params", "k"])
+    tables = {
+        "runs": runs.assign(cross_entropy=losses + rng.normal(0, 0.01, len(runs))),
+        "rates": rates.assign(rbp=np.exp(-6 * rates.params**-0.1 * (rates.k + 0.3) ** -0.4)),
+        "shapes": pd.DataFrame({"params": [1e7, 1e9], "mu": [1, -1], "sigma": [3, 3]}),
+        "axes": pd.DataFrame({"model": ["m0a"], "params": [5]}),
+    }
+    for name, table in tables.items():
+        table.assign(twice=2 * table.params).to_csv(folder / f"{name}.csv", index=False)
+    return {name: folder / f"{name}.csv" for name in tables} | {
+        "model": ladder[0],
+        "prose": write_jsonl(folder / "other.jsonl", TEXTS[:3]),
+        **{name: folder / name for name in ("store", "lawful", "other")},
+    }
+
+
+def options_of(question):
+    return [flag for flag in flags_of_command(question) if not flag.is_argument]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "line"), [(n, line) for n in ASKED for line in ASKED[n]])
+def test_an_option_changes_the_answer_or_is_refused(files, name, line, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (question,) = [question for question in COMMANDS if question.name == name]
+
+    def answer(*further):
+        shutil.rmtree("ranklaw-out", ignore_errors=True)
+        words = [word.format(**files) for word in [*line.split(), *further]]
+        result = cli(name, *words, "--json")
+        assert result.exit_code in (0, 1), result.stderr
+        shown = cli(name, *words).stdout if name == "compare" else ""  # It has three tables.
+        return None if result.exit_code else result.stdout + shown
+
+    usual, ignored = answer(), []
+    assert usual
+    for flag in options_of(question):
+        option = flag.spelling
+        if option in NO_EFFECT_ON_ANSWERS or option in line.split():
+            continue
+        given = [option] if flag.type is bool else [option, VALUES[option]]
+        if answer(*given) == usual and (name, line, option) not in IMPLIED:
+            ignored.append(option)
+    assert ignored == []
+
+
+def test_every_command_is_tried():
+    """`run` and `report` hand their options to the others."""
+    assert {question.name for question in COMMANDS} == {*ASKED, "run", "report"}
+
+
+@pytest.mark.parametrize("function", [ranklaw.score, ranklaw.run, ranklaw.divergence])
+def test_scoring_has_one_set_of_defaults(function):
+    parameters = inspect.signature(function).parameters
+    for part in dataclasses.fields(ScoringOptions):
+        assert parameters[part.name].default == part.default
+
+
+def test_where_filters_every_table_of_a_report(files, tmp_path):
+    ranklaw.report(files["store"], where="corpus==quiz", out=tmp_path)
+    tables = {path.stem: pd.read_csv(path) for path in tmp_path.glob("tables/*.csv")}
+    assert {"entries", "metrics", "choices", "tokens", "coverage", "laws"} <= tables.keys()
+    assert {corpus for table in tables.values() for corpus in table.corpus} == {"quiz"}
+
+
+@pytest.mark.parametrize("command", ["metrics", "measurements", "sampling", "lognormal", "answers"])
+def test_where_keeps_the_rows_that_meet_it(files, command):
+    expected = [row for row in cli_json(command, files["store"]) if row["model"] == "small"]
+    assert cli_json(command, files["store"], "--where", "model==small") == expected != []
+
+
+@pytest.mark.parametrize("family", ["<1B", "=base", "'7B'", "1e3"])
+def test_any_name_can_be_a_family_in_a_report(files, family, tmp_path):
+    runs = pd.read_csv(files["runs"]).replace({"old": family})
+    ranklaw.figures(runs)
+    laws = ranklaw.fit(runs, where=f'family=="{family}"')
+    assert [law.family for law in laws] == [family]
+
+
+def test_a_comparison_names_its_axis(tmp_path):
+    (tmp_path / "runs.csv").write_text("family,training_tokens,cross_entropy\na,2B,3\nb,2B,2\n")
+    printed = cli(
+        "compare", "a", "b", "--store", tmp_path / "runs.csv", "--axis", "training_tokens"
+    )
+    assert "at 2B training tokens," in printed.stdout
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda files: ranklaw.fit([files["runs"]]), "is no table"),
+        (lambda files: ranklaw.fit(files["lawful"], axis_table={"m0a": 1}), "is no table"),
+        (lambda files: ranklaw.fit(files["runs"], repeats="bset"), "Use best or mean"),
+        (lambda files: ranklaw.metrics(pd.read_csv(files["runs"])), "is no store"),
+        (lambda files: ranklaw.evaluate(files["model"], None, TEXTS), "use score"),
+        (lambda files: ranklaw.score(files["model"], keep_top=True), "Use 0 to 1000"),
+    ],
+)
+def test_a_plausible_mistake_in_python_gets_a_message(files, call, message):
+    with pytest.raises(RanklawError, match=message):
+        call(files)
