@@ -22,7 +22,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 
 from ranklaw import RanklawError
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.text.window import Window
 from ranklaw.store import Settings
 from tiny import VOCABULARY, save
@@ -110,9 +110,9 @@ def own_logprobs(model, window):
 
 def errors_of(folder, expected, dtype, plain=False):
     """The error of each log-probability, and the ways in which text was shared."""
-    recipe = Recipe("it", Checkpoint.locate(folder), Settings(128, 128, False, dtype, plain), False)
-    recipe.preview(None)
-    scorer = recipe.scorer("cpu")
+    loader = Loader("it", Checkpoint.locate(folder), Settings(128, 128, False, dtype, plain), False)
+    loader.preview(None)
+    scorer = loader.scorer("cpu")
     found = np.concatenate([scores["logprob"] for scores in scorer.score(sample_shards(), 1)])
     return abs(found - expected), scorer.abilities
 

@@ -19,7 +19,7 @@ from huggingface_hub import hf_hub_download
 import ranklaw
 from ranklaw.corpus import draw_sample
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.run.batches import Abilities, plan_batches
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.resuming import measure
@@ -49,7 +49,7 @@ def best_rate(work):
 
 def main(path):
     settings = Settings(512, 512, truncate=False, dtype="float32")
-    model, tokenizer = Recipe(MODEL, Checkpoint.locate(MODEL), settings, False).preview(None)
+    model, tokenizer = Loader(MODEL, Checkpoint.locate(MODEL), settings, False).preview(None)
 
     def host():
         sample = draw_sample(ranklaw.Corpus(path))

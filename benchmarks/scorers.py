@@ -9,7 +9,7 @@ import transformers
 from ranklaw.corpus import Corpus, draw_sample
 from ranklaw.process_setup import prepare_process
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.resuming import measure
 from ranklaw.scoring.text.cut_sample import CutSample
@@ -22,9 +22,9 @@ class Ranklaw:
     def __init__(self, model, context):
         prepare_process()
         self._settings = Settings(context, context, truncate=False, dtype="float32")
-        recipe = Recipe(model, Checkpoint.locate(model), self._settings, trust_remote_code=False)
-        self._model, self._tokenizer = recipe.preview(None)
-        self._scorer = recipe.scorer("cpu")
+        loader = Loader(model, Checkpoint.locate(model), self._settings, trust_remote_code=False)
+        self._model, self._tokenizer = loader.preview(None)
+        self._scorer = loader.scorer("cpu")
 
     def store(self, corpus, folder):
         sample = draw_sample(corpus)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from ranklaw.corpus.sampling import draw_sample
+from ranklaw.corpus.samples import draw_sample
 from ranklaw.scoring.engines.hf.tokenizer import HubTokenizer
 from ranklaw.scoring.text.chat import chat_passages
 from ranklaw.scoring.text.template import Template

@@ -10,7 +10,7 @@ import torch
 
 from ranklaw import RanklawWarning
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.engines.hf.precision import full_float32
 from ranklaw.scoring.kernels.matmul import split_error
 from ranklaw.store import Settings
@@ -32,7 +32,7 @@ def assert_own_scores(folder, device, model=None, **options):
 
 def scorer_of(folder, device, dtype="float32", plain=False):
     settings = Settings(64, 64, False, dtype, plain)
-    return Recipe("m", Checkpoint.locate(folder), settings, False).scorer(device)
+    return Loader("m", Checkpoint.locate(folder), settings, False).scorer(device)
 
 
 @pytest.mark.parametrize("saved", [torch.float32, torch.bfloat16, torch.float16])

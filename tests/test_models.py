@@ -17,7 +17,7 @@ from ranklaw import RanklawError, RanklawWarning, ScoringError, paper
 from ranklaw.models import catalog
 from ranklaw.scoring.engines.hf import configuration, probing
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.kernels import matmul
 from ranklaw.store import Settings
@@ -65,7 +65,7 @@ def test_scores_equal_the_models_own_through_the_tiled_head(tmp_path, architectu
 @pytest.mark.parametrize("architecture", ["gpt_neox", "gpt2", "llama"])
 def test_common_architectures_are_tuned(tmp_path, architecture, either_library):
     checkpoint = Checkpoint.locate(save(tmp_path, tiny_model(architecture)))
-    scorer = Recipe("m", checkpoint, Settings(64, 64, False, "float32"), False).scorer("cpu")
+    scorer = Loader("m", checkpoint, Settings(64, 64, False, "float32"), False).scorer("cpu")
     replaced = sum("forward" in vars(module) for module in scorer._model.modules())
     products, activations = 14 if architecture == "llama" else 8, 2 * (architecture == "gpt2")
     assert replaced == products * matmul.USE_ONEDNN + activations

@@ -6,7 +6,7 @@ import transformers
 
 import ranklaw
 from ranklaw.scoring.engines.hf import devices
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from support import assert_same_scores, stored_tokens
 from tiny import tiny_model
 
@@ -52,17 +52,17 @@ def scored(work, model, other, store, device):
 def test_the_cuda_path_gives_the_cpus_scores(model, ladder, tmp_path, monkeypatch, setup, work):
     expected = scored(work, model, ladder[1], tmp_path / "cpu", "cpu")
     free, wanted = MACHINES[setup]
-    machine, used, load = Machine(free), set(), Recipe._load
+    machine, used, load = Machine(free), set(), Loader._load
 
-    def watched(recipe, device):
-        loaded = load(recipe, device)
+    def watched(loader, device):
+        loaded = load(loader, device)
         used.update(weight.device.index for weight in loaded.parameters())
         return loaded
 
     def refuse_kernels(model, wanted, *_, **__):
         assert not wanted, "it would fetch code from the Hub"
 
-    monkeypatch.setattr(Recipe, "_load", watched)
+    monkeypatch.setattr(Loader, "_load", watched)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr(transformers.PreTrainedModel, "set_use_kernels", refuse_kernels)
     with pretend(monkeypatch, machine):

@@ -15,7 +15,7 @@ import ranklaw
 from ranklaw import RanklawError, RanklawWarning
 from ranklaw.analysis.measures.chains import Chain
 from ranklaw.engines import ENGINES
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.kernels import rows as whole_rows
 from support import (
     ROOT,
@@ -192,9 +192,9 @@ def test_a_token_that_the_base_lacks_is_no_divergence(tmp_path):
 
 @pytest.mark.usefixtures("small_shards")
 def test_the_base_runs_once_and_a_broken_run_resumes(model, ladder, tmp_path, monkeypatch):
-    loaded, real = [], Recipe.scorer
+    loaded, real = [], Loader.scorer
     monkeypatch.setattr(
-        Recipe, "scorer", lambda self, device: loaded.append(self.name) or real(self, device)
+        Loader, "scorer", lambda self, device: loaded.append(self.name) or real(self, device)
     )
     arguments = {"base": model}, {"a": ladder[0], "b": ladder[2]}, TEXTS, tmp_path
     expected = ranklaw.divergence(*arguments)

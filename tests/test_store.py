@@ -13,7 +13,7 @@ import pytest
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.store import Measurement, Settings, all_measurements, columns
 from support import ROOT, TEXTS, assert_same_scores, cli, score_tokens, stored_tokens, write_jsonl
@@ -44,7 +44,7 @@ def shard_files(entry):
 
 def test_finished_work_is_reused_without_loading_the_model(model, tmp_path, monkeypatch):
     first = ranklaw.score(model, TEXTS, tmp_path)
-    monkeypatch.setattr(Recipe, "scorer", None)
+    monkeypatch.setattr(Loader, "scorer", None)
     assert ranklaw.score(model, TEXTS, tmp_path, workers=1, device="cpu") == first
 
 

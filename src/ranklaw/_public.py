@@ -19,12 +19,12 @@ from ranklaw.analysis.measures.compare import (
     Comparison,
     Difference,
 )
+from ranklaw.analysis.measures.coverage import Coverage
 from ranklaw.analysis.measures.divergence import Divergence
 from ranklaw.analysis.measures.drafts import Draft
 from ranklaw.analysis.measures.inspection import Token
 from ranklaw.analysis.measures.lognormal import RankFit
 from ranklaw.analysis.measures.metrics import Metrics
-from ranklaw.analysis.measures.sampling import Coverage
 from ranklaw.analysis.measures.task_metrics import TaskMetric
 from ranklaw.analysis.views.entries import StoreEntry
 from ranklaw.api.callback import TrainerCallback

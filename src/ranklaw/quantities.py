@@ -71,7 +71,7 @@ def format_rate(rate: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def _match(text: str) -> re.Match[str] | None:

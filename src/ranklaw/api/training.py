@@ -44,7 +44,7 @@ def evaluate(
     With `out`, the measurement also stays in that store, under `name`. Under FSDP2 every rank
     must call it. They share the work, and each holds all the weights meanwhile.
     """
-    from ranklaw.scoring.engines.hf.ranks import is_sharded
+    from ranklaw.scoring.engines.hf.distributed import is_sharded
 
     ks = whole_numbers(k, "k")
     options = ScoringOptions(context, stride, truncate, plain=plain)

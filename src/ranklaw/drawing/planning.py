@@ -98,8 +98,7 @@ def _draw_runs(grid: Grid, law: Any, series: Any) -> None:
             name = f"N = {format_size(size)}" if size in named else None
             panel.plot(tokens, loss, "o", ms=3, color=colour, label=name)
             along = np.geomspace(tokens.min() / 1.5, tokens.max() * 1.5, 20)
-            curve = law.floor + law.a / size**law.alpha + law.b / along**law.beta
-            panel.plot(along, curve, color=colour, lw=0.9)
+            panel.plot(along, law.loss_at(size, along), color=colour, lw=0.9)
 
 
 def _draw_frontier(grid: Grid, row: Any, forecaster: Any, look: dict[str, Any]) -> None:

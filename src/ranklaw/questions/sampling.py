@@ -24,7 +24,7 @@ from ranklaw.questions.question import (
 from ranklaw.results import Results
 
 if TYPE_CHECKING:
-    from ranklaw.analysis.measures.sampling import Coverage
+    from ranklaw.analysis.measures.coverage import Coverage
 
 
 def sampling(
@@ -43,7 +43,7 @@ def sampling(
     Each sampler is on its own, after the temperature. With `engine`, one value of each applies
     together. Those not given are the model's own, from its files, or else that engine's defaults.
     """
-    from ranklaw.analysis.measures.sampling import coverages
+    from ranklaw.analysis.measures.coverage import coverages
     from ranklaw.analysis.views.source import Source
 
     check_choice("--engine", engine, ENGINE_NAMES)

@@ -56,7 +56,7 @@ def _show_table(results: Results[Any]) -> None:
     if sentence := headline(results):
         write([*_filled(printable(sentence).split(" "), width), ""], "bold")
     labels = [f"{label}," for label in table.labels[:-1]] + table.labels[-1:]
-    write(_filled([table.title + ":" * bool(labels), *labels], width))
+    write(_filled([f"{table.title}:" if labels else table.title, *labels], width))
     write(list(_lines(table, width)))
     if table.terms:
         write([*_filled(table.terms, width), ""], "dim")
@@ -124,7 +124,9 @@ def _show_tokens(tokens: Results[Any]) -> None:
     first, text = tokens[0], Text()
     for token in tokens:
         style = "" if token.rank is None else f"black on {shade_of(token.rank).background}"
-        text.append(printable(token.text, keep="\n\t"), style + " underline" * token.is_answer)
+        if token.is_answer:
+            style += " underline"
+        text.append(printable(token.text, keep="\n\t"), style)
         if token.rank is not None and token.rank > 1:
             text.append(f"⟨{token.rank}:{printable(token.top_text or '')}⟩", "dim")
     legend = Text(" ").join(Text(s.label, f"black on {s.background}") for s in SHADES)

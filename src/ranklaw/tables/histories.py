@@ -44,9 +44,9 @@ def without_idle_steps(records: Iterable[Record], roles: Roles) -> Iterator[Reco
 def evaluated_steps(table: Table, measures: Collection[str], keep_all: bool) -> Table:
     """One row for each step with a result, or for each run's last such step."""
     results = [table.header_of(name) for name in measures if table.has(name)]
-    identity = [name for name in _IDENTITY if table.has(name)] + ["params"] * (
-        not table.has("model")
-    )
+    identity = [name for name in _IDENTITY if table.has(name)]
+    if not table.has("model"):
+        identity.append("params")
     runs: dict[tuple[str, ...], dict[float | None, list[Record]]] = {}
     for record, step, *run in zip(
         table.records, table.numbers("step"), *map(table.texts, identity), strict=True

@@ -43,7 +43,7 @@ class Roles:
     def __init__(self, expected: Collection[str], reading: Reading) -> None:
         self.headers = dict(reading.columns)
         known = dict.fromkeys([*expected, *ROLES])
-        for name in self.headers.keys() - known:
+        if name := min(self.headers.keys() - known, default=None):
             raise RanklawError(
                 f"--column {name}=... names no role. Put one of these first: {', '.join(known)}."
             )

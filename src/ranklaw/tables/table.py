@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from ranklaw.conditions import Condition
-from ranklaw.errors import NothingSelectedError, RanklawError, note
+from ranklaw.errors import NothingSelectedError, RanklawError, listing, note
 from ranklaw.files.header import plain_name
 from ranklaw.files.records import Record
 from ranklaw.quantities import evident_marks, marks_in_doubt, parse_number
@@ -72,9 +72,10 @@ class Table:
         role = max(columns, key=lambda column: bool(likeliest(column, headers)))
         likely = likeliest(role, headers)
         is_long = len(headers) > _MOST_LISTED
-        shown = ", ".join(((is_long and likely) or headers)[:_MOST_LISTED])
-        intro = "The likeliest of its columns" if is_long and likely else "Its columns"
-        shown += " and more" * (is_long and not likely)
+        if is_long and likely:
+            intro, shown = "The likeliest of its columns", ", ".join(likely[:_MOST_LISTED])
+        else:
+            intro, shown = "Its columns", listing(headers, most=_MOST_LISTED)
         option = shlex.quote(f"{role}={likely[0] if likely else 'HEADER'}")
         sizes = f", or add --axis-table with the columns model and {role}" if role in AXES else ""
         raise NothingSelectedError(

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 
-from ranklaw.corpus.sampling import Sample
+from ranklaw.corpus.samples import Sample
 from ranklaw.errors import RanklawError, note
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.run.base_pass import BasePass, beside_base, check_same_tokens

@@ -7,7 +7,7 @@ from importlib.metadata import version
 from itertools import count
 
 from ranklaw.corpus import Sample
-from ranklaw.corpus.sampling import origin_of
+from ranklaw.corpus.samples import origin_of
 from ranklaw.engines.declaration import SCORES
 from ranklaw.errors import RanklawError, note
 from ranklaw.options.defaults import TEXT_CONTEXT

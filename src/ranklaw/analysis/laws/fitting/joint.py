@@ -7,7 +7,7 @@ import numpy as np
 from ranklaw.analysis.laws.fitting.sufficiency import sufficient
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.joint import PARAMETERS, JointCalibration, JointPowerLaw
-from ranklaw.analysis.stats.resampling import bounded
+from ranklaw.analysis.stats.resampling import Array, bounded
 from ranklaw.errors import NotApplicableError, collected_notes, note
 from ranklaw.results import Traced, finite
 from ranklaw.traits import Metric
@@ -46,6 +46,10 @@ class JointLaw:
     size_exponent_low: float | None
     size_exponent_high: float | None
     r2: float | None
+
+    def loss_at(self, size: float, training_tokens: Array) -> Array:
+        a, b = np.array([self.a, self.b], float)
+        return self.floor + a / size**self.alpha + b / training_tokens**self.beta
 
 
 def fit_joint(all_series: list[Series]) -> Traced[JointLaw, Series]:

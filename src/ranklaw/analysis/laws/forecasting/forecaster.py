@@ -227,10 +227,9 @@ class Forecaster:
                 f"{series}: the runs cannot tell the best split of a budget. Give --size and "
                 "--training-tokens."
             )
-        calibrations = [
-            JointCalibration(),
-            *[CALIBRATED.joint] * (self.ladder.method == "calibrated"),
-        ]
+        calibrations = [JointCalibration()]
+        if self.ladder.method == "calibrated":
+            calibrations.append(CALIBRATED.joint)
         return [joint_law(series, calibration) for calibration in calibrations]
 
     def _values(self, run: Run) -> dict[str, Any]:

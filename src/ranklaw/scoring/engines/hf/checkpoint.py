@@ -57,7 +57,8 @@ class Checkpoint:
     def tokenizer_folder(self) -> Path | None:
         """Trainers often save the tokenizer only once, beside their checkpoints."""
         folders = [self.folder, self.model_folder]
-        folders += [self.folder.parent] * (self.folder / "trainer_state.json").is_file()
+        if (self.folder / "trainer_state.json").is_file():
+            folders.append(self.folder.parent)
         has_tokenizer = (f for f in folders for name in _TOKENIZER_FILES if any(f.glob(name)))
         return next(has_tokenizer, None)
 

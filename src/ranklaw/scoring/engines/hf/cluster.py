@@ -12,7 +12,7 @@ from typing import Any
 import ray
 
 from ranklaw.errors import RanklawError, first_line, note
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.engines.hf.worker import Parcel, Worker
 from ranklaw.scoring.run.engine import Served
 from ranklaw.scoring.run.scores import Scores
@@ -107,18 +107,18 @@ class RayRunner:
         self._plan, self.on_gpu = plan, plan.resource == "GPU"
 
     @contextmanager
-    def serving(self, recipe: Recipe) -> Iterator[Served]:
+    def serving(self, loader: Loader) -> Iterator[Served]:
         cores, gpus = (0, self._plan.each) if self.on_gpu else (self._plan.each, 0)
 
         @cache
         def pool() -> _Pool:
             # A fresh copy holds no parsed configuration, whose class only the driver may have.
-            parts = recipe.checkpoint, recipe.checkpoint.base
-            arguments = ray.put(replace(recipe)), [Parcel.of(part) for part in parts if part]
+            parts = loader.checkpoint, loader.checkpoint.base
+            arguments = ray.put(replace(loader)), [Parcel.of(part) for part in parts if part]
             actor = ray.remote(num_cpus=cores, num_gpus=gpus)(Worker)
             device = "auto" if self.on_gpu else "cpu"  # Only the worker knows what its GPU is.
             return _Pool(
-                lambda: actor.remote(*arguments, device, cores or 1), self._plan, recipe.name
+                lambda: actor.remote(*arguments, device, cores or 1), self._plan, loader.name
             )
 
         def score(shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:

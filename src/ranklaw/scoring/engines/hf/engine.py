@@ -11,7 +11,7 @@ from ranklaw.engines.transformers import TRANSFORMERS
 from ranklaw.errors import RanklawError
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.hf.devices import choose_device
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.kernels.head import Reference
 from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
 from ranklaw.store.manifest import Deployment, ModelInfo, Settings
@@ -22,7 +22,7 @@ _BYTES_WORTH_COLLECTING = 1 << 26
 class Runner(Protocol):
     on_gpu: bool
 
-    def serving(self, recipe: Recipe) -> AbstractContextManager[Served]: ...
+    def serving(self, loader: Loader) -> AbstractContextManager[Served]: ...
 
 
 @contextmanager
@@ -42,26 +42,26 @@ class _Transformers:
     runner: Runner
 
     def prepare(self, name: str, source: str, settings: Settings) -> Prepared:
-        recipe = Recipe.locate(name, source, settings, self.options.trust_remote_code)
-        return _Model(recipe, self.options.family or recipe.checkpoint.family, self.runner)
+        loader = Loader.locate(name, source, settings, self.options.trust_remote_code)
+        return _Model(loader, self.options.family or loader.checkpoint.family, self.runner)
 
 
 class _Model:
     columns: Collection[str] = TRANSFORMERS.columns
     deployment: Deployment | None = None
 
-    def __init__(self, recipe: Recipe, family: str | None, runner: Runner) -> None:
-        self._recipe, self._runner = recipe, runner
-        self.model, self.tokenizer = recipe.preview(family)
-        self.settings, self.is_altered = recipe.settings, recipe.is_altered
-        self.on_gpu, self.context_limit = runner.on_gpu, recipe.context_limit(self.tokenizer)
+    def __init__(self, loader: Loader, family: str | None, runner: Runner) -> None:
+        self._loader, self._runner = loader, runner
+        self.model, self.tokenizer = loader.preview(family)
+        self.settings, self.is_altered = loader.settings, loader.is_altered
+        self.on_gpu, self.context_limit = runner.on_gpu, loader.context_limit(self.tokenizer)
 
     def fetch(self) -> None:
         with suppress(Exception):
-            self._recipe.checkpoint.weight_files()
+            self._loader.checkpoint.weight_files()
 
     def identified(self) -> ModelInfo:
-        return self._recipe.checkpoint.identify(self.model)
+        return self._loader.checkpoint.identify(self.model)
 
     def serving(self, settings: Settings, role: Role = None) -> AbstractContextManager[Served]:
         if not (role in (None, "base") or isinstance(role, Reference)):
@@ -69,7 +69,7 @@ class _Model:
                 f"{self.model.name} runs in transformers, which cannot diverge from a base that "
                 "runs in llama.cpp. Swap the two, or run both in one engine."
             )
-        return self._runner.serving(replace(self._recipe, settings=settings, role=role))
+        return self._runner.serving(replace(self._loader, settings=settings, role=role))
 
 
 class LocalRunner:
@@ -78,8 +78,8 @@ class LocalRunner:
         self.on_gpu = self._device.startswith(("cuda", "xpu"))
 
     @contextmanager
-    def serving(self, recipe: Recipe) -> Iterator[Served]:
-        scorer = cache(lambda: recipe.scorer(self._device))
+    def serving(self, loader: Loader) -> Iterator[Served]:
+        scorer = cache(lambda: loader.scorer(self._device))
         try:
             yield Served(
                 lambda shards: scorer().score(shards, self._threads), lambda: scorer().reference
@@ -88,5 +88,5 @@ class LocalRunner:
             was_loaded = scorer.cache_info().currsize
             scorer.cache_clear()
             # A model refers to itself, so only a full collection frees it, which takes a while.
-            if was_loaded and recipe.checkpoint.stored_bytes() > _BYTES_WORTH_COLLECTING:
+            if was_loaded and loader.checkpoint.stored_bytes() > _BYTES_WORTH_COLLECTING:
                 gc.collect()

@@ -16,12 +16,12 @@ from torch import Tensor
 from transformers.utils import cached_file
 
 from ranklaw.corpus import Sample
-from ranklaw.corpus.sampling import draw_samples
+from ranklaw.corpus.samples import draw_samples
 from ranklaw.errors import RanklawError
 from ranklaw.options.corpus import Corpus
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.hf import adapters, configuration
-from ranklaw.scoring.engines.hf.ranks import on_all_ranks, whole_weights
+from ranklaw.scoring.engines.hf.distributed import on_all_ranks, whole_weights
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.engines.hf.tokenizer import HubTokenizer
 from ranklaw.scoring.run.job import Job

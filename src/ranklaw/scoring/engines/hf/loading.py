@@ -32,7 +32,7 @@ _TUNABLE = ("cpu", "float32", ".safetensors")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Loader:
     """All that a process needs to make a scorer."""
 
     name: str
@@ -61,7 +61,7 @@ class Recipe:
         settings: Settings,
         trust_remote_code: bool,
         needs_weights: bool = True,
-    ) -> "Recipe":
+    ) -> "Loader":
         with explained(name):
             checkpoint = Checkpoint.locate(source, needs_weights=needs_weights)
         return cls(name, checkpoint, settings, trust_remote_code)

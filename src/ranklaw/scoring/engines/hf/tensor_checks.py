@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers.quantizers import AutoHfQuantizer
 
-from ranklaw.errors import RanklawError, note
+from ranklaw.errors import RanklawError, listing, note
 
 # Masks and constants that older versions of transformers saved.
 _HARMLESS = re.compile(r"(attn|attention)\.(bias|masked_bias|causal_mask)$|inv_freq$|position_ids$")
@@ -30,13 +30,14 @@ def check_report(report: dict[str, Any], name: str) -> None:
             f"{name} has no weights for {', '.join(missing[:3])}, which would be "
             "random. Use a checkpoint saved from a causal language model, with its head."
         )
-    for key, saved, expected in sorted(report["mismatched_keys"]):
+    if mismatched := sorted(report["mismatched_keys"]):
+        key, saved, expected = mismatched[0]
         raise RanklawError(
             f"{name} saves {key} as {list(saved)}, but its config.json says {list(expected)}. "
             "Use the configuration that it was trained with."
         )
     unused = sorted(key for key in report["unexpected_keys"] if not _HARMLESS.search(key))
-    for key in filter(_OF_A_QUANTISER.search, unused):
+    if key := next(filter(_OF_A_QUANTISER.search, unused), None):
         raise RanklawError(
             f"{name} holds quantised weights ({key}), and no quantiser of transformers claims "
             "them. Export it dequantised, or in a format that transformers loads."
@@ -44,5 +45,5 @@ def check_report(report: dict[str, Any], name: str) -> None:
     if unused:
         note(
             f"{name} saves {len(unused)} tensor(s) that its config.json has no use for, so it is "
-            f"scored without them: {', '.join(unused[:8])}{', ...' * (len(unused) > 8)}."
+            f"scored without them: {listing(unused, most=8)}."
         )

@@ -19,7 +19,7 @@ from ranklaw.errors import collected_notes
 from ranklaw.process_setup import prepare_process
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.hf.devices import choose_device
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.kernels.head import Reference
 from ranklaw.scoring.run.scores import Scores
@@ -72,10 +72,10 @@ class Parcel:
 
 
 class Worker:
-    def __init__(self, recipe: Recipe, parcels: list[Parcel], device: str, cores: int) -> None:
+    def __init__(self, loader: Loader, parcels: list[Parcel], device: str, cores: int) -> None:
         prepare_process()
         torch.set_num_threads(cores)
-        self._recipe, self._parcels, self._device = recipe, parcels, device
+        self._loader, self._parcels, self._device = loader, parcels, device
 
     def ready(self) -> None:
         """Returns once Ray has found room for this worker."""
@@ -94,6 +94,6 @@ class Worker:
         """Loading waits for the first task, because Ray hides the errors of a constructor."""
         with ExitStack() as stack:
             folder, *base_folder = (stack.enter_context(part.unpacked()) for part in self._parcels)
-            base = Checkpoint(self._recipe.name, base_folder[0]) if base_folder else None
-            checkpoint = replace(self._recipe.checkpoint, folder=folder, on_hub=False, base=base)
-            return replace(self._recipe, checkpoint=checkpoint).scorer(choose_device(self._device))
+            base = Checkpoint(self._loader.name, base_folder[0]) if base_folder else None
+            checkpoint = replace(self._loader.checkpoint, folder=folder, on_hub=False, base=base)
+            return replace(self._loader, checkpoint=checkpoint).scorer(choose_device(self._device))

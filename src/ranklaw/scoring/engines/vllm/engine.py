@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from multiprocessing.pool import AsyncResult, ThreadPool
 
 from ranklaw.options.scoring import ScoringOptions
-from ranklaw.scoring.engines.hf.loading import Recipe
+from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.engines.vllm.cards import find_card
 from ranklaw.scoring.engines.vllm.client import Client
 from ranklaw.scoring.engines.vllm.server import Server
@@ -32,23 +32,23 @@ class _Vllm:
 
     def prepare(self, name: str, source: str, settings: Settings) -> Prepared:
         trusts = self.options.trust_remote_code
-        return _Model(Recipe.locate(name, source, settings, trusts, needs_weights=False), self)
+        return _Model(Loader.locate(name, source, settings, trusts, needs_weights=False), self)
 
 
 class _Model:
     on_gpu, is_altered = True, False
 
-    def __init__(self, recipe: Recipe, engine: _Vllm) -> None:
+    def __init__(self, loader: Loader, engine: _Vllm) -> None:
         options = engine.options
-        model, self.tokenizer = recipe.preview(options.family or recipe.checkpoint.family)
-        card = find_card(engine.client, recipe.checkpoint, options.served_name)
+        model, self.tokenizer = loader.preview(options.family or loader.checkpoint.family)
+        card = find_card(engine.client, loader.checkpoint, options.served_name)
         self._server = Server(engine.client, card, self.tokenizer, options.keep_top)
         self._requests = options.workers or _REQUESTS_AT_ONCE
         self.deployment: Deployment | None = self._server.deployment()
         weights = fingerprint(model.source, model.total_params, card.root, str(self.deployment))
         self.model = replace(model, weights=weights)
-        self.settings = replace(recipe.settings, keep_top=self._server.top)
-        self.context_limit = recipe.context_limit(self.tokenizer)
+        self.settings = replace(loader.settings, keep_top=self._server.top)
+        self.context_limit = loader.context_limit(self.tokenizer)
         self.columns: Collection[str] = self._server.columns
 
     def fetch(self) -> None:
