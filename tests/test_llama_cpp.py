@@ -139,6 +139,17 @@ def test_samplers_default_to_what_the_file_says(tmp_path):
     assert (row.top_k, row.top_p, row.min_p, row.temperature) == (7, 1, 0.05, 0.5)
 
 
+def test_a_files_own_order_of_samplers_holds(tmp_path):
+    keys = {"sequence": "temp;min-p", "temp": 0.5, "min_p": 0.8, "top_k": "none"}
+    keys = {f"general.sampling.{key}": value for key, value in keys.items()}
+    file = write_gguf(tmp_path / "m.gguf", source(), tiny_tokenizer(), keys=keys)
+    tokens = stored_tokens(*ranklaw.score(file, TEXTS, tmp_path))
+    (row,) = ranklaw.sampling(tmp_path, engine="llama.cpp")
+    kept = np.exp((tokens.logprob - tokens.top_logprob) / 0.5) >= 0.8
+    assert (row.top_k, row.top_p) == (0, 1)
+    assert 0 < row.coverage == pytest.approx(kept.mean())
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [

@@ -1,5 +1,6 @@
 """The engine vllm, over real HTTP on loopback."""
 
+import shutil
 import signal
 import subprocess
 import threading
@@ -7,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from transformers import AutoModelForCausalLM
 
 import ranklaw
 from ranklaw import RanklawError
@@ -64,7 +66,49 @@ def test_a_finished_measurement_is_never_the_answer_for_a_server(served, tmp_pat
     assert [entry.status for entry in ranklaw.measurements(tmp_path)] == ["superseded", "current"]
 
 
-@pytest.mark.parametrize("change", [{"model": tiny_model(seed=1)}, {"fingerprint": "other"}])
+def test_stores_that_are_copied_together_do_not_mix_two_askings(served, tmp_path):
+    for store, served.shift in ("first", 0), ("second", 0.5):
+        ranklaw.score({"m": served.folder}, TEXTS, tmp_path / store, server=served.url)
+    expected = ranklaw.metrics(tmp_path / "second")
+    shutil.copytree(tmp_path / "second", tmp_path / "first", dirs_exist_ok=True)
+    assert ranklaw.metrics(tmp_path / "first") == expected
+    assert len(ranklaw.measurements(tmp_path / "first")) == 2
+
+
+def test_a_gate_fails_while_the_server_does(served, tmp_path):
+    gate = "metrics", tmp_path, "--require", "k>0"
+    served.score()
+    served.has_ranks = False
+    with pytest.raises(RanklawError):
+        served.score()
+    assert cli(*gate).exit_code == 3
+    served.has_ranks = True
+    served.score()
+    assert cli(*gate).exit_code == 0
+
+
+def test_an_adapter_on_another_base_is_refused(served, tmp_path):
+    from peft import LoraConfig, get_peft_model
+
+    base = AutoModelForCausalLM.from_pretrained(save(tmp_path / "base"))
+    get_peft_model(base, LoraConfig(target_modules=["q_proj"])).save_pretrained(tmp_path / "lora")
+    served.adapters = {"lora": (str(tmp_path / "lora"), tiny_model())}
+    with pytest.raises(RanklawError, match="--served-name"):
+        ranklaw.score(tmp_path / "lora", TEXTS, tmp_path, server=served.url)
+    served.root = str(tmp_path / "base")
+    assert ranklaw.score(tmp_path / "lora", TEXTS, tmp_path, server=served.url)
+
+
+def changed_far_in(ids):
+    output = tiny_model()(ids)
+    output.logits[:, 65:] *= 9
+    return output
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"model": tiny_model(seed=1)}, {"model": changed_far_in}, {"fingerprint": "b"}, {"root": "b"}],
+)
 def test_a_server_that_changes_on_the_way_is_not_mixed_in(served, tmp_path, change):
     served.mishaps = [*[None] * 11, lambda: vars(served).update(change)]
     with pytest.raises(RanklawError, match="changed while it was being measured"):
@@ -144,7 +188,7 @@ def test_a_shorter_top_list_is_used_as_far_as_it_goes(served, tmp_path, most, sa
     served.max_logprobs = most
     served.score()
     assert {row.sampler for row in ranklaw.sampling(tmp_path)} == samplers
-    with pytest.raises(RanklawError, match="greater than allowed"):
+    with pytest.raises(RanklawError, match="Raise its --max-logprobs"):
         served.score(keep_top=20)
 
 

@@ -61,8 +61,5 @@ def divergence_figures(results: Results[Divergence]) -> Figures:
                 if row.quantization and len(rows) <= 10:
                     place = {"xytext": (4, 2), "textcoords": "offset points", "fontsize": 6.5}
                     panel.annotate(row.quantization, (row.file_bytes, value), **place)
-                    panel.margins(y=0.12)
-        if sizes := [row.file_bytes for row in rows if row.file_bytes]:
-            for panel in filter(None, panels.values()):
-                panel.set_xlim(min(sizes) / 1.25, max(sizes) * 1.4)  # With room for the names.
+                    panel.margins(x=0.2, y=0.12)
     yield from grid.finish("divergence", columns=2)

@@ -13,7 +13,7 @@ from ranklaw.options.defaults import (
 from ranklaw.options.flags import Flag, check_choice, counts, shares
 from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate, parse_number
-from ranklaw.questions.columns import NAME, Column, key, label
+from ranklaw.questions.columns import MISSING, NAME, Column, key, label
 from ranklaw.questions.phrases import short_name, with_interval
 from ranklaw.questions.question import (
     SERVE,
@@ -112,6 +112,12 @@ SAMPLING = Question(
                 label("min_p", "min-p", "{:g}"),
                 Column("value", "setting", "{:.6g}"),
                 Column("coverage", "coverage", format_rate),
+                Column(
+                    "undecided",
+                    "undecided",
+                    lambda share: format_rate(share) if share else MISSING,
+                    "tokens that the store cannot settle. Scoring with --keep-top settles more",
+                ),
             ],
             _coverage,
         )

@@ -1,4 +1,4 @@
-"""Models that were asked for in a divergence and failed, which a gate must not pass over."""
+"""Models that failed in a divergence or on a server, which a gate must not pass over."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,7 +11,7 @@ def record_failures(store: Path, asked: Iterable[str], reasons: Mapping[str, str
     for name in asked:
         path = store / f"failed-{fingerprint(name)[:12]}.txt"
         if name in reasons and store.is_dir():
-            path.write_text(f"{name} failed, and is left out: {reasons[name]}", "utf-8", "replace")
+            path.write_text(f"{name} failed: {reasons[name]}", "utf-8", "replace")
         else:
             path.unlink(missing_ok=True)
 

@@ -52,6 +52,7 @@ class ModelInfo:
     training_tokens: int | None = None
     # How its own files say to sample it, by transformers' names. None if that was not recorded.
     sampler: dict[str, float] | None = field(default=None, compare=False)
+    sampler_order: list[str] | None = field(default=None, compare=False)  # If they give one.
 
     @property
     def trained_on(self) -> int | None:

@@ -60,6 +60,11 @@ class Measurement:
         if self.missing_shards():
             raise RanklawError(f"{self} is unfinished. Repeat the command that scored it.")
         if lacking := [name for name in columns if name not in self.manifest.columns]:
+            if self.manifest.settings.traits.is_server and not self.manifest.settings.keep_top:
+                raise NotApplicableError(
+                    f"{self} has only ranks, since its server listed no top tokens. Score it "
+                    "again, from a server whose --max-logprobs is above 0."
+                )
             raise NotApplicableError(
                 f"{self} lacks the column {lacking[0]}. Score it with the engine "
                 f"{engines_with(lacking[0])}, and with --refresh if an earlier release made it."

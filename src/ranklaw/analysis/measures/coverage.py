@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -110,7 +110,14 @@ def _together(view: View, engine: EngineTraits, given: Mapping[str, float]) -> C
     ]
     if others:
         note(f"{name} also sets {listing(others)}, which the coverage leaves out.", about=name)
-    chain = Chain.of(engine, {**engine.sampler_defaults, **(own or {}), **given})
+    values = {**engine.sampler_defaults, **(own or {}), **given}
+    order = view.manifest.model.sampler_order
+    if order is not None and view.names["engine"] == engine.name:
+        if absent := sorted(given.keys() - set(order)):
+            raise NotApplicableError(f"{name}'s own samplers leave out {absent[0]}. Drop it.")
+        values = {sampler: values[sampler] for sampler in order if sampler in values}
+        engine = replace(engine, sampler_order=(*order, *engine.sampler_order))
+    chain = Chain.of(engine, values)
     (row,) = _rows(view, [chain], sampler="chain", target=None, rule=engine.name)
     if row.coverage is None and 0 < chain.top_k <= MOST_KEPT:
         raise NotApplicableError(

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ranklaw.corpus.samples import Sample
 from ranklaw.errors import RanklawError, note
+from ranklaw.models.names import split_variant
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.run.base_pass import BasePass, beside_base, check_same_tokens
 from ranklaw.scoring.run.engine import Prepared
@@ -55,6 +56,8 @@ class Driver:
                 with prepared.serving(settings_to_serve(jobs)) as served:
                     for job in jobs:
                         measurements.append(self._measure(job, served.score, progress))
+        if self._options.server:
+            self._record_failed_servers()
         return self._unless_alone_and_failed(measurements)
 
     def diverge_from(self, name: str, source: str) -> list[Measurement]:
@@ -62,6 +65,17 @@ class Driver:
         measurements = self._diverge(name, self._checked(name, source, is_base=True))
         record_failures(self._store, self._names, self.failures)
         return self._unless_alone_and_failed(measurements)
+
+    def _record_failed_servers(self) -> None:
+        """An earlier measurement must not pass for that of a server which has now failed."""
+        failures = {split_variant(name)[0]: reason for name, reason in self.failures.items()}
+        asked = {split_variant(name)[0] for name in self._names}
+        for found in readable_measurements(self._store):
+            name, settings = found.manifest.model.name, found.manifest.settings
+            if settings.traits.is_server and name in asked:
+                served = f"{name}:{settings.engine}"
+                reasons = {served: failures[name]} if name in failures else {}
+                record_failures(self._store, [served], reasons)
 
     def _checked(self, name: str, source: str, is_base: bool = False) -> Prepared:
         prepared = self._prepare(name, source, is_base)

@@ -1,5 +1,6 @@
 """Brings one measurement to completion, scoring only what the store lacks."""
 
+import secrets
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -101,6 +102,9 @@ def _choose_folder(
     for other in sorted(stored, key=lambda other: other.manifest.requested, reverse=True):
         if other.manifest.folder_name == wanted.folder_name and can_supply(other):
             return other.folder
+    if wanted.settings.traits.is_server:
+        # Two askings are never the same measurement, so stores that are copied together keep both.
+        return store / f"{wanted.folder_name}-{secrets.token_hex(3)}"
     taken = {other.folder.name for other in stored}
     names = chain([wanted.folder_name], (f"{wanted.folder_name}-{n}" for n in count(2)))
     return store / next(name for name in names if name not in taken)

@@ -13,7 +13,16 @@ from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import ModelInfo
 
 _CONTEXT_ATTRIBUTES = ("max_position_embeddings", "max_seq_len", "max_sequence_length")
-_SAMPLER_KEYS = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty", "typical_p")
+_SAMPLER_KEYS = (
+    "temperature",
+    "top_k",
+    "top_p",
+    "min_p",
+    "repetition_penalty",
+    "typical_p",
+    "epsilon_cutoff",
+    "eta_cutoff",
+)
 
 
 def check_scorable(config: Any, name: str) -> None:

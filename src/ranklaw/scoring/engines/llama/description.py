@@ -1,6 +1,7 @@
 """What a GGUF file says of its model."""
 
 import re
+from contextlib import suppress
 
 import llama_cpp
 
@@ -15,6 +16,7 @@ _SAMPLER_NAMES = {
     "penalty_repeat": "repetition_penalty",
     **{name: name for name in ("top_k", "top_p", "min_p", "xtc_probability", "mirostat")},
 }
+_OTHER_SPELLINGS = {"temp": "temperature", "nucleus": "top_p"}
 
 
 class Description:
@@ -61,12 +63,22 @@ class Description:
             quantization=self._quantization(),
             head_params=head,
             file_bytes=self._files.stored_bytes(),
-            sampler={
-                name: float(self.metadata[f"general.sampling.{key}"])
-                for key, name in _SAMPLER_NAMES.items()
-                if f"general.sampling.{key}" in self.metadata
-            },
+            sampler=self._sampler(),
+            sampler_order=self._sampler_order(),
         )
+
+    def _sampler(self) -> dict[str, float]:
+        values = {}
+        for key, name in _SAMPLER_NAMES.items():
+            with suppress(KeyError, ValueError):  # llama.cpp too passes over what is no number.
+                values[name] = float(self.metadata[f"general.sampling.{key}"])
+        return values
+
+    def _sampler_order(self) -> list[str] | None:
+        if not (sequence := self.metadata.get("general.sampling.sequence")):
+            return None
+        names = sequence.replace("-", "_").split(";")
+        return [_OTHER_SPELLINGS.get(name, name) for name in names]
 
     def _quantization(self) -> str:
         """Such as Q4_K_M."""

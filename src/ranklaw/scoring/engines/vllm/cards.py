@@ -12,6 +12,9 @@ def find_card(client: Client, checkpoint: Checkpoint, served_name: str | None) -
     cards = client.ask("/v1/models", Cards).data
     if served_name is None:
         found = [card for card in cards if _is_of(card.root or card.id, checkpoint)]
+        if base := checkpoint.base:  # An adapter is another model on another base.
+            bases = [card.id for card in cards if _is_of(card.root or card.id, base)]
+            found = [card for card in found if card.parent in (None, *bases)]
     else:
         found = [card for card in cards if card.id == served_name]
     if len({card.root for card in found}) != 1:  # One model may go by several names.

@@ -42,7 +42,9 @@ class _Model:
         options = engine.options
         model, self.tokenizer = loader.preview(options.family or loader.checkpoint.family)
         card = find_card(engine.client, loader.checkpoint, options.served_name)
-        self._server = Server(engine.client, card, self.tokenizer, options.keep_top)
+        self._server = Server(
+            engine.client, card, self.tokenizer, model.vocab_size, options.keep_top
+        )
         self._requests = options.workers or _REQUESTS_AT_ONCE
         self.deployment: Deployment | None = self._server.deployment()
         weights = fingerprint(model.source, model.total_params, card.root, str(self.deployment))
@@ -66,7 +68,9 @@ class _Model:
         queued: deque[list[AsyncResult[Scores]]] = deque()
         # Unlike an executor's, its threads do not keep the process waiting for a stalled server.
         with ThreadPool(self._requests) as pool:
-            for windows in shards:
+            for number, windows in enumerate(shards):
+                if number == 0:
+                    self._server.watch(max(windows, key=lambda window: len(window.ids)))
                 queued.append([pool.apply_async(self._server.score, [w]) for w in windows])
                 # Wait for a shard only once later ones can keep the server busy.
                 while sum(map(len, queued)) - len(queued[0]) >= self._requests:

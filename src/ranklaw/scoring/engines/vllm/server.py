@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 from ranklaw.engines import VLLM
 from ranklaw.errors import RanklawError
 from ranklaw.scoring.engines.vllm.client import Client, RefusedError
-from ranklaw.scoring.engines.vllm.replies import Card, Completion, Position, Tokenized, Version
+from ranklaw.scoring.engines.vllm.replies import (
+    Card,
+    Cards,
+    Completion,
+    Position,
+    Tokenized,
+    Version,
+)
 from ranklaw.scoring.run.drift import NOISE_IN_16_BITS, is_only_noise
 from ranklaw.scoring.run.scores import Scores
 from ranklaw.scoring.text.tokenizer import Tokenizer
@@ -21,26 +28,28 @@ _PROBE = (
     "the new library would open in the spring. Not everyone was pleased, since the old building "
     "had served the town well for many years."
 )
-_MOST_PROBE_TOKENS = 64
+_MOST_PROBE_TOKENS, _MOST_WATCHED_TOKENS = 64, 512
 _TOP_SIZES = (20, 5, 1, 0)  # The first is vLLM's default limit, which may have been lowered.
 _MINUS_INFINITY = -9999  # As vLLM writes it.
 
 
 class Server:
-    def __init__(self, client: Client, card: Card, tokenizer: Tokenizer, keep_top: int) -> None:
+    def __init__(
+        self, client: Client, card: Card, tokenizer: Tokenizer, vocabulary: int, keep_top: int
+    ) -> None:
         self._client, self._card = client, card
+        self._vocabulary = vocabulary
         ids = tokenizer.whole([_PROBE])[0].ids.tolist()
         self._probe = ids[: max(4, min(_MOST_PROBE_TOKENS, (card.max_model_len or len(ids)) - 2))]
         self._check_tokens_of_text(ids, tokenizer)
         self.top, positions, self._fingerprint = self._longest_top(keep_top)
         self._check_texts_of_tokens(positions, tokenizer)
-        self._reference = _logprobs(positions, self._probe)
+        reference = _logprobs(positions, self._probe)
+        self._watched = [(self._probe, reference)]
         # A shorter text takes other kernels, and so shows how much this server's rounding can do.
         shorter = self._probe[: len(self._probe) * 3 // 4]
         again = _logprobs(self._complete(shorter, 0), shorter)
-        self._noise = max(
-            NOISE_IN_16_BITS, 2 * np.abs(again - self._reference[: len(again)]).mean()
-        )
+        self._noise = max(NOISE_IN_16_BITS, 2 * np.abs(again - reference[: len(again)]).mean())
         self.columns = VLLM.columns if self.top else ("rank", "logprob")
 
     def deployment(self) -> Deployment:
@@ -60,11 +69,20 @@ class Server:
                 f"Use --context {limit - 2} or less, or raise its --max-model-len.",
             )
 
+    def watch(self, window: Window) -> None:
+        """Some changes show only on text like the corpus, or far into it."""
+        ids = window.ids[:_MOST_WATCHED_TOKENS].tolist()
+        if len(ids) > len(self._probe):
+            self._watched[1:] = [(ids, _logprobs(self._complete(ids, 0), ids))]
+
     def check_unchanged(self) -> None:
         """A server may come back with other weights under the same name and configuration."""
-        now = _logprobs(self._complete(self._probe, 0), self._probe)
-        if not is_only_noise(now, self._reference, self._noise):
+        cards = self._client.ask("/v1/models", Cards).data
+        if (self._card.id, self._card.root) not in [(card.id, card.root) for card in cards]:
             raise self._changed()
+        for ids, before in self._watched:
+            if not is_only_noise(_logprobs(self._complete(ids, 0), ids), before, self._noise):
+                raise self._changed()
 
     def score(self, window: Window) -> Scores:
         """A token in the top list has its place there as its rank, which breaks ties fairly."""
@@ -76,7 +94,8 @@ class Server:
             "logprob": np.array([entry.logprob for entry in own], np.float32),
         }
         is_possible = (scores["logprob"] > _MINUS_INFINITY) & (scores["logprob"] <= 1e-6)
-        if not (is_possible & (scores["rank"] > 0) & (scores["rank"] < 2**31)).all():
+        is_possible &= (scores["rank"] > 0) & (scores["rank"] <= self._vocabulary)
+        if not is_possible.all() or not all(0 <= min(at) <= max(at) < 2**31 for at in positions):
             raise self._client.failure(
                 "gives impossible ranks or log-probabilities",
                 "Check its --logprobs-mode, which must be raw_logprobs, and its --dtype.",
@@ -109,12 +128,14 @@ class Server:
                 reply = self._ask(self._probe, size)
                 break
             except RefusedError:
-                if size == sizes[-1]:
+                if size == sizes[-1] == 0:
                     raise
+        else:
+            raise self._too_few(wanted)
         positions = self._positions(reply, self._probe)
         size = size if _have_top(positions, size) else 0
         if size < wanted:
-            raise self._client.failure(f"does not list its top {wanted} tokens", "Drop --keep-top.")
+            raise self._too_few(wanted)
         return size, positions, reply.system_fingerprint
 
     def _check_tokens_of_text(self, ids: list[int], tokenizer: Tokenizer) -> None:
@@ -155,6 +176,10 @@ class Server:
     def _other_tokens(self, tokenizer: Tokenizer) -> RanklawError:
         cause = f"has other tokens than {tokenizer.model_name}"
         return self._client.failure(cause, "Name the model that it serves.")
+
+    def _too_few(self, wanted: int) -> RanklawError:
+        cause = f"does not list its top {wanted} tokens"
+        return self._client.failure(cause, "Raise its --max-logprobs, or lower --keep-top.")
 
     def _changed(self) -> RanklawError:
         return self._client.failure(
