@@ -1,11 +1,15 @@
 """Text that windows share is read once, and no window's scores change by it."""
 
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import architectures
+import ranklaw
 from ranklaw import Corpus, RanklawWarning
 from ranklaw.scoring.engines.hf import probing
 from ranklaw.scoring.engines.hf.trunk import Trunk
@@ -80,6 +84,20 @@ def test_shared_text_goes_through_the_model_once(tmp_path, passes, architecture,
     tokens = score_tokens(folder, Corpus(ROWS, shots=5, **OPTIONS))
     one_by_one = tokens.groupby(["document", "choice"]).position.max().sum()
     assert sum(read for read, _ in passes) < one_by_one / saving
+
+
+def test_an_examples_choices_share_a_shard(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("ranklaw.scoring.run.plan.MAX_SHARD_TOKENS", 5)
+    (entry,) = ranklaw.score(model, Corpus(ROWS, limit=4, **OPTIONS), tmp_path)
+    shards = sorted(Path(entry.folder, "tokens").iterdir())
+    assert [set(pd.read_parquet(shard).document) for shard in shards] == [{0}, {1}, {2}, {3}]
+
+
+def test_a_long_prompt_is_read_once_for_choices_of_one_token(tmp_path, passes):
+    rows = [{"q": "?" * 3000, "options": list("1234"), "a": 0}]
+    folder = save(tmp_path, tiny_model(max_position_embeddings=4096))
+    score_tokens(folder, Corpus(rows, separator="", **OPTIONS))
+    assert 3000 <= sum(read for read, _ in passes) < 2 * 3000
 
 
 @pytest.mark.parametrize(("prompt", "choices"), [(3000, 2), (10, 200)])

@@ -28,7 +28,9 @@ def plan_shards(job: Job, reused: list[ShardInfo]) -> list[ShardInfo]:
     plan, start, tokens = list(reused), count_windows(reused), 0
     for index in range(start, len(job.windows)):
         tokens += job.windows.inputs[index]
-        if tokens >= budget or index == len(job.windows) - 1:
+        is_last = index == len(job.windows) - 1
+        # An example's choices stay together, or its prompt would be read twice.
+        if is_last or (tokens >= budget and not job.windows.is_further_choice[index + 1]):
             plan.append(_describe(job, range(start, index + 1)))
             start, tokens = index + 1, 0
     return plan

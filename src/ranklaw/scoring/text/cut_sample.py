@@ -40,6 +40,7 @@ class CutSample:
                 f"--context {settings.context} leaves no room beside the BOS token. Raise it."
             )
         self.targets, self.inputs = array("i"), array("i")
+        self.is_further_choice = array("b")
         self.highest_id = self.cut_prompts = self.longest = self._longest_at = 0
         self.skipped: Counter[str] = Counter()
         self.unrendered: Counter[str] = Counter()
@@ -126,6 +127,7 @@ class CutSample:
         shared = common_length(self._last_inputs, window.ids[:-1]) if window.is_task else 0
         self._last_inputs = window.ids[:-1]
         self.inputs.append(len(window.ids) - 1 - shared)
+        self.is_further_choice.append(bool(window.choice))
         self.highest_id = max(self.highest_id, int(window.ids.max()))
         if len(window.ids) - 1 > self.longest:
             self.longest, self._longest_at = len(window.ids) - 1, len(self.targets) - 1

@@ -125,7 +125,7 @@ class Scorer:
 
     def _start(self, batch: Batch, shard: list[Window]) -> _Started:
         windows = [shard[index] for index in batch.windows]
-        is_alone = len(windows) == 1 and not batch.is_shared
+        is_alone = len(batch.ids) == 1 and not batch.is_shared  # Choices of one token share a row.
         may_fit = is_alone or batch.is_shared or batch.ids.size <= self._batch_tokens
         try:
             if may_fit and (columns := self._run(batch, windows)) is not None:
