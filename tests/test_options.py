@@ -105,10 +105,12 @@ VALUES = {
 }
 # These choose only where and how fast the same numbers are made, or allow what is then needed.
 NO_EFFECT_ON_ANSWERS = {"--device", "--workers", "--ray", "--trust-remote-code", "--refresh"}
-# Where an option asks for what happens anyway.
+# Where an option asks for what happens anyway, by how the command is asked.
 IMPLIED = {
-    ("forecast", "{runs} --compute 1e22", "--joint"),
-    ("inspect", "{store}", "--store"),
+    "--joint": "--compute",
+    "--checkpoints": "{lawful}",  # A store's checkpoints all count.
+    "-k": "{runs}",  # It limits the k of RBP, and this table has none.
+    "--store": "{store}",  # That is where a model's name is looked up, and none is given.
 }
 
 
@@ -171,7 +173,7 @@ def test_an_option_changes_the_answer_or_is_refused(files, name, line, tmp_path,
         if option in NO_EFFECT_ON_ANSWERS or option in line.split():
             continue
         given = [option] if flag.type is bool else [option, VALUES[option]]
-        if answer(*given) == usual and (name, line, option) not in IMPLIED:
+        if answer(*given) == usual and IMPLIED.get(option) not in line.split():
             ignored.append(option)
     assert ignored == []
 

@@ -100,7 +100,7 @@ def test_a_table_gives_the_same_fit_however_it_is_saved(
 def test_bad_tables_are_explained(tmp_path, content, message):
     (tmp_path / "t.csv").write_text(content)
     with pytest.raises(RanklawError, match=message):
-        ranklaw.fit(tmp_path / "t.csv", 1 if "rbp" in content else None)
+        ranklaw.fit(tmp_path / "t.csv", 1)
 
 
 def test_metrics_make_a_table(lawful_store):

@@ -23,8 +23,6 @@ _OF_TOKENS = ("rbp", "cross_entropy", "bits_per_byte")
 
 
 def store_series(store: Source, request: Request) -> Iterator[Series]:
-    if request.checkpoints:
-        raise RanklawError("Every checkpoint in a store counts already. Drop --checkpoints.")
     axes, families = ModelAxes(store, request), request.families
     chosen = [view for view in store.views() if not families or view.family in families]
     ladders = as_ladders(

@@ -175,8 +175,6 @@ def _numbers(
         if request.is_for_a_law:
             _note_chances(table, numbers["chance"])
     has_rbp = any(map(table.has, _COLUMNS_OF["rbp"]))
-    if request.ks and not has_rbp:
-        raise RanklawError(f"{table.name} has no RBP, and so no k. Drop -k.")
     if has_rbp and not table.has("k") and request.ks and len(request.ks) == 1:
         numbers["k"] = [request.ks[0]] * len(table.records)
     return numbers
