@@ -7,6 +7,8 @@ import time
 # The command itself, with shards so small that a kill lands between many of them.
 WITH_SMALL_SHARDS = (
     "from ranklaw.scoring.run import plan; plan.MAX_SHARD_TOKENS = 200;"
+    # In a shell's background job, Python would ignore Ctrl-C.
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
     "from ranklaw.cli import main; main()"
 )
 
