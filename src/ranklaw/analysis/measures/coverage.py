@@ -147,8 +147,9 @@ def _rows(view: View, chains: list[Chain], sampler: str, **keys: Any) -> Iterato
     for chunk in view.read(*{name for chain in chains for name in chain.columns(view)}):
         tokens += view.total(chunk["unit"])
         for sums, chain in zip(kept, chains, strict=True):
-            bounds = chain.survives(chunk, view.manifest.model.vocab_size)
-            sums += [view.total(chunk["unit"], survives) for survives in bounds]
+            surely, perhaps = chain.survives(chunk, view.manifest.model.vocab_size)
+            sums += view.total(chunk["unit"], surely)
+            sums[1] += view.total(chunk["unit"][perhaps & ~surely])
     for sums, chain in zip(kept, chains, strict=True):
         least, most = (share(survivors, tokens) for survivors in sums)
         undecided = most.value - least.value
