@@ -211,6 +211,13 @@ def test_any_name_can_be_a_family_in_a_report(files, family, tmp_path):
     assert [law.family for law in laws] == [family]
 
 
+def test_a_report_takes_its_axis_table_from_memory():
+    runs = pd.DataFrame({"model": list("abc"), "cross_entropy": [4, 3, 2.5]})
+    sizes = pd.DataFrame({"model": list("abc"), "params": [1e7, 1e8, 1e9]})
+    (panel,) = ranklaw.figures(runs, axis_table=sizes)["law_cross_entropy"].axes
+    assert list(panel.lines[0].get_xdata()) == [1e7, 1e8, 1e9]
+
+
 def test_a_comparison_names_its_axis(tmp_path):
     (tmp_path / "runs.csv").write_text("family,training_tokens,cross_entropy\na,2B,3\nb,2B,2\n")
     printed = cli(

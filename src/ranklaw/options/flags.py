@@ -44,7 +44,7 @@ class Flag:
 
     def words(self, value: Any) -> list[str]:
         """What to type for this value of the keyword."""
-        if value is None or value is False or value == self.default:
+        if value is None or value is False:
             return []
         if self.is_argument or value is True:
             return [str(value) if self.is_argument else self.spelling]
