@@ -42,9 +42,8 @@ class Note(str):
     """A note's text. `about` is the stretch of it that names its subject."""
 
     about = ""
-    is_omission = (
-        False  # Rows that were asked for are missing or doubtful, so no requirement can be met.
-    )
+    # Rows that were asked for are missing or doubtful, so no requirement can be met.
+    is_omission = False
 
 
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
-from ranklaw.conditions import Condition
+from ranklaw.conditions import conditions_of
 from ranklaw.errors import RanklawError
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Results(Sequence[Row]):
 
     def breaking(self, *conditions: str) -> "Results[Row]":
         """The rows that fail any condition such as `"kl_high<0.02"`, or have None there."""
-        parsed = list(map(Condition.parse, conditions))
+        parsed = conditions_of(conditions)
         pairs = zip(self._rows, self.to_records(), strict=True)
         return Results(row for row, record in pairs if False in [c.holds(record) for c in parsed])
 

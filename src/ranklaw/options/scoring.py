@@ -54,7 +54,6 @@ class ScoringOptions:
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise RanklawError(f"--workers {self.workers} would score nothing. Use 1 or more.")
-        check_choice("--dtype", self.dtype, Dtype)
         check_choice("--engine", self.engine, ENGINE_NAMES)
         for name in "server", "served_name", "ray", "device":
             if getattr(self, name) == "":  # As from a variable that is not set.
