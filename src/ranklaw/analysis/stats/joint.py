@@ -6,10 +6,12 @@ their sum to γ. The search runs on centred logarithms, so it is the same in any
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
 
+from ranklaw.analysis.stats.forms import Form, gradient
 from ranklaw.analysis.stats.prediction import Prediction
 from ranklaw.analysis.stats.resampling import Z95, Array
 
@@ -44,13 +46,11 @@ class JointPowerLaw:
         self._freedom = len(log_loss) - PARAMETERS
         self._best = self._search()
         for _ in range(_ROUNDS):  # The fit sets the scatter, and the scatter weighs the prior.
-            self._best = self._refine(self._best, slice(None), self._scatter(), self._inflation())[
-                1
-            ]
+            self._best = self._fit([self._best], slice(None), self._scatter(), self._inflation())
 
         scatter, inflation = self._scatter(), self._inflation()
-        jacobian = self._gradient(lambda guess: self._curve(guess, runs) * self._root_weights)
-        prior = self._gradient(self._prior) * scatter * inflation
+        jacobian = gradient(lambda guess: self._curve(guess, runs) * self._root_weights, self._best)
+        prior = gradient(self._prior, self._best) * scatter * inflation
         inverse = np.linalg.pinv(np.concatenate([jacobian, prior]))
         self._error = self._huber_error(scatter)
         self._covariance = inverse @ inverse.T * (self._error * inflation) ** 2
@@ -88,15 +88,13 @@ class JointPowerLaw:
 
     def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
         runs = np.array([log_size, log_tokens])
-        log_loss, gradient = (
-            self._curve(self._best, runs),
-            self._gradient(lambda g: self._curve(g, runs)),
-        )
+        log_loss = self._curve(self._best, runs)
+        moves = gradient(lambda guess: self._curve(guess, runs), self._best)
         nearest = runs.clip(self._runs.min(axis=1)[:, None], self._runs.max(axis=1)[:, None])
         distance = np.abs(runs - nearest).max(axis=0)
-        scatter = self._quantile * np.sqrt(self._variance(gradient) + self._error**2)
+        scatter = self._quantile * np.sqrt(self._variance(moves) + self._error**2)
         form = Z95 * self._calibration.spread * np.sqrt(distance)
-        return Prediction(log_loss, form, scatter, self._draws @ gradient.T)
+        return Prediction(log_loss, form, scatter, self._draws @ moves.T)
 
     def _curve(self, guess: Array, runs: Array) -> Array:
         share, log_a, alpha, log_b, beta, log_gamma = guess
@@ -119,32 +117,19 @@ class JointPowerLaw:
         """The best of several starts, on at most some hundred points."""
         some = slice(None, None, -(-len(self._log_loss) // _POINTS_TO_SEARCH))
         middle = float(np.exp(np.median(self._log_loss) - self._level))
-        fits, corner = [], self._calibration.corner
+        guesses = []
         for share, exponent in (0.1, 0.1), (0.6, 0.3), (0.9, 0.6):
             log_term = np.log((middle - share) / 2)
-            start = np.array([share, log_term, exponent, log_term, exponent, corner])
-            fits.append(self._refine(start.clip(*_BOUNDS), some, _FIRST_SCATTER, inflation=1))
-        return min(fits, key=lambda fit: fit[0])[1]
+            guesses.append(
+                [share, log_term, exponent, log_term, exponent, self._calibration.corner]
+            )
+        return self._fit(guesses, some, _FIRST_SCATTER, inflation=1)
 
-    def _refine(
-        self, start: Array, some: slice, scatter: float, inflation: float
-    ) -> tuple[float, Array]:
-        from scipy.optimize import least_squares  # Slow to import.
-
-        runs, log_loss, weights = (
-            self._runs[:, some],
-            self._log_loss[some],
-            self._root_weights[some],
-        )
-
-        def terms(guess: Array) -> Array:
-            """Their squares sum to a smooth Huber loss, and the prior."""
-            misses = (self._curve(guess, runs) - log_loss) / scatter
-            damping = np.sqrt(2 / (1 + np.hypot(1, misses / _HUBER)))
-            return np.concatenate([misses * damping * weights / inflation, self._prior(guess)])
-
-        fit = least_squares(terms, start, bounds=_BOUNDS, x_scale="jac", max_nfev=200)
-        return fit.cost, fit.x
+    def _fit(self, guesses: list[Any], some: slice, scatter: float, inflation: float) -> Array:
+        runs = self._runs[:, some]
+        form = Form(lambda guess: self._curve(guess, runs), guesses, _BOUNDS, self._prior)
+        weights = self._root_weights[some] / (scatter * inflation)
+        return form.fit(self._log_loss[some], weights, robust_from=_HUBER * scatter).parameters
 
     def _scatter(self) -> float:
         """From the median residual, without the smallest, which the fit itself made small."""
@@ -171,18 +156,11 @@ class JointPowerLaw:
     def _quantile(self) -> float:
         return float(stdtrit(self._freedom, 0.975)) if self._freedom > 0 else np.nan
 
-    def _gradient(self, function: Callable[[Array], Array]) -> Array:
-        steps = 1e-6 * np.eye(len(self._best))
-        return (
-            np.stack([function(self._best + s) - function(self._best - s) for s in steps], 1) / 2e-6
-        )
-
-    def _variance(self, gradient: Array) -> Array:
-        return np.sum(gradient @ self._covariance * gradient, axis=1).clip(0)
+    def _variance(self, moves: Array) -> Array:
+        return np.sum(moves @ self._covariance * moves, axis=1).clip(0)
 
     def _estimate(self, function: Callable[[Array], Array]) -> tuple[Array, Array]:
-        gradient = self._gradient(function)
-        from_runs = self._quantile * np.sqrt(self._variance(gradient))
-        return function(self._best), np.hypot(
-            from_runs, Z95 * (self._draws @ gradient.T).std(axis=0)
-        )
+        moves = gradient(function, self._best)
+        from_runs = self._quantile * np.sqrt(self._variance(moves))
+        from_documents = Z95 * (self._draws @ moves.T).std(axis=0)
+        return function(self._best), np.hypot(from_runs, from_documents)

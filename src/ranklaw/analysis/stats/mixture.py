@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_expit, logit
 
+from ranklaw.analysis.stats.forms import Form
 from ranklaw.analysis.stats.resampling import Array
 
 FITTED_NS = (1, 2, 3, 4, 5, 6, 7, 8)
@@ -26,19 +27,14 @@ class Mixture:
     @classmethod
     def fit(cls, rates: Array, successes: Array) -> "Mixture | None":
         """From the success rate and count at each of FITTED_NS. None if too few say anything."""
-        from scipy.optimize import least_squares  # Slow to import.
-
         usable = (rates > 0) & (rates < 1)
         if usable.sum() < _FEWEST_RATES:
             return None
         ns, losses = np.array(FITTED_NS)[usable], -np.log(rates[usable])
         # Errors are relative, and a rate that rests on a handful of successes counts for less.
         weights = np.sqrt(np.minimum(successes[usable], 100)) / losses
-
-        def residuals(guess: Array) -> Array:
-            return (cls(*guess).loss(ns) - losses) * weights
-
-        return cls(*least_squares(residuals, [logit(rates[usable][0]), 1.0]).x)
+        form = Form(lambda shape: cls(*shape).loss(ns), [[logit(rates[usable][0]), 1.0]])
+        return cls(*form.fit(losses, weights).parameters)
 
     def loss(self, ns: Array) -> Array:
         """−log of the probability of each number of hits in a row."""

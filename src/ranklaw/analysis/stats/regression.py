@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from ranklaw.analysis.stats.forms import Form
 from ranklaw.analysis.stats.prediction import Prediction
 from ranklaw.analysis.stats.resampling import Z95, Array
 
@@ -28,28 +29,24 @@ class PowerLaw:
 
     @classmethod
     def fit_with_floor(cls, log_size: Array, log_loss: Array, noise: Array) -> "PowerLaw":
-        from scipy.optimize import least_squares  # Slow to import, and seldom needed.
-
         # Centred sizes and a relative floor make the search the same in any units.
         centre, lowest = log_size.mean(), np.exp(log_loss.min())
 
-        def residuals(guess: Array) -> Array:
-            log_c, alpha, share = guess
-            return cls(
-                log_size, log_loss, noise, log_c + alpha * centre, alpha, share * lowest
-            ).residuals
+        def law(parameters: Array) -> "PowerLaw":
+            log_c, alpha, share = parameters
+            return cls(log_size, log_loss, noise, log_c + alpha * centre, alpha, share * lowest)
 
-        fits = []
-        for share in (0.01, 0.5, 0.9, 0.99):
-            line = cls.fit(
-                log_size - centre,
-                log_loss + np.log1p(-share * np.exp(log_loss.min() - log_loss)),
-                noise,
-            )
-            start, bounds = [line.log_c, line.alpha, share], ([-np.inf, -np.inf, 0], np.inf)
-            fits.append(least_squares(residuals, start, bounds=bounds, gtol=1e-15, xtol=1e-13))
-        log_c, alpha, share = min(fits, key=lambda fit: fit.cost).x
-        return cls(log_size, log_loss, noise, log_c + alpha * centre, alpha, share * lowest)
+        def guess(share: float) -> list[float]:
+            above_floor = log_loss + np.log1p(-share * np.exp(log_loss.min() - log_loss))
+            line = cls.fit(log_size - centre, above_floor, noise)
+            return [line.log_c, line.alpha, share]
+
+        form = Form(
+            lambda parameters: law(parameters).curve(log_size),
+            guesses=[guess(share) for share in (0.01, 0.5, 0.9, 0.99)],
+            bounds=([-np.inf, -np.inf, 0], np.inf),
+        )
+        return law(form.fit(log_loss).parameters)
 
     def curve(self, log_size: Array) -> Array:
         power = self.log_c - self.alpha * log_size

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import entr, log_ndtr
 
+from ranklaw.analysis.stats.forms import Form
 from ranklaw.analysis.stats.resampling import Array
 
 _WEIGHT = 0.8  # Above the 0.5 that sampling error calls for, so that small k fit best.
@@ -59,13 +60,10 @@ def _fit(
     vocabulary: int,
 ) -> tuple[Array, Array]:
     """Least squares on log(loss), as for the law. Each k counts by the misses that it rests on."""
-    from scipy.optimize import least_squares  # Slow to import.
-
     weights = (-np.expm1(-loss)) ** _WEIGHT
 
-    def residuals(guess: Array) -> Array:
-        fitted = neg_log_rbp(shape_of(guess), k, vocabulary)
-        return weights * np.log(fitted.clip(1e-300) / loss)
+    def log_loss(parameters: Array) -> Array:
+        return np.log(neg_log_rbp(shape_of(parameters), k, vocabulary).clip(1e-300))
 
-    best = least_squares(residuals, start, bounds=bounds, x_scale="jac")
-    return best.x, np.linalg.pinv(best.jac) * weights
+    fit = Form(log_loss, [start], bounds).fit(np.log(loss), weights)
+    return fit.parameters, np.linalg.pinv(fit.jacobian) * weights
