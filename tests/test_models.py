@@ -335,3 +335,19 @@ def test_shorthands_and_families():
     assert catalog.family_of("EleutherAI/pythia-70m-deduped") == "pythia-deduped"
     with pytest.raises(RanklawError, match="Raise the cap to 14m"):
         catalog.expand_models("pythia:1m")
+
+
+@pytest.mark.parametrize(
+    "kind", ["mixtral", "qwen2_moe", "olmoe", "granitemoe", "deepseek_v3", "gpt_oss", "llama"]
+)
+def test_idle_parameters_are_what_further_experts_add(kind):
+    """A model with only as many experts as a token uses has the active parameters alone."""
+    config = transformers.AutoConfig.for_model(kind, num_hidden_layers=4)
+    model = configuration.skeleton(config, False)
+    for key in filter(
+        config.to_dict().get, ["num_local_experts", "num_experts", "n_routed_experts"]
+    ):
+        setattr(config, key, config.num_experts_per_tok)
+    active = configuration.count_parameters(configuration.skeleton(config, False))[0]
+    ours = configuration.count_parameters(model)[0] - configuration.idle_parameters(model)
+    assert ours == pytest.approx(active, rel=0.005)  # The routers differ too.

@@ -90,6 +90,10 @@ class TrainerCallback:
             self._check_same_text(state, scorer)
             self._run = self._name_run(args, state, scorer)
         self._measured_at = self._evaluated_at = -1
+        self._control = control
+        self._batch_size = (
+            args.train_batch_size * args.gradient_accumulation_steps * args.world_size
+        )
         if not trainer_parts.all_callbacks():
             note("The trainer's loggers cannot be reached, so the figures go only to its history.")
         self._has_tokens = state.global_step == 0 or state.num_input_tokens_seen > 0
@@ -172,19 +176,32 @@ class TrainerCallback:
             scorer = self._scorer_for(parts)
             if self._run is not None:
                 try:
-                    return unknown | self._measure_into(self._out, scorer, state)
+                    return unknown | self._measure_into(
+                        self._out, scorer, state, self._training(state, parts)
+                    )
                 except WriteError as error:
                     note(f"ranklaw could not store step {step}, and only logs it. {_cause(error)}")
             with tempfile.TemporaryDirectory() as scratch:
-                return unknown | self._measure_into(Path(scratch), scorer, state)
+                return unknown | self._measure_into(Path(scratch), scorer, state, {})
         return unknown
 
-    def _measure_into(self, store: Path, scorer: "InMemory", state: Any) -> dict[str, float]:
+    def _training(self, state: Any, parts: Any) -> dict[str, Any]:
+        is_ending = self._control.should_training_stop
+        return {
+            "training_tokens": int(state.num_input_tokens_seen) if self._has_tokens else None,
+            "learning_rates": trainer_parts.learning_rates(
+                parts.get("lr_scheduler"), state, is_ending
+            ),
+            "batch_size": self._batch_size,
+        }
+
+    def _measure_into(
+        self, store: Path, scorer: "InMemory", state: Any, training: dict[str, Any]
+    ) -> dict[str, float]:
         def read(measured: list[Measurement]) -> dict[str, float]:
             pairs = zip(scorer.samples, measured, strict=True)
             return {k: v for pair in pairs for k, v in logged.figures(*pair, self._ks).items()}
 
-        is_counted = self._run is not None and self._has_tokens
         return scorer.measure(
             store,
             read,
@@ -192,7 +209,7 @@ class TrainerCallback:
             name=f"{self._run or 'model'}/checkpoint-{state.global_step}",
             family=self._family or self._run,
             step=state.global_step,
-            training_tokens=int(state.num_input_tokens_seen) if is_counted else None,
+            **training,
         )
 
     def _scorer_for(self, parts: Any) -> "InMemory":

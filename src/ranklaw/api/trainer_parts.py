@@ -7,6 +7,8 @@ from typing import Any
 
 from ranklaw.errors import RanklawError
 
+_KNOTS = 200  # They lie closer at the start, where the warm-up is.
+
 
 def all_callbacks() -> list[Any]:
     """The trainer's, loggers included. Only the handler that is calling holds them."""
@@ -22,6 +24,18 @@ def computes_metrics() -> bool:
 def _caller_with(attribute: str) -> Any:
     callers = (frame.frame.f_locals.get("self") for frame in inspect.stack(0))
     return next((caller for caller in callers if hasattr(caller, attribute)), None)
+
+
+def learning_rates(scheduler: Any, state: Any, is_ending: bool) -> list[tuple[int, float]] | None:
+    """Steps with their rates. Only a rate that is a function of the step can be known ahead."""
+    scheduler = getattr(scheduler, "scheduler", scheduler)  # accelerate wraps it.
+    now = state.global_step
+    if factors := getattr(scheduler, "lr_lambdas", None):
+        end = now if is_ending else max(state.max_steps, now)
+        steps = sorted({now, *(round(end * (n / _KNOTS) ** 2) for n in range(_KNOTS + 1))})
+        return [(step, float(scheduler.base_lrs[0] * factors[0](step))) for step in steps]
+    logged = [(e["step"], e["learning_rate"]) for e in state.log_history if "learning_rate" in e]
+    return logged[:: len(logged) // _KNOTS + 1] or None
 
 
 def check_weights_are_whole(model: Any) -> None:

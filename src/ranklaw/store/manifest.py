@@ -50,6 +50,10 @@ class ModelInfo:
     file_bytes: int | None = None  # Of the weights as saved.
     step: int | None = None
     training_tokens: int | None = None
+    idle_params: int = field(default=0, compare=False)  # Of the experts that a token does not use.
+    batch_size: int | None = field(default=None, compare=False)  # Of its training, in sequences.
+    # Steps of its run with their rates, up to the end of the run where that was planned.
+    learning_rates: list[tuple[int, float]] | None = field(default=None, compare=False)
     # How its own files say to sample it, by transformers' names. None if that was not recorded.
     sampler: dict[str, float] | None = field(default=None, compare=False)
     sampler_order: list[str] | None = field(default=None, compare=False)  # If they give one.
@@ -60,6 +64,11 @@ class ModelInfo:
         return (
             training_tokens_of(self.name) if self.training_tokens is None else self.training_tokens
         )
+
+    @property
+    def costing_params(self) -> int:
+        """Those that a token is multiplied by: the active ones, with the output head."""
+        return self.params - self.idle_params + (self.head_params or 0)
 
     @property
     def run(self) -> str | None:

@@ -106,9 +106,10 @@ def _row(view: View, cost: float | None, rule: str, temperature: float) -> Draft
 
 def _bytes_per_step(model: ModelInfo) -> float:
     """Unquantised weights count as 16 bits, which is how they are served."""
-    weights = model.params + (model.head_params or 0)
     is_small = model.quantization and model.file_bytes
-    return weights * min(2, (model.file_bytes or 0) / model.total_params if is_small else 2)
+    return model.costing_params * min(
+        2, (model.file_bytes or 0) / model.total_params if is_small else 2
+    )
 
 
 def _steps(view: View, acceptances: Iterator[tuple[Array, Array]]) -> tuple[Array, Array]:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+import re
 from typing import Any
 
 import torch
@@ -13,6 +14,9 @@ from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import ModelInfo
 
 _CONTEXT_ATTRIBUTES = ("max_position_embeddings", "max_seq_len", "max_sequence_length")
+_EXPERT_KEYS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
+_USED_EXPERT_KEYS = ("num_experts_per_tok", "moe_topk", "moe_k", "top_k_experts")
+_ROUTED = re.compile(r"\.experts\.|block_sparse_moe\.(input|output)_linear")
 _SAMPLER_KEYS = (
     "temperature",
     "top_k",
@@ -89,6 +93,21 @@ def count_parameters(model: Any) -> tuple[int, int]:
     return sum(sizes[key] for key in sizes.keys() - excluded), sum(sizes.values())
 
 
+def idle_parameters(model: Any) -> int:
+    """In a mixture of experts, those of the experts that a token is not sent to."""
+    config = model.config.get_text_config()
+    experts, used = (_first_count(config, keys) for keys in (_EXPERT_KEYS, _USED_EXPERT_KEYS))
+    if not 0 < used < experts:
+        return 0
+    routed = (p for name, p in model.named_parameters() if _ROUTED.search(name))
+    return round(sum(parameter.numel() for parameter in routed) * (1 - used / experts))
+
+
+def _first_count(config: Any, keys: tuple[str, ...]) -> int:
+    counts = (getattr(config, key, None) for key in keys)
+    return next((count for count in counts if isinstance(count, int)), 0)
+
+
 def describe(
     model: Any, config: Any, tokenizer: Tokenizer, name: str, family: str | None, source: str
 ) -> ModelInfo:
@@ -106,6 +125,7 @@ def describe(
         total_params=total_params,
         vocab_size=getattr(head, "out_features", model.config.get_text_config().vocab_size),
         quantization=_quantization(config),
+        idle_params=idle_parameters(model),
         head_params=head.weight.numel() if isinstance(head, torch.nn.Linear) else None,
     )
 

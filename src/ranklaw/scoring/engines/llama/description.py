@@ -62,10 +62,19 @@ class Description:
             vocab_size=vocabulary,
             quantization=self._quantization(),
             head_params=head,
+            idle_params=self._idle_params(),
             file_bytes=self._files.stored_bytes(),
             sampler=self._sampler(),
             sampler_order=self._sampler_order(),
         )
+
+    def _idle_params(self) -> int:
+        """Each routed expert's matrices are the model's width by the expert's own."""
+        width = self.count("expert_feed_forward_length") or self.count("feed_forward_length")
+        stacks = [name for name in self._tensors if name.endswith("_exps.weight")]
+        matrices = sum(2 if "gate_up" in name else 1 for name in stacks)
+        idle = self.count("expert_count") - self.count("expert_used_count")
+        return matrices * idle * width * self.count("embedding_length")
 
     def _sampler(self) -> dict[str, float]:
         values = {}
