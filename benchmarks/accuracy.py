@@ -13,7 +13,6 @@ import pandas as pd
 from ranklaw.analysis.laws.forecasting.methods import (
     CALIBRATED,
     Run,
-    predict_run,
     predictor,
     prepared,
 )
@@ -30,7 +29,11 @@ MISSES = 0.02  # Aimed at on the sources at hand, so that 5% may hold on others.
 def cases(tasks, step):
     """The source, the smaller runs, the run to predict and its accuracy."""
     for source, rows in tasks.rename(columns={"task": "corpus"}).groupby("source"):
-        for series in load_series(Source.open(rows), Request(metric="accuracy", repeats="mean")):
+        for series in load_series(
+            Source.open(rows),
+            Request(metric="accuracy", repeats="mean"),
+            shaped=lambda series: series,
+        ):
             series = prepared(series, "calibrated")
             most = max(point.size * point.training_tokens for point in series.points)
             for target in series.points:
@@ -48,7 +51,7 @@ def is_above_chance(series):
 def backtests(all_cases, calibration):
     rows, known = [], replace(CALIBRATED, accuracy=calibration)
     for source, series, run, truth in all_cases:
-        losses = predict_run(predictor(series, "calibrated", known), run).losses()
+        losses = predictor(series, "calibrated", known).predict(*run.place).losses()
         rate, high, low = series.value_of(losses[:, 0])
         beyond = max(low - truth, truth - high, 0)
         rows.append((source, is_above_chance(series), abs(rate - truth), beyond, (high - low) / 2))
@@ -95,4 +98,10 @@ def main(path):
         for title, above in {"Above chance": True, "At chance": False}.items():
             figures = summary(held_out[held_out.above == above])
             print("| {} | {} | {} | {:.2f} | {:.0%} | {:.1f} |".format(name, title, *figures))
+    unknown = [
+        (source, replace(s, is_chance_known=False), *rest)
+        for source, s, *rest in all_cases["a quarter"]
+    ]
+    figures = summary(backtests(unknown, CALIBRATED.accuracy))
+    print("| a quarter | Chance not given | {} | {:.2f} | {:.0%} | {:.1f} |".format(*figures))
     print(f"\nTuned on all: {AccuracyCalibration(*choose(tests))}")

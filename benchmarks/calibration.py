@@ -1,8 +1,8 @@
 """How well each forecast predicts the largest models of published ladders.
 
-    python benchmarks/calibration.py runs.csv tasks.csv
+    python benchmarks/calibration.py ladders/runs.csv ladders/tasks.csv
 
-docs/forecasts.md describes the two tables. Each source counts alike, and is predicted with
+docs/forecasts.md describes the tables. Each source counts alike, and is predicted with
 constants that were tuned without it. Among the paper's ladders, a family counts as a source.
 """
 
@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 import accuracy
+import planning
 import ranklaw
 from ranklaw import paper
 from ranklaw.analysis.laws.forecasting.backtest import trials
@@ -222,3 +223,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ranklaw.RanklawWarning)
     main(sys.argv[1])
     accuracy.main(sys.argv[2])
+    planning.main(Path(sys.argv[1]).resolve().parents[1], read_runs(sys.argv[1]))

@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import sys
+from itertools import product
 
 import pandas as pd
 import peft
@@ -287,3 +288,37 @@ def test_two_ranks_share_the_work(tmp_path, strategy):
         assert last_logged(rank["log"], "cross_entropy") == pytest.approx(rank["evaluated"])
     tokens = [row.training_tokens for row in ranklaw.measurements(tmp_path / "store")]
     assert tokens == [step * 2 * BATCH * LENGTH for step in (2, 4, 6)]
+
+
+def test_a_live_store_knows_its_plan_and_needs_no_option(tmp_path):
+    class Crash(transformers.TrainerCallback):
+        def on_step_begin(self, args, state, control, **_):
+            if state.global_step == 8:
+                raise KeyboardInterrupt
+
+    logger, store = Logger(), tmp_path / "store"
+    plan = {"max_steps": 20, "warmup_steps": 2, "lr_scheduler_type": "cosine"}
+    trainer_for(tmp_path / "whole", logger, **plan).train()
+    callback = ranklaw.TrainerCallback(TEXTS, store, every=2)
+    with pytest.raises(KeyboardInterrupt):
+        trainer_for(tmp_path / "run", callback, Crash(), **plan).train()
+    (row,) = ranklaw.forecast(store, 1)
+    assert (row.schedule, row.training_tokens) == ("planned", pytest.approx(20 * BATCH * LENGTH))
+    model = json.loads(next(store.glob("*/manifest.json")).read_text())["model"]
+    # The trainer logs the rate that a step used, which is the one planned after the step before.
+    used = [entry["learning_rate"] for entry in logger.logs if "learning_rate" in entry]
+    assert [rate for _, rate in model["learning_rates"][:-1]] == pytest.approx(used)
+
+
+def test_runs_at_several_learning_rates_are_a_sweep(tmp_path):
+    store = tmp_path / "store"
+    for width, rate in product((8, 16, 32), (1e-4, 1e-2)):
+        callback = ranklaw.TrainerCallback(TEXTS, store, every=3, family="ours")
+        model = tiny_model("llama", hidden_size=width)
+        trainer_for(tmp_path / f"{width}-{rate}", callback, model=model, learning_rate=rate).train()
+    last = ranklaw.metrics(store, 1, where=f"step=={STEPS}").to_frame()
+    best = last.groupby("params", as_index=False).cross_entropy.min()
+    assert ranklaw.fit(store, metric="cross_entropy")[0].alpha == pytest.approx(
+        ranklaw.fit(best)[0].alpha
+    )
+    assert ranklaw.forecast(store, 1, size=1e5)[0].learning_rate is not None

@@ -101,7 +101,8 @@ def test_the_law_holds_for_ranks_and_is_backtested():
     ],
 )
 def test_runs_that_cannot_separate_size_from_tokens_say_which_to_add(runs, reason):
-    for ask in lambda: ranklaw.fit(runs, joint=True), lambda: ranklaw.forecast(runs, compute=1e21):
+    run = {"size": 1e9, "training_tokens": 1e13}
+    for ask in lambda: ranklaw.fit(runs, joint=True), lambda: ranklaw.forecast(runs, **run):
         with pytest.raises(RanklawError, match=reason):
             ask()
 

@@ -56,6 +56,7 @@ VALUES = {
     "--compute": "1e23",
     "--target": "0.8",
     "--versus": "old",
+    "--schedule": "wsd:0.2:0",
     "--axis": "total_params",
     "--axis-table": "{axes}",
     "--repeats": "best",

@@ -140,6 +140,7 @@ def test_a_table_gets_a_report_and_no_stale_file_of_ours(tmp_path):
     assert "falls towards 2 with α = 0.30 in size and β = 0.30" in page.read_text("utf-8")
     assert {path.stem for path in page.parent.glob("*/*")} == {
         "joint_law", "frontier", "joint_backtests", "joint_laws", "budgets", "mine",
+        "law_cross_entropy", "laws", "forecast", "forecasts", "backtests",
     }  # fmt: skip
 
 

@@ -150,14 +150,10 @@ def test_hidden_sheets_and_stray_cells(tidy, tmp_path):
         ranklaw.fit(path)
 
 
-def test_a_sweep_and_a_crash_are_noted_and_can_be_settled(tidy):
-    worse = tidy.assign(cross_entropy=tidy.cross_entropy + 1, State="crashed")
-    runs = pd.concat([tidy.assign(State="finished"), worse])
-    notes = fitted(runs)[1]
-    assert "--repeats best" in notes
-    assert "--where 'State==finished'" in notes
-    assert fitted(runs, repeats="best")[0] == pytest.approx([ALPHA])
-    assert fitted(runs, where="State==finished") == (pytest.approx([ALPHA]), "")
+def test_unexplained_repeats_are_seeds_unless_called_a_sweep(tidy):
+    runs = pd.concat([tidy, tidy.assign(cross_entropy=tidy.cross_entropy + 0.1)])
+    assert "count as seeds" in fitted(runs)[1]
+    assert fitted(runs, repeats="best") == (pytest.approx([ALPHA]), "")
 
 
 def accuracy_at(size):
@@ -169,7 +165,7 @@ def test_chance_is_written_once_or_given_or_noted(tidy):
     once = quiz.assign(chance=[0.25, None, None, None])
     assert fitted(once, metric="accuracy") == (pytest.approx([0.2]), "")
     assert fitted(quiz, metric="accuracy", columns={"chance": "0.25"}) == (pytest.approx([0.2]), "")
-    assert "taken as 0" in fitted(quiz, metric="accuracy")[1]
+    assert "takes it as 0" in fitted(quiz, metric="accuracy")[1]
 
 
 def write_results(folder, name, size, shots):

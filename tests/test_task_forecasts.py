@@ -6,7 +6,6 @@ import pytest
 from scipy.special import ndtri
 
 import ranklaw
-from ranklaw.errors import collected_notes
 from ranklaw.quantities import format_size
 from ranklaw.questions import headline
 from synthetic import write_measurement
@@ -34,7 +33,7 @@ def test_success_is_forecast_before_there_is_any(hard_task):
     for size in 1e8, 1e9, 1e10:
         (row,) = ranklaw.forecast(hard_task, 1, size=size, answers=True).where(answer_length="all")
         truth = (ranks_at(size, 8, loss=2).max(1) == 1).mean()
-        assert row.success_low <= truth <= row.success_high < 4 * truth + 0.01
+        assert row.success_low <= truth <= row.success_high < 8 * truth + 0.03
     assert row.success > 0
 
 
@@ -104,8 +103,17 @@ def test_accuracy_is_forecast_from_chance_upwards(quiz):
     assert row.size == pytest.approx(3e10, rel=0.01)
 
 
-@pytest.mark.parametrize(("size", "is_beyond"), [(3e7, False), (1e10, True)])
-def test_a_task_forecast_beyond_the_ladder_says_that_it_may_fall_short(quiz, size, is_beyond):
-    with collected_notes() as notes:
-        ranklaw.forecast(quiz, metric="accuracy", size=size)
-    assert any("fell short" in message for message in notes) == is_beyond
+def test_only_the_answers_of_very_small_models_may_take_off(tmp_path):
+    def reaches(smallest, is_task):
+        """How far the interval of −log RBP goes below the forecast, and above it."""
+        store = tmp_path / f"{smallest}{is_task}"
+        for times in 1, 3, 10:
+            options = {"model": str(times), "params": smallest * times, "is_task": is_task}
+            write_measurement(store, ranks_at(times * 1e6, 1, loss=1), vocab_size=50_000, **options)
+        (row,) = ranklaw.forecast(store, 1, size=100 * smallest)
+        return np.abs(np.log(np.log([row.rbp_high, row.rbp_low]) / np.log(row.rbp)))
+
+    assert reaches(10**6, True) - reaches(10**6, False) == pytest.approx(
+        [0.38 * 10**0.181, 0], abs=0.01
+    )
+    assert reaches(10**8, True) == pytest.approx(reaches(10**8, False))

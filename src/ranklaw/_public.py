@@ -10,7 +10,7 @@ from ranklaw.analysis.laws.forecasting.emergence import (
     Emergence,
     EmergenceLaw,
 )
-from ranklaw.analysis.laws.forecasting.forecaster import Forecast
+from ranklaw.analysis.laws.forecasting.row import Forecast
 from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
 from ranklaw.analysis.measures.answers import AnswerRate
 from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken

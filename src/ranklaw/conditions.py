@@ -33,7 +33,7 @@ class Condition:
         key, sign, value = match.groups()
         quoted = _QUOTED.fullmatch(value)
         condition = cls(key, sign, quoted[2] if quoted else value, is_text=bool(quoted))
-        if condition._is_ordering:
+        if condition.is_ordering:
             parse_number(condition.value)
         return condition
 
@@ -49,14 +49,14 @@ class Condition:
             return False
         if not isinstance(found, str | bool):
             return bool(_OPERATORS[self.sign](found, parse_number(wanted)))
-        if self._is_ordering:
+        if self.is_ordering:
             raise RanklawError(f"{self.key} is not a number. Compare it with == or !=.")
         if isinstance(found, bool):
             found, wanted = str(found).lower(), wanted.lower()
         return bool(_OPERATORS[self.sign](found, wanted))
 
     @property
-    def _is_ordering(self) -> bool:
+    def is_ordering(self) -> bool:
         return self.sign[0] in "<>"
 
 

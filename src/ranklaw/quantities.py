@@ -13,7 +13,7 @@ _EXPONENTS = {
 }  # fmt: skip
 _QUANTITY = re.compile(r"([+-]?)([0-9.,]*[0-9][0-9.,]*)(e[+-]?[0-9]{1,3})?([a-z%]*)")
 _SPACERS = re.compile(r"[\s_'\u2019]")
-_EITHER_MARK = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
+EITHER_MARK = re.compile(r"[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
 def evident_marks(texts: Iterable[str]) -> set[str]:
@@ -23,7 +23,7 @@ def evident_marks(texts: Iterable[str]) -> set[str]:
 
 def marks_in_doubt(texts: Iterable[str]) -> set[str]:
     """The marks of numbers such as 1,200, which may be decimal or group thousands."""
-    return {m[2][-4] for text in texts if (m := _match(text)) and _EITHER_MARK.fullmatch(m[2])}
+    return {m[2][-4] for text in texts if (m := _match(text)) and EITHER_MARK.fullmatch(m[2])}
 
 
 def parse_number(text: str, mark: str = ".") -> float:
@@ -80,7 +80,7 @@ def _match(text: str) -> re.Match[str] | None:
 
 def _evident_mark(digits: str) -> str | None:
     marks = [character for character in digits if character in ".,"]
-    if not marks or _EITHER_MARK.fullmatch(digits):
+    if not marks or EITHER_MARK.fullmatch(digits):
         return None
     if marks.count(marks[-1]) > 1:  # Only a thousands separator repeats.
         return "," if marks[-1] == "." else "."

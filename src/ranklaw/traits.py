@@ -63,6 +63,11 @@ class Quantity:
 
 
 FLOPS_PER_PARAMETER_AND_TOKEN = 6
+SIZE_AXES = ("params", "total_params", "active_params")
+PROGRESS_AXES = ("training_tokens", "step")
+SWEPT = ("learning_rate", "batch_size")  # Runs that differ in these are a sweep.
+UNNAMED_FAMILY = "models"
+DIVERGED = 1.5  # A loss this many times what its run or its seeds reached has diverged.
 # The law counts as holding at a k while α is positive and both of these are met.
 MIN_R2, MIN_MISSES = 0.9, 20
 LARGEST_K = 100  # Of the law over k, as in the paper.

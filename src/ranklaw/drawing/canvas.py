@@ -208,7 +208,13 @@ def model_label(row: Any) -> str:
 
 
 def axis_label(axis: str) -> str:
-    return {"params": "non-embedding parameters S", "total_params": "parameters"}.get(axis, axis)
+    names = {
+        "params": "non-embedding parameters S",
+        "total_params": "parameters",
+        "active_params": "active parameters",
+        "training_tokens": "training tokens",
+    }
+    return names.get(axis, axis)
 
 
 def styles(keys: Iterable[Key]) -> dict[Key, dict[str, Any]]:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster
+from ranklaw.analysis.laws.forecasting.forecaster import Forecaster
+from ranklaw.analysis.laws.forecasting.row import Forecast
 from ranklaw.drawing.canvas import (
     GREY,
     RATE,
@@ -34,6 +35,14 @@ def loss_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Fi
             _draw(panel, row, forecaster, looks[row.family], lambda loss: loss)
             draw_published(panel, series, looks[row.family])
     yield from grid.finish("forecast")
+
+
+def run_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
+    grid, looks = Grid(), styles(row.family for row, _ in forecasts)
+    for row, forecaster in forecasts:
+        if row.k in (None, k) and (panel := loss_panel(grid, forecaster.series, "95% band")):
+            _draw(panel, row, forecaster, looks[row.family], lambda loss: loss)
+    yield from grid.finish("run_forecast")
 
 
 def accuracy_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
@@ -66,10 +75,15 @@ def _draw(
     measured = np.where(np.isfinite(shown(losses)), shown(losses), np.nan)
     is_a_line = len(set(sizes)) == len(sizes)
     panel.plot(sizes, measured, **look, ls="-" if is_a_line else "", label=label(row.family))
-    name_points(panel, [point.model for point in points], sizes, measured, colour)
-    ahead = np.geomspace(sizes[-1], max(_FURTHEST * sizes[-1], 1.5 * row.size), 30)
+    furthest = row.size if row.schedule else max(_FURTHEST * sizes[-1], 1.5 * row.size)
+    if is_a_line and not row.schedule:
+        name_points(panel, [point.model for point in points], sizes, measured, colour)
+    ahead = np.geomspace(sizes[-1], furthest, 30)
     places = np.log([*ahead, row.size])
-    curves = shown(forecaster.losses(places, places * 0 + np.log(row.training_tokens or np.nan)))
+    tokens = forecaster.usual_tokens(places)
+    if row.training_tokens and forecaster.series.needs_tokens:
+        tokens += np.log(row.training_tokens) - tokens[-1]
+    curves = shown(forecaster.losses(places, tokens))
     panel.plot(ahead, curves[0, :-1], color=colour, ls="--")
     panel.fill_between(ahead, *curves[1:, :-1], color=colour, alpha=0.15, lw=0)
     mark(panel, row.size, curves[:, -1], colour, f"at {format_size(row.size)}")

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 
 from ranklaw.analysis.laws.fitting.joint import JointLaw
+from ranklaw.analysis.laws.fitting.settings import BestSetting
 from ranklaw.analysis.laws.forecasting.backtest import Backtest
-from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster
+from ranklaw.analysis.laws.forecasting.forecaster import Forecaster
+from ranklaw.analysis.laws.forecasting.row import Forecast
+from ranklaw.analysis.laws.series.budgets import log_compute
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.drawing.canvas import (
     Figures,
@@ -25,9 +28,7 @@ from ranklaw.drawing.canvas import (
 from ranklaw.drawing.scaling import loss_label
 from ranklaw.quantities import format_size
 from ranklaw.results import Results
-from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, Quantity, traits_of
-
-_LOG_FLOPS = np.log(FLOPS_PER_PARAMETER_AND_TOKEN)
+from ranklaw.traits import Quantity, traits_of
 
 
 def joint_figures(laws: Sequence[tuple[JointLaw, Series]], k: int) -> Figures:
@@ -46,6 +47,39 @@ def frontier_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -
             _draw_frontier(grid, row, forecaster, looks[row.family])
     yield from grid.finish("frontier", columns=2)
     yield from _recipe_figures(rows.where(k=None) or rows.where(k=k), looks)
+
+
+def setting_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
+    """Each setting over size or over tokens, whichever it changes with more."""
+    grid = Grid()
+    for row, forecaster in forecasts:
+        for setting in forecaster.settings if row.k in (None, k) else []:
+            _draw_setting(grid, row, forecaster.series, setting)
+    yield from grid.finish("best_settings", columns=2)
+
+
+def _draw_setting(grid: Grid, row: Any, series: Series, setting: BestSetting) -> None:
+    along = int(np.abs(setting.exponents * np.ptp(setting.places, axis=0)).argmax())
+    x, name = [axis_label(series.axis), "training tokens D"][along], setting.name.replace("_", " ")
+    law = "∝ N^{:.2f} · D^{:.2f}".format(*setting.exponents)
+    if not (panel := grid.panel(str(series), f"the best {name} {law}", x, name)):
+        return
+    places, others = setting.places, setting.places[:, 1 - along]
+    colours = ramp(sorted(others))
+    for other, colour in colours.items():
+        own = others == other
+        is_named = other and other in thinned(list(colours), 5)
+        entry = f"{'DN'[along]} = {format_size(np.exp(other))}" if is_named else None
+        trend = np.exp(setting.at(*places[own].T))
+        panel.plot(np.exp(places[own, along]), trend, color=colour, lw=0.9, label=entry)
+        for is_edge, fill in (False, colour), (True, "white"):
+            shown = own & ((setting.edges != 0) == is_edge)
+            panel.plot(
+                *np.exp([places[shown, along], setting.optima[shown]]), "o", color=colour, mfc=fill
+            )
+    best = getattr(row, setting.name)
+    if at := [row.size, row.training_tokens][along]:
+        mark(panel, at, (best, best, best), "#d55e00", f"forecast: {best:.3g}")
 
 
 def _recipe_figures(rows: Results[Forecast], looks: dict[str, dict[str, Any]]) -> Figures:
@@ -103,19 +137,17 @@ def _draw_runs(grid: Grid, law: Any, series: Any) -> None:
 
 def _draw_frontier(grid: Grid, row: Any, forecaster: Any, look: dict[str, Any]) -> None:
     series = forecaster.series
-    losses = grid.panel(
-        series.corpus, "the least loss for a budget", "FLOPs = 6 · N · D", loss_label(series)
-    )
+    losses = grid.panel(series.corpus, "the least loss for a budget", "FLOPs", loss_label(series))
     sizes = grid.panel(
         series.corpus,
         f"the best size, by {series.quantity}",
-        "FLOPs = 6 · N · D",
+        "FLOPs",
         axis_label(series.axis),
     )
     if not (losses and sizes):
         return
 
-    spent, colour = series.log_size + series.log_tokens + _LOG_FLOPS, look["color"]
+    spent, colour = log_compute(series), look["color"]
     budgets = np.linspace(
         np.median(spent), max(spent.max() + np.log(30), np.log(2 * row.compute)), 40
     )
@@ -124,7 +156,7 @@ def _draw_frontier(grid: Grid, row: Any, forecaster: Any, look: dict[str, Any]) 
     losses.plot(np.exp(budgets), loss, color=colour, label=label(series.family))
     losses.fill_between(np.exp(budgets), low, high, color=colour, alpha=0.15, lw=0)
     best, least, most = forecaster.best_sizes(budgets)
-    growth = (best[-1] - best[0]) / (budgets[-1] - budgets[0])
+    growth = row.size_exponent or (best[-1] - best[0]) / (budgets[-1] - budgets[0])
     name = f"{label(series.family, 22)}: as FLOPs^{growth:.2f}"
     sizes.plot(np.exp(spent), np.exp(series.log_size), **look, ls="", ms=2, alpha=0.5)
     sizes.plot(np.exp(budgets), np.exp(best), color=colour, label=name)

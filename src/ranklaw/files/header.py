@@ -1,5 +1,6 @@
 """Finds the header of a table that people made, below any title."""
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -15,6 +16,11 @@ Row = tuple[int, list[str]]  # The line number, and the cells.
 def plain_name(name: str) -> str:
     """A field's name, less the differences of case and spacing that people do not mean."""
     return "_".join(name.casefold().replace("-", " ").split())
+
+
+def words_of(header: str) -> set[str]:
+    """As in eval/loss, eval_loss and evalLoss."""
+    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """JSON and JSON Lines, in the shapes that programs write tables in."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from ranklaw.errors import RanklawError
@@ -23,14 +23,20 @@ def spelling(value: str | int | float) -> str:
     return json.dumps(value) if isinstance(value, bool) else str(value)
 
 
-def read_values(file: File, has_lines: bool) -> Iterator[tuple[str, Any]]:
-    """Each record with its place. People mix the two suffixes up, so `has_lines` is only a hint."""
+def read_values(
+    file: File, has_lines: bool, is_record: Callable[[Any], bool] = lambda _: False
+) -> Iterator[tuple[str, Any]]:
+    """Each record with its place. People mix the two suffixes up, so `has_lines` is only a hint.
+
+    `is_record` says of a whole file's value that it is one record, though it may look like a table.
+    """
     if _holds_lines(file, has_lines):
         for number, text in enumerate(file.lines(), 1):
             if text.strip():
                 yield f"{file.name}, line {number}", _parse(text, file, number)
     else:
-        for number, value in enumerate(rows_of(_parse(file.text(), file, 1)), 1):
+        whole = _parse(file.text(), file, 1)
+        for number, value in enumerate([whole] if is_record(whole) else rows_of(whole), 1):
             yield f"{file.name}, record {number}", value
 
 

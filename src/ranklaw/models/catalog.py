@@ -3,6 +3,7 @@
 import re
 
 from ranklaw.errors import RanklawError
+from ranklaw.paper import sizes as published_sizes
 from ranklaw.quantities import parse_size
 
 
@@ -24,7 +25,14 @@ FAMILIES = {
     "SmolLM2": _sized("HuggingFaceTB/SmolLM2-", "135M 360M 1.7B"),
 }
 _FAMILY_OF = {model: family for family, models in FAMILIES.items() for model in models}
-_PYTHIA = re.compile(r"EleutherAI/pythia-[0-9.]+[mb](-deduped|-seed\d)?")
+_PYTHIA = re.compile(r"EleutherAI/pythia-(v1\.1-)?[0-9.]+[mb](-deduped|-seed\d)?")
+# As in 70m, 1.4B, 1_3b, 1p3b, 1b7, 8x7B and 30B-A3B.
+_SIZE = r"(\d+x)?(\d+[.p]\d+|\d_\d|\d+)[mb]\d?([-_]a[\d.]+b)?"
+_SIZE_WORD = r"nano|micro|tiny|mini|small|base|medium|large|x+l"
+_SIZES_IN_NAMES = [
+    re.compile(rf"(^|[-_]|(?<=/))({size})(?=$|[-_/@])", re.IGNORECASE)
+    for size in (_SIZE, _SIZE_WORD)
+]
 _PYTHIA_STEPS, _PYTHIA_BATCH_TOKENS = 143_000, 2_097_152
 _SHORTHANDS = {family.lower(): [family] for family in FAMILIES} | {
     "paper": ["Pythia", "GPT-2", "OPT", "Qwen2.5"]
@@ -49,13 +57,20 @@ def expand_models(name: str) -> list[str]:
 
 def family_of(repository: str) -> str | None:
     """The family that a Hub name implies: a listed one, or the name without its size."""
+    repository = _as_listed(repository)
     if repository in _FAMILY_OF:
         return _FAMILY_OF[repository]
-    unsized = _unsized(repository)
-    if unsized == repository:
+    owner, slash, name = repository.rpartition("/")
+    if (stem := unsized(name)) == name:
         return None
-    kin = (family for model, family in _FAMILY_OF.items() if _unsized(model) == unsized)
-    return next(kin, unsized.rpartition("/")[2])
+    kin = (family for model, family in _FAMILY_OF.items() if unsized(model) == owner + slash + stem)
+    return next(kin, stem) or None
+
+
+def listed_params(name: str) -> int | None:
+    """Of the paper's models and their kin, without embeddings."""
+    base = re.sub(r"-(deduped|seed\d|Instruct)$", "", _as_listed(name))
+    return published_sizes().get(base, ("", None))[1]
 
 
 def step_of(name: str) -> int | None:
@@ -72,8 +87,17 @@ def training_tokens_of(name: str) -> int | None:
     return step * _PYTHIA_BATCH_TOKENS if is_pythia and step is not None else None
 
 
-def _unsized(repository: str) -> str:
-    return re.sub(r"[-_][0-9.]+[mb](?=$|[-_])(?!.*/)", "", repository, count=1, flags=re.IGNORECASE)
+def unsized(name: str) -> str:
+    """A model's name or path without its size, in figures or else in a word."""
+    for size in _SIZES_IN_NAMES:
+        if size.search(name):
+            return size.sub("", name, count=1).strip("-_")
+    return name
+
+
+def _as_listed(name: str) -> str:
+    """Pythia's own results call the released models v1.1."""
+    return name.replace("/pythia-v1.1-", "/pythia-")
 
 
 _FULL_NAMES = {

@@ -11,6 +11,13 @@ import msgspec
 from ranklaw.errors import note
 
 STEP_IN_NAME = re.compile(r"(?:checkpoint|ckpt|step)[-_]?(\d+)$")
+# As in run/checkpoint-500, model@step500 and model@stage1-step500-tokens2B.
+_CHECKPOINT = re.compile(
+    r"(^|[/@_-])(checkpoint|ckpt|global_step|step|iter)[-_=]?(?P<step>\d+)(?P<thousands>k?)"
+    r"(-tokens[\d.]+[MBT])?(?=$|[/_.-])",
+    re.IGNORECASE,
+)
+_FINAL = re.compile(r"[/@](main|final|last|(final|last)[-_]\w+|checkpoint[-_](final|last))$")
 _MODEL_FILES = "config.json", "adapter_config.json"
 
 
@@ -21,6 +28,15 @@ class _State:
     global_step: int | None = None
     num_input_tokens_seen: float | None = None
     log_history: list[dict[str, object]] = field(default_factory=list)
+
+
+def run_and_step(name: str) -> tuple[str, int | None]:
+    """The run that a checkpoint is of, and its step, as far as its name tells them."""
+    name = name.rstrip("/")
+    if not (named := _CHECKPOINT.search(name)):
+        return _FINAL.sub("", name), None
+    run = re.sub(r"@stage\d$", "", name[: named.start()]) + name[named.end() :]
+    return run, int(named["step"]) * (1000 if named["thousands"] else 1)
 
 
 def is_model(folder: Path) -> bool:

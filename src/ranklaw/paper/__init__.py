@@ -14,6 +14,7 @@ def losses(corpus: str, family: str, k: int | None) -> list[tuple[float, float]]
     return [(float(row["params"]), float(row[key])) for row in rows]
 
 
+@cache
 def sizes() -> dict[str, tuple[str, int]]:
     """Each model's family and size."""
     return {row["model"]: (row["family"], int(row["params"])) for row in _rows("points")}

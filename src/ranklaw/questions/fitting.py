@@ -87,8 +87,7 @@ def _most_specific(rows: Rows) -> Any:
 def _joint_law(first: JointLaw, rows: Rows) -> str:
     return (
         f"For {ladder_name(first)}, {loss_name(first)} falls towards {round(first.floor, 3):.3g} "
-        f"with α = {first.alpha:.2f} in size and β = {first.beta:.2f} in tokens, so the best size "
-        f"grows as compute to the power {with_interval(first, 'size_exponent', '{:.2f}'.format)}."
+        f"with α = {first.alpha:.2f} in size and β = {first.beta:.2f} in tokens."
     )
 
 

@@ -42,7 +42,7 @@ from ranklaw.traits import Quantity, traits_of
 
 if TYPE_CHECKING:
     from ranklaw.analysis.laws.forecasting.backtest import Backtest
-    from ranklaw.analysis.laws.forecasting.forecaster import Forecast
+    from ranklaw.analysis.laws.forecasting.row import Forecast
 
 
 def forecast(
@@ -54,6 +54,7 @@ def forecast(
     compute: str | float | None = None,
     target: float | None = None,
     versus: str | None = None,
+    schedule: str | None = None,
     method: Method = "calibrated",
     n: Counts | None = None,
     answers: bool = False,
@@ -71,16 +72,18 @@ def forecast(
 
     Args:
         size: On the axis, which by default counts non-embedding parameters.
-        training_tokens: Of the run. It takes the joint law.
+        training_tokens: Of the run. Alone, it asks where a run in progress will end.
         compute: A budget in FLOPs, to split between size and tokens.
         target: A rate, or a loss if it is 1 or more or the source has no rates.
         versus: The family to compare the others with.
+        schedule: The rest of such a run's learning rates, such as `cosine:0.1`.
         method: `line` is the paper's fit, and `floor` adds a floor to it.
         joint: With `target`, find the least compute, or with `size` too the tokens.
 
     The other arguments are those of `fit`.
     """
     from ranklaw.analysis.laws.forecasting.forecast import Goal, forecasts
+    from ranklaw.analysis.laws.forecasting.schedules import Shape
     from ranklaw.analysis.laws.series.request import Request
     from ranklaw.analysis.views.source import Source
 
@@ -91,6 +94,7 @@ def forecast(
         target=None if target is None else parse_number(str(target)),
         method=method,
         versus=versus,
+        schedule=None if schedule is None else Shape.parse(schedule),
     )
     request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints)
     opened = Source.open(source, where, columns, encoding, axis_table)
@@ -117,7 +121,8 @@ def backtest(
     """Predict each ladder's largest model from its three smallest, its four smallest, and so on.
 
     With `joint`, predict each run of the largest size from the sizes up to a quarter of it, or
-    from all smaller ones if those are too few.
+    from all smaller ones if those are too few. Given checkpoints of one size, predict each run's
+    end from its first 20%, 30% and 50%.
     """
     from ranklaw.analysis.laws.forecasting.backtest import backtests
     from ranklaw.analysis.laws.series.request import Request
@@ -171,9 +176,25 @@ def _one_forecast(first: Forecast) -> str:
         verb = "has already reached" if first.verdict == "already met" else "should reach"
         return f"{subject} {verb} {target} in {quantity} at {run}{reach}."
     outcome = f"{subject} should reach {with_interval(first, value, format)} in {quantity}{reach}"
-    if first.compute and first.size_low:
-        return f"{first.compute:.2g} FLOPs are best spent on {run}, where {outcome}."
-    return f"At {run}, {outcome}."
+    if first.size_exponent is not None:
+        growth = f"The best size grows as compute to the power {first.size_exponent:.2f}."
+        spent = f"{first.compute:.2g} FLOPs are best spent on {run}"
+        return f"{spent}, where {outcome}. {growth}{_how(first)}"
+    return f"At {run}, {outcome}.{_how(first)}"
+
+
+def _how(row: Forecast) -> str:
+    """What the run is taken to be trained with."""
+    if row.is_schedule_assumed:
+        return (
+            f" That assumes the schedule {row.schedule}, and the interval allows for the other "
+            "usual ones. For a narrower one, give --schedule."
+        )
+    if row.schedule:
+        return " That is by its planned learning rates." if row.schedule == "planned" else ""
+    settings = [f"a learning rate of {row.learning_rate:.2g}"] if row.learning_rate else []
+    settings += [f"a batch size of {format_size(row.batch_size)}"] if row.batch_size else []
+    return f" By the sweep, train it with {' and '.join(settings)}." if settings else ""
 
 
 def _at_best(row: Forecast) -> str:
@@ -190,16 +211,24 @@ def _versus(row: Forecast) -> str:
         row.standing, "too close to tell from"
     )
     cross = f"; they cross near {format_size(row.crossover)}" if row.crossover else ""
-    lack = "" if row.standing else " There is no interval, so no verdict: add a third size to each."
+    if row.verdict == "unsupported":
+        rest = " That is too far beyond the runs for a verdict."
+    elif not row.standing:
+        rest = " There is no interval, so no verdict: add a third size to each."
+    elif row.compute_multiplier:
+        times = with_interval(row, "compute_multiplier", "{:.3g}".format)
+        rest = f" For the same result, {row.versus} needs {times} times the compute."
+    else:
+        rest = ""
     return (
         f"At {_run(row)}, {ladder_name(row)} is {relation} {row.versus}: the difference in "
-        f"{loss_name(row)} is {with_interval(row, 'difference', '{:+.3f}'.format)}{cross}.{lack}"
+        f"{loss_name(row)} is {with_interval(row, 'difference', '{:+.3f}'.format)}{cross}.{rest}"
     )
 
 
 def _run(row: Forecast) -> str:
     size = f"{with_interval(row, 'size', format_size)} {axis_name(row)}"
-    if row.training_tokens is None:
+    if row.training_tokens is None or row.axis == "training_tokens":
         return size
     return f"{size} and {with_interval(row, 'training_tokens', format_size)} training tokens"
 
@@ -226,6 +255,11 @@ FORECAST = Question(
     [
         Flag("target", str | None, "A rate or a loss to reach.", parse=parse_number),
         Flag("versus", str | None, "The family to compare the others with."),
+        Flag(
+            "schedule",
+            str | None,
+            "The rest of a run in progress: constant, cosine:0.1, linear:0 or wsd:0.2:0.",
+        ),
     ],
     [
         Layout(
@@ -237,10 +271,13 @@ FORECAST = Question(
                 label("method"),
                 label("target"),
                 label("versus"),
+                label("schedule"),
                 *QUANTITY,
                 Column("size", "size", format_size),
                 TOKENS,
-                Column("compute", "FLOPs", "{:.2g}", "6 × size × training tokens"),
+                Column("compute", "FLOPs", "{:.2g}"),
+                Column("learning_rate", "learning rate", "{:.2g}"),
+                Column("batch_size", "batch size", format_size),
                 Column("success", "success", format_rate),
                 RBP,
                 CROSS_ENTROPY,
@@ -249,6 +286,9 @@ FORECAST = Question(
                     "difference", "difference", "{:+.3f}", "this family's loss less the other's"
                 ),
                 Column("standing", "standing"),
+                Column(
+                    "compute_multiplier", "worth", "{:.3g}×", "the compute that the other needs"
+                ),
                 Column("crossover", "cross at", format_size),
                 REACH,
                 Column("verdict", "verdict", unless_plain),

@@ -25,7 +25,12 @@ def ladder_name(row: Any) -> str:
 
 
 def axis_name(row: Any) -> str:
-    names = {"params": "non-embedding parameters", "total_params": "parameters"}
+    names = {
+        "params": "non-embedding parameters",
+        "total_params": "parameters",
+        "active_params": "active parameters",
+        "step": "steps",
+    }
     return names.get(row.axis, str(row.axis).replace("_", " "))
 
 

@@ -1,15 +1,16 @@
 """What the report asks, in order, and what it draws from the answers."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from itertools import chain, pairwise
 
+from ranklaw.analysis.laws.series.budgets import log_compute
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.conditions import Condition
+from ranklaw.analysis.laws.series.shapes import is_in_step
 from ranklaw.drawing import forecasts, planning, scaling, serving, tokens
-from ranklaw.drawing.canvas import Drawn
+from ranklaw.drawing.canvas import Drawn, Figures
 from ranklaw.errors import RanklawError, collected_notes, merged, note
 from ranklaw.quantities import format_size
 from ranklaw.questions.comparing import COMPARE
@@ -20,16 +21,17 @@ from ranklaw.questions.fitting import FIT
 from ranklaw.questions.forecasting import BACKTEST, FORECAST
 from ranklaw.questions.measuring import INSPECT, MEASUREMENTS, METRICS
 from ranklaw.questions.over_k import SURFACE, SWEEP, TRADEOFF
-from ranklaw.questions.question import Keywords, Question, Rows
+from ranklaw.questions.question import Keywords, Rows
 from ranklaw.questions.sampling import SAMPLING
 from ranklaw.questions.tasks import ANSWERS, CHOICES
 from ranklaw.reporting.asking import Answers, Asker
 from ranklaw.reporting.topics import Topic
 from ranklaw.store import Measurement
-from ranklaw.traits import ACCURACIES, FLOPS_PER_PARAMETER_AND_TOKEN
+from ranklaw.traits import ACCURACIES
 
 _Ks = list[int] | None  # None for a table without RBP.
 
+_ANY_K = [1]  # It asks a table for its losses, and never its accuracies.
 _USUAL_REACH = 10
 _MOST_PAIRS = 6
 _TOKENS_SHOWN = 250
@@ -66,8 +68,7 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
         entries = asker.ask(MEASUREMENTS)
         answers, choices = asker.ask(ANSWERS, k=ks), asker.ask(CHOICES)
         joint_laws = asker.ask(FIT, k=ks, joint=True)
-        ladders = _Ladders(asker, [series for _, series in joint_laws.pairs])
-        laws = ladders.ask(FIT, k=ks, notes="always")
+        laws = asker.ask(FIT, k=ks or _ANY_K, notes="always")
         size = planned.get("size") or _beyond(series for _, series in laws.pairs)
         sections = [
             Section("entries", Topic.PROVENANCE, entries),
@@ -75,14 +76,14 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
             Section("choices", Topic.TASKS, choices, lead=3),
             Section("answers", Topic.TASKS, answers, tokens.answer_figures(answers.rows), lead=3),
             Section("laws", Topic.LAW, laws, scaling.law_figures(laws.pairs), lead=8),
-            *_of_sizes(ladders, ks, size if laws else None),
-            *_of_budgets(asker, ks, planned, joint_laws, has_laws=bool(laws)),
-            _of_accuracy(ladders, ks, planned),
+            *_of_sizes(asker, ks, size if laws else None, not joint_laws),
+            *_of_budgets(asker, ks, planned, joint_laws, laws),
+            _of_accuracy(asker, ks, planned),
             # With choices, accuracy says more than whole answers do.
-            *_of_answers(ladders, ks, size, is_wanted=bool(answers and not choices)),
+            *_of_answers(asker, ks, size, is_wanted=bool(answers and not choices)),
             *_of_pairs(asker, ks, entries),
             *_of_serving(asker, entries),
-            *_over_k(ladders, laws),
+            *_over_k(asker, laws),
             *_of_ranks(asker, entries),
         ]
     if not any(section.answers for section in sections):
@@ -101,30 +102,6 @@ def _ks_of_a_table(asker: Asker, wanted: list[int]) -> _Ks:
 
 def _first(ks: _Ks) -> int:
     return ks[0] if ks else 1
-
-
-@dataclass(frozen=True)
-class _Ladders:
-    """For laws over size alone, which would pool runs that were trained unequally long.
-
-    So a family with a joint law counts by its longest runs, if every size has one.
-    """
-
-    asker: Asker
-    grids: list[Series]
-
-    def ask(self, question: Question, **keywords: Any) -> Answers:
-        grids = {series.family: series for series in self.grids}
-        others = [Condition("family", "!=", family, is_text=True) for family in grids]
-        answers = self.asker.ask(question, *others, **keywords)
-        for family, series in grids.items():
-            most = max(point.training_tokens or 0 for point in series.points)
-            finished = {point.size for point in series.points if point.training_tokens == most}
-            if len(finished) == series.distinct_sizes:
-                own = Condition("family", "==", family, is_text=True)
-                longest = Condition("training_tokens", "==", f"{most:.17g}")
-                answers += self.asker.ask(question, own, longest, **keywords)
-        return answers
 
 
 def _beyond(ladders: Iterable[Series]) -> str:
@@ -151,27 +128,38 @@ def _of_tokens(asker: Asker, ks: _Ks) -> Iterator[Section]:
     yield Section("tokens", Topic.TOKENS, documents)
 
 
-def _of_sizes(ladders: _Ladders, ks: _Ks, size: str | float | None) -> Iterator[Section]:
-    ahead = ladders.ask(FORECAST, k=ks, size=size) if size else Answers()
-    figures = forecasts.loss_figures(ahead.pairs, _first(ks))
+def _of_sizes(
+    asker: Asker, ks: _Ks, size: str | float | None, has_no_budget: bool
+) -> Iterator[Section]:
+    ahead = asker.ask(FORECAST, k=ks, size=size) if size else Answers()
+    figures: Figures = chain(
+        forecasts.loss_figures(ahead.pairs, _first(ks)),
+        planning.setting_figures(ahead.pairs if has_no_budget else [], _first(ks)),
+    )
     yield Section("forecasts", Topic.OUTLOOK, ahead, figures, lead=7)
-    yield Section("backtests", Topic.OUTLOOK, ladders.ask(BACKTEST, k=ks))
+    yield Section("backtests", Topic.OUTLOOK, asker.ask(BACKTEST, k=ks) if size else Answers())
+    ends = asker.ask(FORECAST, k=ks)
+    figures = forecasts.run_figures(ends.pairs, _first(ks))
+    yield Section("run_forecasts", Topic.OUTLOOK, ends, figures, lead=5)
 
 
 def _of_budgets(
-    asker: Asker, ks: _Ks, planned: Keywords, joint_laws: Answers, has_laws: bool
+    asker: Asker, ks: _Ks, planned: Keywords, joint_laws: Answers, laws: Answers
 ) -> Iterator[Section]:
     budgets, backtests = Answers(), Answers()
-    if runs := [point for _, series in joint_laws.pairs for point in series.points]:
+    grids = [series for _, series in joint_laws.pairs]
+    if with_budgets := grids + [series for _, series in laws.pairs if is_in_step(series)]:
         if "compute" not in planned and len(planned) < 2:
-            most = max(run.size * run.training_tokens for run in runs)
-            usual = _USUAL_REACH * (FLOPS_PER_PARAMETER_AND_TOKEN * most)
-            planned = planned | {"compute": f"{usual:.3g}"}
+            most = math.exp(max(log_compute(series).max() for series in with_budgets))
+            planned = planned | {"compute": f"{_USUAL_REACH * most:.3g}"}
         budgets = asker.ask(FORECAST, k=ks, **planned)
-        backtests = asker.ask(BACKTEST, k=ks, joint=True)
-    elif has_laws and planned.keys() - {"size"}:
+        backtests = asker.ask(BACKTEST, k=ks, joint=True) if grids else backtests
+    elif laws and planned.keys() - {"size"}:
         note("--training-tokens and --compute go unused: the runs are too few for a joint law.")
-    figures = planning.frontier_figures(budgets.pairs, _first(ks))
+    figures: Figures = chain(
+        planning.frontier_figures(budgets.pairs, _first(ks)),
+        planning.setting_figures(budgets.pairs if grids else [], _first(ks)),
+    )
     yield Section("budgets", Topic.PLAN, budgets, figures, lead=5)
     figures = planning.joint_figures(joint_laws.pairs, _first(ks))
     yield Section("joint_laws", Topic.PLAN, joint_laws, figures, lead=6)
@@ -179,24 +167,24 @@ def _of_budgets(
     yield Section("joint_backtests", Topic.PLAN, backtests, figures)
 
 
-def _of_accuracy(ladders: _Ladders, ks: _Ks, planned: Keywords) -> Section:
-    ahead, asker = Answers(), ladders.asker
+def _of_accuracy(asker: Asker, ks: _Ks, planned: Keywords) -> Section:
+    ahead = Answers()
+    has_only_norms = {row.metric for row in asker.ask(FIT, notes="never").rows} >= {"accuracy_norm"}
+    metric = None if has_only_norms else "accuracy"
     if len(planned) > 1:  # Any two of size, tokens and compute say which run it is.
-        ahead = asker.ask(FORECAST, metric="accuracy", **planned)
-    elif trial := asker.ask(FORECAST, metric="accuracy", size=1, notes="never").pairs:
+        ahead = asker.ask(FORECAST, metric=metric, **planned)
+    elif trial := asker.ask(FORECAST, metric=metric, size=1, notes="never").pairs:
         size = planned.get("size") or _beyond(forecaster.series for _, forecaster in trial)
-        ahead = ladders.ask(FORECAST, metric="accuracy", size=size)
+        ahead = asker.ask(FORECAST, metric=metric, size=size)
     figures = forecasts.accuracy_figures(ahead.pairs, _first(ks))
     return Section("choice_forecasts", Topic.TASKS, ahead, figures, lead=4)
 
 
-def _of_answers(
-    ladders: _Ladders, ks: _Ks, size: str | float, is_wanted: bool
-) -> Iterator[Section]:
-    ahead = ladders.ask(FORECAST, k=ks, answers=True, size=size) if is_wanted else Answers()
+def _of_answers(asker: Asker, ks: _Ks, size: str | float, is_wanted: bool) -> Iterator[Section]:
+    ahead = asker.ask(FORECAST, k=ks, answers=True, size=size) if is_wanted else Answers()
     figures = forecasts.answer_figures(ahead.pairs, _first(ks))
     yield Section("answer_forecasts", Topic.TASKS, ahead, figures, lead=4)
-    laws = ladders.ask(FIT, k=ks, answers=True) if is_wanted else Answers()
+    laws = asker.ask(FIT, k=ks, answers=True) if is_wanted else Answers()
     yield Section("answer_laws", Topic.TASKS, laws)
 
 
@@ -234,10 +222,10 @@ def _of_serving(asker: Asker, entries: Answers) -> Iterator[Section]:
     yield Section("coverage", Topic.SAMPLERS, coverage, serving.sampling_figures(coverage.rows))
 
 
-def _over_k(ladders: _Ladders, laws: Answers) -> Iterator[Section]:
+def _over_k(asker: Asker, laws: Answers) -> Iterator[Section]:
     """These know only parameters, and would ignore another axis."""
     sweep, tradeoffs, surface = (
-        ladders.ask(question) if ladders.asker.axis == "params" else Answers()
+        asker.ask(question) if asker.axis == "params" else Answers()
         for question in (SWEEP, TRADEOFF, SURFACE)
     )
     yield Section("sweep", Topic.LIMITS, sweep, scaling.sweep_figures(sweep.pairs, laws.rows))

@@ -47,6 +47,9 @@ CAPTIONS = {
     "recipes": "Each recipe's forecast at the same point, with its 95% interval.",
     "frontier": "The best use of each budget, by the calibrated form of the law. Dots are runs, "
     "and stars the forecast.",
+    "best_settings": "The best value of each sweep, and the trend through them. Hollow marks lie "
+    "at the edge of what was tried.",
+    "run_forecast": "Each run so far, and where its planned learning rates should take it.",
     "joint_law": "Runs, and the law through them. N is the size.",
     "joint_backtests": "The largest size, predicted from the smaller ones.",
     "forecast": "Real ladders flatten, so the forecast bends. The star marks it.",

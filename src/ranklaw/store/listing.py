@@ -71,7 +71,12 @@ def is_store(source: object) -> TypeGuard[Store]:
     if not Path(source).exists():
         raise RanklawError(f"{source} does not exist. Give a store folder or a table of results.")
     folder = Path(source)
-    return folder.is_dir() and (any(folder.rglob(MANIFEST_NAME)) or not result_files(folder))
+    if not folder.is_dir():
+        return False
+    # Other programs write a manifest.json too, and no shards beside it.
+    manifests = folder.rglob(MANIFEST_NAME)
+    has_ours = any(path.with_name("tokens").is_dir() for path in manifests)
+    return has_ours or all(path.name == MANIFEST_NAME for path in result_files(folder))
 
 
 def readable_measurements(store: Path) -> list[Measurement]:

@@ -1,67 +1,38 @@
-"""The steps from a user's source to a table with a row per run."""
+"""The steps from a user's source to a typed table."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
 
-from ranklaw.errors import NothingSelectedError, RanklawError
-from ranklaw.files.header import Expected, plain_name
+import pandas as pd
+
+from ranklaw.errors import NothingSelectedError, RanklawError, listing, note
+from ranklaw.files.header import Expected
 from ranklaw.files.records import Record
 from ranklaw.options.reading import Reading, StoreOrTable
+from ranklaw.quantities import parse_number
 from ranklaw.tables.axes import AxisTable
-from ranklaw.tables.histories import evaluated_steps, without_idle_steps
-from ranklaw.tables.layouts import from_chart, from_long, is_chart, is_long
-from ranklaw.tables.lm_eval_results import from_lm_eval, is_lm_eval
-from ranklaw.tables.roles import RESULTS, Roles
-from ranklaw.tables.sources import source_records
+from ranklaw.tables.cells import TEXT, Collector
+from ranklaw.tables.evaluations import as_ladders
+from ranklaw.tables.layouts import LAYOUTS
+from ranklaw.tables.roles import FILE, MEASURES, NAMES, Roles
+from ranklaw.tables.sources import files_of
 from ranklaw.tables.table import Table
-from ranklaw.tables.tidying import note_unfinished, with_blocks_filled, without_summaries
-
-
-def as_runs(
-    table: Table, measures: Collection[str], axis: str, checkpoints: bool, is_joint: bool
-) -> Table:
-    """A row for each run, or for each checkpoint if those are asked for."""
-    if checkpoints and not table.has("step"):
-        raise RanklawError(f"{table.name} has no steps, and so no checkpoints. Drop --checkpoints.")
-    if table.has("step") and any(map(table.has, measures)):
-        # Someone who writes out steps beside tokens, and asks for a law over both, means them all.
-        is_written_out = not table.is_logged and plain_name(table.header_of("step")) == "step"
-        is_over_steps = axis in ("step", "training_tokens", table.header_of("step"))
-        keeps_all = checkpoints or is_over_steps or (is_joint and is_written_out)
-        if table.is_logged or _has_several_steps(table):
-            table = evaluated_steps(table, measures, keeps_all)
-    note_unfinished(table)
-    return table
+from ranklaw.tables.tidying import with_blocks_filled, without_summaries
 
 
 def read_table(source: StoreOrTable, expected: Collection[str], reading: Reading) -> Table:
     """All its rows. `expected` names the columns by which to recognise the header."""
-    roles, is_of_runs = Roles(expected, reading), set(RESULTS) <= set(expected)
-    encoding, axis_table = reading.encoding, reading.axis_table
-    marks = Expected([roles.headers.get(name, name) for name in expected])
-    records, is_logged = _reshaped(source_records(source, marks, encoding, axis_table), roles)
     name = str(source) if isinstance(source, str | PathLike) else "the table"
-    records = roles.narrowed(records)
-    if is_of_runs:
-        records = without_idle_steps(records, roles)
-    table = Table(name, list(records), roles.headers, roles.seen, is_logged)
-    if table.records and table.records[0].file and not table.has("model"):
-        named = [row.with_cells({"model": row.file}) for row in table.records]
-        table = replace(table, records=named)
-    if not is_logged:
-        table = without_summaries(with_blocks_filled(table))
-    if axis_table is not None:
+    table = _without_strays(_read(source, name, expected, reading)).typed()
+    table = as_ladders(table, [table.column(condition.key) for condition in reading.conditions])
+    if reading.axis_table is not None:
         table.require("model")
-        rows = roles.narrowed(
-            source_records(axis_table, Expected(["model", *marks.required]), encoding, None)
-        )
-        axes = Table("--axis-table", list(rows), {}, roles.seen)
-        table = AxisTable(axes).joined(table)
-    filled, headers = roles.filled(table.records)
-    table = replace(table, records=filled, headers=headers)
-    for role in headers:
+        axes = _read(reading.axis_table, "--axis-table", ["model", *expected], _of_axes(reading))
+        table = AxisTable(axes.typed()).joined(table)
+    for role in reading.columns:
         try:
             table.require(role)
         except NothingSelectedError as error:  # It was asked for, so a report may not go on.
@@ -69,20 +40,94 @@ def read_table(source: StoreOrTable, expected: Collection[str], reading: Reading
     return table
 
 
-def _reshaped(records: Iterator[Record], roles: Roles) -> tuple[Iterator[Record], bool]:
-    if (first := next(records, None)) is None:
-        return records, False
-    records = chain([first], records)
-    if is_lm_eval(first):
-        return iter(from_lm_eval(records)), True
-    if is_chart(first):
-        return from_chart(records), True
-    if is_long(first):
-        return from_long(records, roles.needs), True
-    return records, bool(first.file)
+def _of_axes(reading: Reading) -> Reading:
+    """An axis table names its models in `model`, and may have the other columns of --column."""
+    columns = {r: h for r, h in reading.columns.items() if r != "model" and _constant(r, h) is None}
+    return replace(reading, columns=columns, axis_table=None)
 
 
-def _has_several_steps(table: Table) -> bool:
-    """Whether any run has. Rows of one name and one step may well be seeds."""
-    runs = table.texts("model" if table.has("model") else "params")
-    return len(set(zip(runs, table.texts("step"), strict=True))) > len(set(runs))
+def _read(source: StoreOrTable, name: str, expected: Collection[str], reading: Reading) -> Table:
+    roles = Roles(expected, reading)
+    # In the long layout, the rows below the header have the expected names as cells.
+    marks = Expected([*(roles.chosen.get(role, role) for role in expected), "value"])
+    collector, is_logged = Collector(roles.needs), False
+
+    def rows_of(records: Iterator[Record]) -> Iterator[Record]:
+        nonlocal is_logged
+        if (first := next(records, None)) is None:
+            return records
+        layout = next((layout for layout in LAYOUTS if layout.recognises(first)), None)
+        is_logged |= bool(layout or first.file)
+        return layout.rows(chain([first], records)) if layout else chain([first], records)
+
+    files = files_of(source, marks, reading.encoding, but=reading.axis_table)
+    rows = collector.frame(chain.from_iterable(map(rows_of, files)))
+    headers = [header for header in collector.headers if not header.startswith("@")]
+    table = _with_roles(Table(name, rows, {}, headers, collector.ambiguous, is_logged), roles)
+    return table if is_logged else without_summaries(with_blocks_filled(table))
+
+
+def _with_roles(table: Table, roles: Roles) -> Table:
+    """Each role gets a column of its own name, in place of those that play it."""
+    rows, headers, ambiguous = table.rows, dict(roles.chosen), dict(table.ambiguous)
+    columns, played = {}, set(roles.known)
+    for role in roles.known:
+        if candidates := roles.headers_of(role, list(rows.columns)):
+            columns[role], headers[role] = _first_filled(rows, candidates), candidates[0]
+            played |= set(candidates[:1] if role == "model" else candidates)
+            if candidates[0] in ambiguous:
+                ambiguous[role] = ambiguous[candidates[0]]
+        elif (constant := _constant(role, roles.chosen.get(role, ""))) is not None:
+            columns[role] = pd.Series(f"{constant:.17e}", rows.index, TEXT)
+    asked_for = {table.column(key) for key in roles.filtered} - set(roles.known)
+    rows = rows.drop(columns=list(played - asked_for), errors="ignore").assign(**columns)
+    if (rows[FILE] != "").any():
+        rows["model"] = rows["model"].fillna(rows[FILE]) if "model" in rows else rows[FILE]
+    return replace(table, rows=_by_corpus(rows, roles), headers=headers, ambiguous=ambiguous)
+
+
+def _first_filled(rows: pd.DataFrame, headers: list[str]) -> "pd.Series[str]":
+    """Each file may have its own word for a role."""
+    cells = rows[headers[0]]
+    for header in headers[1:]:
+        cells = cells.where(cells.notna().groupby(rows[FILE]).transform("any"), rows[header])
+    return cells
+
+
+def _constant(role: str, header: str) -> float | None:
+    with suppress(RanklawError):
+        return None if role in NAMES else parse_number(header)
+    return None
+
+
+def _by_corpus(rows: pd.DataFrame, roles: Roles) -> pd.DataFrame:
+    """The rows once for each corpus that a pattern of --column finds among the headers."""
+    matched: dict[str, dict[str, str]] = {}
+    for role, pattern in roles.patterns.items():
+        for match in filter(None, map(pattern.fullmatch, rows.columns)):
+            matched.setdefault("/".join(filter(None, match.groups())) or match[0], {})[role] = (
+                match[0]
+            )
+    if not matched:
+        return rows
+    rest = rows.drop(
+        columns=[header for headers in matched.values() for header in headers.values()]
+    )
+    parts = [
+        rest.assign(corpus=corpus, **{role: rows[header] for role, header in headers.items()})
+        for corpus, headers in matched.items()
+    ]
+    return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _without_strays(table: Table) -> Table:
+    """A folder of results may hold other files too."""
+    rows = table.rows
+    has_content = rows.filter([*MEASURES, "step"]).notna().any(axis=1)
+    is_stray = ~has_content.groupby(rows[FILE]).transform("any")
+    if is_stray.all() or not is_stray.any():
+        return table
+    files = listing(list(rows[FILE][is_stray].unique()))
+    note(f"{table.name}: left out {files}, for want of a result.")
+    kept = rows[~is_stray]
+    return table.with_rows(kept.loc[:, kept.notna().any() | rows.isna().all()])

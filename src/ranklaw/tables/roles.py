@@ -1,119 +1,103 @@
 """The roles that a table's columns play, and which column plays each."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable
 
 from ranklaw.errors import RanklawError
-from ranklaw.files.header import plain_name
-from ranklaw.files.records import Record
+from ranklaw.files.header import plain_name, words_of
 from ranklaw.options.reading import Reading
-from ranklaw.quantities import parse_number
+from ranklaw.traits import PROGRESS_AXES, SIZE_AXES, SWEPT
 
 RESULTS = ("rbp", "neg_log_rbp", "cross_entropy", "bits_per_byte", "accuracy", "accuracy_norm")
 MEASURES = (*RESULTS, "mu", "sigma")
-AXES = ("params", "total_params", "training_tokens", "step")
+AXES = (*SIZE_AXES, *PROGRESS_AXES, "compute")
 NAMES = ("model", "family", "corpus")
-ROLES = (*AXES, *NAMES, "k", "chance", "examples", *MEASURES)
-# What trackers call a run and its step. The trainer's step comes first, since it survives a resume.
-OTHER_NAMES = {
-    "model": ("run", "run_name", "name", "run_id"),
-    "step": ("global_step", "train/global_step", "trainer/global_step", "_step"),
-}
+LABELS = (*NAMES, "id", "revision", "status")  # These stay text, whatever they look like.
+ROLES = (*AXES, *LABELS, *SWEPT, "seed", "k", "chance", "examples", *MEASURES)
+
+# Columns of ranklaw's own. Each row has the first two: where it stands, and its file's run.
+PLACE, FILE = "@place", "@file"
+RUN, RUN_NAME = "@run", "@run name"
+EVALUATED = "@evaluated"  # The model that an evaluation loaded, whose name tells its family.
+PROTOCOL = "@protocol "  # Results that differ in a column that begins so are of different corpora.
+
+# What trackers call a role. The trainer's step comes first, since it survives a resume.
+_OTHER_NAMES = {
+    "model": ("run", "run_name", "name", "tags.mlflow.runName", "dir_name", "run_id", "run_uuid"),
+    "id": ("run_id", "run_uuid"),
+    "step": ("global_step", "train/global_step", "trainer/global_step", "_step", "iter", "epoch"),
+    "status": ("state", "run_status", "run_state"),
+    "seed": ("random_seed",),
+    "training_tokens": ("num_input_tokens_seen", "train/num_input_tokens_seen"),
+    "learning_rate": (
+        "lr", "peak_lr", "max_lr", "train/learning_rate", "train_learning_rate", "train/lr",
+        "optim/learning_rate_group0",
+    ),
+    "batch_size": ("global_batch_size", "train_batch_size", "batch_size_in_tokens", "bs"),
+    "compute": ("flops", "training_flops"),
+}  # fmt: skip
+_SECTION = re.compile(r"(metrics|params|config|summary|hparams)[./]")  # Before a tracker's header.
 # Words by which to suggest a column. No result is ever read on the strength of them.
 _HINTS = {
     "params": "param size",
     "total_params": "param size",
     "training_tokens": "token total",
-    "cross_entropy": "loss entropy nll",
+    "cross_entropy": "loss entropy nll value",
     "bits_per_byte": "bpb bits",
     "accuracy": "acc match",
     "accuracy_norm": "norm acc",
 }
-
-
-def names_of(role: str, headers: Mapping[str, str]) -> list[str]:
-    """What the role's column may be called. `headers` are those that the user gave."""
-    return [headers[role]] if role in headers else [role, *OTHER_NAMES.get(role, ())]
+# Columns that say who ran something, when or where, and nothing of how it was trained.
+_BOOKKEEPING = {
+    "name", "id", "uuid", "uri", "url", "path", "dir", "folder", "file", "note", "notes",
+    "comment", "comments", "description", "tags", "user", "owner", "author", "host", "hostname",
+    "node", "machine", "gpu", "cluster", "job", "commit", "hash", "seed", "trial", "repeat",
+    "repetition", "replicate", "replica", "rep", "index", "unnamed", "date", "day", "time",
+    "timestamp", "created", "updated", "started", "finished", "runtime", "duration", "elapsed",
+    "seconds", "hours", "metrics", "summary",
+}  # fmt: skip
 
 
 class Roles:
     """Knows --column, and so which of a file's many columns are worth keeping."""
 
     def __init__(self, expected: Collection[str], reading: Reading) -> None:
-        self.headers = dict(reading.columns)
-        known = dict.fromkeys([*expected, *ROLES])
-        if name := min(self.headers.keys() - known, default=None):
+        self.chosen = dict(reading.columns)
+        self.known = list(dict.fromkeys([*expected, *ROLES]))
+        if name := min(self.chosen.keys() - set(self.known), default=None):
             raise RanklawError(
-                f"--column {name}=... names no role. Put one of these first: {', '.join(known)}."
+                f"--column {name}=... names no role. Put one of these first: "
+                f"{', '.join(self.known)}."
             )
-        self._patterns = {
+        self.patterns = {
             role: re.compile("(.*)".join(map(re.escape, header.split("*"))), re.IGNORECASE)
-            for role, header in self.headers.items()
+            for role, header in self.chosen.items()
             if "*" in header
         }
-        names = [*known, *self.headers.values(), *(c.key for c in reading.conditions)]
-        names += ["seed", "state", "chance_from", *OTHER_NAMES["model"], *OTHER_NAMES["step"]]
-        self._needed = {plain_name(n) for name in names for n in (name, name.partition(".")[0])}
-        self.seen: dict[str, bool] = {}  # Every header so far, and whether it is needed.
+        self.filtered = [condition.key for condition in reading.conditions]
+        names = [name for role in self.known for name in self._names(role)]
+        self._needed = {plain_name(name) for name in [*names, *self.filtered]}
 
     def needs(self, header: str) -> bool:
-        if header not in self.seen:
-            is_matched = any(p.fullmatch(str(header)) for p in self._patterns.values())
-            # The first column is where a spreadsheet labels its totals.
-            self.seen[header] = (
-                is_matched or not self.seen or plain_name(str(header)) in self._needed
-            )
-        return self.seen[header]
+        """A history may have a hundred columns, and a million rows."""
+        if header.startswith("@") or _spellings(header) & self._needed or may_be_setting(header):
+            return True
+        return any(pattern.fullmatch(header) for pattern in self.patterns.values())
 
-    def plays(self, header: str, roles: Collection[str]) -> bool:
-        for role in roles:
-            if role in self._patterns and self._patterns[role].fullmatch(str(header)):
-                return True
-            if any(
-                plain_name(str(header)) in (plain_name(name), plain_name(name.partition(".")[0]))
-                for name in names_of(role, self.headers)
-            ):
-                return True
-        return False
+    def headers_of(self, role: str, headers: Collection[str]) -> list[str]:
+        """Those that could play it, the best first."""
+        names = map(plain_name, self._names(role))
+        found = (h for name in names for h in sorted(headers, key=len) if name in _spellings(h))
+        return list(dict.fromkeys(found))
 
-    def narrowed(self, records: Iterable[Record]) -> Iterator[Record]:
-        """Only the needed columns, since a history may have a hundred, and a million rows."""
-        last_headers, kept = None, []
-        for record in records:
-            if (headers := record.values.keys()) != last_headers:
-                last_headers, kept = headers, list(filter(self.needs, headers))
-            yield Record(record.place, {name: record.values[name] for name in kept}, record.file)
-
-    def filled(self, records: list[Record]) -> tuple[list[Record], dict[str, str]]:
-        """Turns constants and patterns into columns. Also gives the headers that remain."""
-        headers, constants = dict(self.headers), {}
-        spellings = {plain_name(str(header)) for header in self.seen}
-        matched: dict[str, dict[str, str]] = {}  # For each corpus, each role's header.
-        for role, header in self.headers.items():
-            if plain_name(header) in spellings:
-                continue
-            if role in self._patterns:
-                for match in filter(None, map(self._patterns[role].fullmatch, map(str, self.seen))):
-                    corpus = "/".join(filter(None, match.groups())) or match[0]
-                    matched.setdefault(corpus, {})[role] = match[0]
-                    headers[role] = f"{role} column"
-            elif role not in NAMES:
-                with suppress(RanklawError):
-                    constants[f"{role} column"] = parse_number(header)
-                    headers[role] = f"{role} column"
-        if constants:
-            records = [record.with_cells(constants) for record in records]
-        if matched:
-            records = [part for record in records for part in _by_corpus(record, matched)]
-            headers["corpus"] = "corpus column"
-        return records, headers
+    def _names(self, role: str) -> list[str]:
+        return [self.chosen[role]] if role in self.chosen else [role, *_OTHER_NAMES.get(role, ())]
 
 
-def _by_corpus(record: Record, matched: Mapping[str, Mapping[str, str]]) -> Iterator[Record]:
-    for corpus, headers in matched.items():
-        cells = {f"{role} column": record.values.get(name) for role, name in headers.items()}
-        yield record.with_cells({**cells, "corpus column": corpus})
+def may_be_setting(header: str) -> bool:
+    """Trackers put what they measure under a section, as in train/loss."""
+    is_measured = "/" in _SECTION.sub("", header) or header.startswith(("@", "_"))
+    return not is_measured and _BOOKKEEPING.isdisjoint(words_of(header))
 
 
 def likeliest(role: str, headers: Iterable[str]) -> list[str]:
@@ -124,6 +108,11 @@ def likeliest(role: str, headers: Iterable[str]) -> list[str]:
         return sum(word in header.lower() for word in words)
 
     def is_held_out(header: str) -> bool:
-        return "val" in header.lower()
+        return "val" in header.lower().replace("value", "")
 
     return sorted(filter(merit, headers), key=lambda h: (merit(h), is_held_out(h)), reverse=True)
+
+
+def _spellings(header: str) -> set[str]:
+    section = _SECTION.match(header)
+    return {plain_name(header), plain_name(header[section.end() if section else 0 :])}

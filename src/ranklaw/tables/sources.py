@@ -1,20 +1,25 @@
-"""The records of a file, a DataFrame, or a folder with a file per run."""
+"""The files of a source: a table, a DataFrame, or a folder with a file per run."""
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from ranklaw.files import json_values
 from ranklaw.files.decoding import File
 from ranklaw.files.header import Expected
 from ranklaw.files.records import SUFFIXES, Record, detect_format, frame_rows, read_records
+from ranklaw.models.training import run_and_step
+from ranklaw.tables.layouts.lm_eval import is_evaluation
 
-_LM_EVAL_RESULTS = re.compile(r"results_\d{4}-\d\d-\d\dT.*\.json")
+# Where a folder has one of these, all else in it is what that program wrote beside its results.
+_MAIN_FILES = [re.compile(r"results_\d{4}-\d\d-\d\dT.*\.json"), re.compile(r"trainer_state\.json")]
 
 
 def result_files(folder: Path) -> list[Path]:
-    """Without hidden files, spreadsheets' locks, and what lm-eval writes beside its results."""
+    """Without hidden files and spreadsheets' locks."""
     files = sorted(
         path
         for path in folder.rglob("*")
@@ -22,29 +27,45 @@ def result_files(folder: Path) -> list[Path]:
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         and path.is_file()
     )
-    has_results = any(_LM_EVAL_RESULTS.fullmatch(path.name) for path in files)
-    return [path for path in files if path.suffix == ".json" or not has_results]
+    lm_evals, trainers = ([p for p in files if name.fullmatch(p.name)] for name in _MAIN_FILES)
+    if lm_evals:
+        return [path for path in files if path.suffix == ".json" and path not in trainers]
+    return trainers or files
 
 
-def source_records(
+def files_of(
     source: Any, marks: Expected, encoding: str | None, but: Any
-) -> Iterator[Record]:
-    """`but` is another table, which may lie in the same folder."""
+) -> Iterator[Iterator[Record]]:
+    """The records of each file. `but` is another table, which may lie in the same folder."""
     if not isinstance(source, str | PathLike):
-        yield from (Record(f"row {n}", row) for n, row in enumerate(frame_rows(source), 1))
+        yield (Record(f"row {n}", row) for n, row in enumerate(frame_rows(source), 1))
     elif not Path(source).is_dir():
-        yield from _file_records(File(Path(source), str(source), encoding), marks)
+        yield _records(File(Path(source), str(source), encoding), marks, run="")
     else:
-        for path in result_files(Path(source)):
-            if isinstance(but, str | PathLike) and path.samefile(but):
-                continue
-            run = (
-                File(path, path.relative_to(source).as_posix()).bare_name.with_suffix("").as_posix()
-            )
-            for record in _file_records(File(path, str(path), encoding), marks):
-                yield Record(record.place, record.values, run)
+        is_other = isinstance(but, str | PathLike)
+        paths = [p for p in result_files(Path(source)) if not (is_other and p.samefile(but))]
+        for path, run in zip(paths, _run_names(paths, Path(source)), strict=True):
+            yield _records(File(path, str(path), encoding), marks, run)
 
 
-def _file_records(file: File, marks: Expected) -> Iterator[Record]:
+def _run_names(paths: list[Path], folder: Path) -> list[str]:
+    """Each file's path, less a file name that all share, as run/metrics.csv does."""
+    names = [File(p, p.relative_to(folder).as_posix()).bare_name.with_suffix("") for p in paths]
+    if len({name.name for name in names}) == 1:
+        names = [name.parent for name in names]
+    runs = [name.as_posix() for name in names]
+    own = folder.resolve().name
+    return [own if run == "." else run if run_and_step(run)[0] else f"{own}/{run}" for run in runs]
+
+
+def _records(file: File, marks: Expected, run: str) -> Iterator[Record]:
     format = detect_format(file)
-    return read_records(file, "csv" if format == "text" else format, marks)
+    if format not in ("json", "jsonl"):
+        records = read_records(file, "csv" if format == "text" else format, marks)
+        yield from (replace(record, file=run) for record in records) if run else records
+        return
+    for place, value in json_values.read_values(file, format == "jsonl", is_evaluation):
+        if not isinstance(value, dict):
+            cells = value if isinstance(value, list) else [value]
+            value = {str(index): cell for index, cell in enumerate(cells)}
+        yield Record(place, value, run)

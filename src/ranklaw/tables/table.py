@@ -1,78 +1,96 @@
-"""A table of runs, whose cells are read by the role of their column."""
+"""A table of results: one DataFrame, with a typed column for each role that it has."""
 
-import math
 import shlex
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
 from ranklaw.conditions import Condition
-from ranklaw.errors import NothingSelectedError, RanklawError, listing, note
-from ranklaw.files.header import plain_name
-from ranklaw.files.records import Record
-from ranklaw.quantities import evident_marks, marks_in_doubt, parse_number
-from ranklaw.tables.roles import AXES, MEASURES, likeliest, names_of
+from ranklaw.errors import NothingSelectedError, RanklawError, collected_notes, listing, note
+from ranklaw.files.header import Ambiguous, plain_name
+from ranklaw.tables.cells import as_numbers, decimal_marks
+from ranklaw.tables.roles import AXES, LABELS, MEASURES, PLACE, ROLES, likeliest, may_be_setting
+from ranklaw.traits import UNNAMED_FAMILY
 
 _MOST_LISTED = 12
-# What programs and spreadsheets leave where a run crashed or diverged.
-_BLANKS = {"", "nan", "na", "n/a", "none", "null", "<na>", "-", "–", "—", "inf", "infinity"}
-_BLANKS |= {"#n/a", "#div/0!", "#num!", "#value!", "#nv"}
 
 
-def is_blank(cell: object) -> bool:
-    return cell is None or cell == "" or str(cell).strip().lower() in _BLANKS
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Table:
     name: str
-    records: list[Record]
-    headers: Mapping[str, str]  # From our name for a column to the user's.
+    rows: pd.DataFrame  # A column holds floats if all its cells are numbers, and otherwise text.
+    headers: Mapping[str, str]  # For each role, the header that plays it, or that was asked for.
     all_headers: Collection[str]  # Of the source, for messages.
-    is_logged: bool = False  # By a program, and not laid out by a person.
+    ambiguous: Mapping[str, Ambiguous]
+    is_logged: bool  # By a program, and not laid out by a person.
+    marks_of_measures: frozenset[str] = frozenset()  # The decimal marks of its results.
+
+    def with_rows(self, rows: pd.DataFrame) -> "Table":
+        return replace(self, rows=rows)
+
+    def typed(self) -> "Table":
+        """A column that is not all numbers stays text, and fails only where numbers are needed."""
+        measures = (self.rows[column] for column in MEASURES if column in self.rows)
+        marks = frozenset(m for cells in measures for found in decimal_marks(cells) for m in found)
+        table, numbers = replace(self, marks_of_measures=marks), {}
+        for column in self.rows.columns.difference([*LABELS, *self.ambiguous]):
+            with suppress(RanklawError), collected_notes() as notes:
+                if not column.startswith("@"):
+                    numbers[column] = table._parsed(column)
+            for message in notes if column in ROLES else []:
+                note(message)
+        return table.with_rows(self.rows.assign(**numbers))
 
     def meeting(self, condition: Condition) -> "Table":
-        if condition.key != "family":
-            self.require(condition.key)
-        cells: Sequence[Any] = self.texts(condition.key)
-        if not condition.is_text:
-            with suppress(RanklawError):
-                parse_number(condition.value)
-                cells = self.numbers(condition.key)
-        pairs = zip(self.records, cells, strict=True)
-        if not (kept := [row for row, cell in pairs if condition.holds({condition.key: cell})]):
+        column = self.column(condition.key)
+        if column != "family":
+            self.require(column)
+        cells: pd.Series[Any]
+        if self.is_numeric(column) or (condition.is_ordering and column not in LABELS):
+            cells = pd.Series(self.numbers(column)).dropna()
+        else:
+            cells = pd.Series(self.texts(column))
+        wanted = [cell for cell in cells.unique() if condition.holds({condition.key: cell})]
+        if not wanted:
             raise NothingSelectedError(f"No row of {self.name} meets --where. Loosen it.")
-        return replace(self, records=kept)
+        return self.with_rows(self.rows.iloc[cells.index[cells.isin(wanted)]])
 
-    def with_constant(self, column: str, value: float) -> "Table":
-        cell = {self.header_of(column): value}
-        return replace(self, records=[row.with_cells(cell) for row in self.records])
-
-    def header_of(self, column: str) -> str:
-        """As the source spells it."""
-        names = names_of(column, self.headers)
-        spelled = (self._spellings.get(plain_name(name)) for name in names)
-        return next(filter(None, spelled), names[0])
+    def column(self, key: str) -> str:
+        """The column that a user means by a role or by a header."""
+        if key in self.rows:
+            return key
+        spelled = {plain_name(header): role for role, header in self.headers.items()}
+        spelled |= {plain_name(column): column for column in self.rows.columns}
+        return spelled.get(plain_name(key), key)
 
     def has(self, column: str) -> bool:
-        header = self.header_of(column)
-        is_nested = "." in header and any(header in record for record in self.records)
-        return plain_name(header) in self._spellings or is_nested
+        return self.column(column) in self.rows
+
+    def is_numeric(self, column: str) -> bool:
+        return column in self.rows and self.rows[column].dtype == float
+
+    @property
+    def settings(self) -> list[str]:
+        """The columns without a role, which may say how a run was trained."""
+        columns = (column for column in self.rows.columns if column not in ROLES)
+        return [column for column in columns if may_be_setting(column)]
 
     def require(self, *columns: str) -> None:
         """One of `columns` must be there."""
-        if not self.records:
+        if not self.all_headers:
             raise RanklawError(f"{self.name} has no rows. Give a table with a header and rows.")
         if any(map(self.has, columns)):
             return
         wanted = " or ".join(self.headers.get(column, column) for column in columns)
-        headers = list(map(str, self.all_headers))
+        headers = list(self.all_headers)
         role = max(columns, key=lambda column: bool(likeliest(column, headers)))
         likely = likeliest(role, headers)
-        is_long = len(headers) > _MOST_LISTED
-        if is_long and likely:
+        if len(headers) > _MOST_LISTED and likely:
             intro, shown = "The likeliest of its columns", ", ".join(likely[:_MOST_LISTED])
         else:
             intro, shown = "Its columns", listing(headers, most=_MOST_LISTED)
@@ -84,52 +102,45 @@ class Table:
         )
 
     def texts(self, column: str) -> list[str]:
-        texts = ["" if cell is None else str(cell).strip() for cell in self._cells(column)]
-        return [text or "models" for text in texts] if column == "family" else texts
+        blank = UNNAMED_FAMILY if column == "family" else ""
+        if not self.has(column):
+            return [blank] * len(self.rows)
+        return [blank if pd.isna(cell) else str(cell) for cell in self._cells(column).tolist()]
 
-    def numbers(self, column: str) -> list[float | None]:
-        """None for an empty cell."""
+    def numbers(self, column: str) -> NDArray[np.float64]:
+        """NaN for an empty cell, and infinity for one that a diverged run left."""
+        if not self.has(column):
+            return np.full(len(self.rows), np.nan)
         cells = self._cells(column)
-        mark = self._decimal_mark(column, [cell for cell in cells if isinstance(cell, str)])
-        numbers: list[float | None] = []
-        for record, cell in zip(self.records, cells, strict=True):
-            try:
-                if is_blank(cell):
-                    numbers.append(None)
-                elif isinstance(cell, float) and math.isfinite(cell):
-                    numbers.append(float(cell))
-                else:
-                    numbers.append(parse_number(str(cell), mark if isinstance(cell, str) else "."))
-            except RanklawError as error:
-                raise RanklawError(f"{record.place}, column {column}: {error}") from None
-        return numbers
+        return np.asarray(cells if cells.dtype == float else self._parsed(str(cells.name)), float)
 
-    def sizes(self, column: str) -> list[float]:
+    def sizes(self, column: str) -> NDArray[np.float64]:
         self.require(column)
-        sizes = []
-        for record, size in zip(self.records, self.numbers(column), strict=True):
-            if size is None or size <= 0:
-                raise RanklawError(f"{record.place} needs a positive {column}. Correct that row.")
-            sizes.append(size)
+        sizes = self.numbers(column)
+        if (is_wrong := ~(np.isfinite(sizes) & (sizes > 0))).any():
+            place = self.rows[PLACE].iloc[int(is_wrong.argmax())]
+            raise RanklawError(f"{place} needs a positive {column}. Correct that row.")
         return sizes
 
-    def _cells(self, column: str) -> list[Any]:
-        if not self.has(column):
-            return [None] * len(self.records)
-        header = self.header_of(column)
-        return [record.get(header) for record in self.records]
+    def places(self, rows: pd.DataFrame) -> list[str]:
+        """For a note that names the table already."""
+        return [place.removeprefix(f"{self.name}, ") for place in rows[PLACE]]
 
-    @cached_property
-    def _spellings(self) -> dict[str, str]:
-        names = set[str]().union(*(record.values for record in self.records))
-        return {plain_name(str(name)): name for name in names}
+    def _cells(self, key: str) -> "pd.Series[str]":
+        if (column := self.column(key)) in self.ambiguous:
+            raise self.ambiguous[column].error()
+        return self.rows[column]
 
-    def _decimal_mark(self, column: str, texts: list[str]) -> str:
+    def _parsed(self, column: str) -> "pd.Series[float]":
+        return as_numbers(self.rows[column], self._decimal_mark(column), self.rows[PLACE])
+
+    def _decimal_mark(self, column: str) -> str:
         """For a number such as 1,200, which may be 1200 or 1.2."""
-        if not (doubtful := marks_in_doubt(texts)):
+        evident, doubtful = decimal_marks(self.rows[column])
+        if not doubtful:
             return "."
         # No loss or rate runs to thousands, so a measure's mark is a decimal one.
-        marks = doubtful if column in MEASURES else evident_marks(texts) or self._marks_of_measures
+        marks = doubtful if column in MEASURES else evident or self.marks_of_measures
         if len(marks) > 1:
             raise RanklawError(
                 f"{self.name} mixes decimal commas and points, so column {column} is ambiguous. "
@@ -138,8 +149,3 @@ class Table:
         if not marks:
             note(f"{self.name}: in column {column}, 1,200 is read as 1200, and 1.200 as 1.2.")
         return min(marks, default=".")
-
-    @cached_property
-    def _marks_of_measures(self) -> set[str]:
-        texts = [cell for name in MEASURES for cell in self._cells(name) if isinstance(cell, str)]
-        return evident_marks(texts) | marks_in_doubt(texts)

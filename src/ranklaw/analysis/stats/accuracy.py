@@ -27,6 +27,12 @@ class AccuracyCalibration:
     doubt: float  # The half-width that each decade adds above the forecast, as an angle.
 
 
+def likely_chance(accuracy: Array, examples: float) -> float:
+    """For a task whose chance nobody gave: the highest usual one that no run is clearly below."""
+    worst = accuracy.min() + 2 * np.sqrt(0.25 / examples)
+    return max(chance for chance in (0, 1 / 5, 1 / 4, 1 / 3, 1 / 2) if chance <= worst)
+
+
 class AccuracyLaw:
     def __init__(
         self,

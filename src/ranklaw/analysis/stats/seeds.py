@@ -1,6 +1,7 @@
 """The difference between the means of two small groups of runs."""
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +41,8 @@ class TwoGroups:
 
     def runs_needed(self) -> int | None:
         """How many more in each group would tell a difference of this size from none."""
-        for more in range(1, _MOST_RUNS):
-            if (self.margin(more) or math.inf) < abs(self.difference):
-                return more
-        return None
+        candidates, gap = range(1, _MOST_RUNS), abs(self.difference)
+        first = bisect_left(
+            candidates, True, key=lambda more: (self.margin(more) or math.inf) < gap
+        )
+        return candidates[first] if first < len(candidates) else None

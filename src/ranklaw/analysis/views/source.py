@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ranklaw.analysis.views.current import one_per_model, views_of
 from ranklaw.analysis.views.entries import StoreEntry, entry
@@ -17,10 +17,11 @@ from ranklaw.results import Traced
 from ranklaw.store import Measurement, all_measurements, current_measurements
 from ranklaw.store.caveats import note_caveats
 from ranklaw.store.listing import is_store, latest
-from ranklaw.tables.axes import AxisTable
-from ranklaw.tables.reading import read_table
 from ranklaw.tables.roles import NAMES, ROLES
-from ranklaw.tables.table import Table
+
+if TYPE_CHECKING:  # Tables need pandas, which would slow every question to a store.
+    from ranklaw.tables.axes import AxisTable
+    from ranklaw.tables.table import Table
 
 Item = TypeVar("Item")
 
@@ -90,9 +91,11 @@ class Source:
             note_caveats(view.manifest)
         return views
 
-    def table(self, expected: Collection[str]) -> Table:
+    def table(self, expected: Collection[str]) -> "Table":
         """A table's rows. `expected` names the columns by which to recognise its header."""
-        further_columns = frozenset(self._filtered_keys) - set(ROLES)
+        from ranklaw.tables.reading import read_table
+
+        further_columns = frozenset(self.filtered_keys) - set(ROLES)
         table = self.cache.get(
             (tuple(expected), further_columns),
             lambda: read_table(self.location, expected, self.reading),
@@ -101,17 +104,20 @@ class Source:
             table = table.meeting(condition)
         return table
 
-    def axis_table(self, expected: Collection[str]) -> AxisTable | None:
+    def axis_table(self, expected: Collection[str]) -> "AxisTable | None":
         """What the user has said of a store's models."""
         if (location := self.reading.axis_table) is None:
             return None
+        from ranklaw.tables.axes import AxisTable
+        from ranklaw.tables.reading import read_table
+
         reading = Reading(columns=self.reading.columns, encoding=self.reading.encoding)
         return self.cache.get(
             ("axes", *expected), lambda: AxisTable(read_table(location, expected, reading))
         )
 
     @property
-    def _filtered_keys(self) -> list[str]:
+    def filtered_keys(self) -> list[str]:
         return [condition.key for condition in self.reading.conditions]
 
     def _current(self) -> list[Measurement]:
@@ -119,9 +125,10 @@ class Source:
         return list(map(held, current)) if self.is_asked_often else current
 
     def _keeps(self, record: Mapping[str, Any]) -> bool:
-        keys = [key for key in self._filtered_keys if key not in NAMES]
+        keys = [key for key in self.filtered_keys if key not in NAMES]
         if keys and (axes := self.axis_table(["model", *keys, *self.reading.columns])):
-            given = {key: axes.value(record["model"], key) for key in filter(axes.table.has, keys)}
+            facts = axes.facts(record["model"])
+            given = {key: facts.get(axes.table.column(key)) for key in filter(axes.table.has, keys)}
             record = {**record, **given}
         return all(condition.holds(record) for condition in self.reading.conditions)
 

@@ -12,8 +12,6 @@ from ranklaw.errors import NotApplicableError, collected_notes, note
 from ranklaw.results import Traced, finite
 from ranklaw.traits import Metric
 
-_STEEPEST_USUAL = 0.6  # Published studies of total parameters find about 0.5.
-
 
 @dataclass(frozen=True, kw_only=True)
 class JointLaw:
@@ -78,12 +76,6 @@ def _row(series: Series) -> JointLaw:
         with np.errstate(over="ignore"):
             bounds = np.exp(bounds) if name in ("a", "b") else bounds.clip(0)
         keys |= bounded(name, bounds[0], bounds[1:])
-    if series.axis == "params" and (keys["size_exponent_low"] or 0) > _STEEPEST_USUAL:
-        note(
-            f"{series}: the best size grows unusually fast with compute, as it seems to where "
-            "small models are mostly embeddings. Try --axis total_params, or leave those out.",
-            about=series,
-        )
     spread = len(series.points) * series.log_loss.var()
     is_testable = len(series.points) > PARAMETERS and spread > 0
     if not is_testable:

@@ -9,14 +9,15 @@ import numpy as np
 
 from ranklaw.analysis.laws.series.from_store import rates_of
 from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.places import ALIKE
 from ranklaw.analysis.laws.series.points import UNSIZED, Point, Series
 from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.laws.series.shapes import levels
 from ranklaw.analysis.measures.compare import Difference, difference
 from ranklaw.analysis.stats.resampling import DRAWS, Z95, Array
 from ranklaw.analysis.stats.seeds import TwoGroups
 from ranklaw.analysis.views.source import Source
 from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, merged, note
-from ranklaw.models.training import STEP_IN_NAME
 from ranklaw.options.defaults import Measure
 from ranklaw.results import Results
 from ranklaw.store.listing import holds_measurements
@@ -29,8 +30,6 @@ _METRICS: tuple[Measure, ...] = (
     "cross_entropy",
     "bits_per_byte",
 )
-# Recipes differ a little in their parameters, and seeds in their token counts.
-_ALIKE = 0.02
 
 
 def are_families(source: Source, a: str, b: str) -> bool:
@@ -91,33 +90,28 @@ def _differences(a: Series, b: Series) -> Iterator[Difference]:
     if a.tokenizer != b.tokenizer and not a.quantity.traits.spans_tokenizers:
         note(f"{a.family} and {b.family} differ in tokenizer, so no figure per token is compared.")
         return
-    for first in _leaders([*a.points, *b.points]):
-        runs = [[point for point in side.points if _are_alike(first, point)] for side in (a, b)]
-        if all(runs):
-            yield _difference(a, b, runs)
+    points = [*a.points, *b.points]
+    places = _places(points)
+    alike: dict[int, list[list[Point]]] = {}
+    for index, (place, point) in enumerate(zip(places, points, strict=True)):
+        alike.setdefault(place, [[], []])[index >= len(a.points)].append(point)
+    for runs in filter(all, alike.values()):
+        yield _difference(a, b, runs)
 
 
-def _leaders(points: list[Point]) -> list[Point]:
-    """One run of each size and length."""
-    leaders: list[Point] = []
-    for point in points:
-        if not any(_are_alike(leader, point) for leader in leaders):
-            leaders.append(point)
-    return leaders
-
-
-def _are_alike(first: Point, second: Point) -> bool:
-    """Two checkpoints of one run are never seeds, however close they are."""
-    if not math.isclose(first.size, second.size, rel_tol=_ALIKE):
-        return False
-    if not (first.training_tokens and second.training_tokens):
-        return first.step == second.step and first.training_tokens == second.training_tokens
-    is_close = math.isclose(first.training_tokens, second.training_tokens, rel_tol=_ALIKE)
-    return is_close and (first.step == second.step or not _may_be_one_run(first, second))
-
-
-def _may_be_one_run(first: Point, second: Point) -> bool:
-    return STEP_IN_NAME.sub("", first.model) == STEP_IN_NAME.sub("", second.model)
+def _places(points: list[Point]) -> list[int]:
+    """Numbers the points by size and length. Two checkpoints of one run never share a number."""
+    sizes = levels(np.log([point.size for point in points]), ALIKE)
+    places, leaders = [0] * len(points), dict[object, tuple[int, float, dict[str, object]]]()
+    for index in sorted(range(len(points)), key=lambda n: points[n].training_tokens or 0):
+        point, tokens = points[index], points[index].training_tokens or 0
+        key = sizes[index], None if tokens else point.step
+        place, least, steps = leaders.get(key, (index, tokens, {}))
+        if tokens > least * (1 + ALIKE) or steps.get(point.run, point.step) != point.step:
+            place, least, steps = index, tokens, {}
+        steps[point.run] = point.step
+        leaders[key], places[index] = (place, least, steps), place
+    return places
 
 
 def _difference(a: Series, b: Series, runs: list[list[Point]]) -> Difference:
@@ -130,7 +124,7 @@ def _difference(a: Series, b: Series, runs: list[list[Point]]) -> Difference:
     if margin is not None and min(map(len, runs)) == 1:
         note("Where a family has one run, its seeds are taken to scatter as the other's do.")
     if len({point.size for side in runs for point in side}) > 1:
-        note(f"Sizes within {_ALIKE:.0%} of each other count as one.")
+        note(f"Sizes within {ALIKE:.0%} of each other count as one.")
     row = difference(
         a.quantity.metric,
         a.quantity.k,

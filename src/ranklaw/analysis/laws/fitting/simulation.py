@@ -9,6 +9,7 @@ from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.analysis.views.source import Source
 from ranklaw.errors import RanklawError
 from ranklaw.results import Results
+from ranklaw.tables.roles import PLACE
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,14 @@ def simulations(source: Source, vocab_size: int) -> Results[Simulation]:
     given.require("mu")
     points = []
     values = given.sizes("params"), given.numbers("mu"), given.numbers("sigma")
-    for record, size, mu, sigma in zip(given.records, *values, strict=True):
-        if mu is None or sigma is None or sigma <= 0:
-            raise RanklawError(f"{record.place} needs a mu and a positive sigma. Correct that row.")
+    for place, (size, mu, sigma) in zip(
+        given.texts(PLACE), np.transpose(values).tolist(), strict=True
+    ):
+        if np.isnan(mu) or not sigma > 0:
+            raise RanklawError(f"{place} needs a mu and a positive sigma. Correct that row.")
         if not (1e-3 <= sigma <= 1e3 and abs(mu) <= 1e6):
             raise RanklawError(
-                f"{record.place}: no model has such ranks. Give a sigma from 0.001 to 1,000, "
+                f"{place}: no model has such ranks. Give a sigma from 0.001 to 1,000, "
                 "and a mu within a million of 0."
             )
         shape = np.array([1 - mu / sigma**2, 1 / (2 * sigma**2)])

@@ -2,17 +2,12 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.analysis.stats.joint import PARAMETERS
+from ranklaw.analysis.laws.series.shapes import allows_joint_law, joint_lack
 from ranklaw.errors import NotApplicableError, listing, note
 from ranklaw.options.defaults import Method
-from ranklaw.quantities import format_size
 
 TESTABLE_SIZES = 3  # A line through fewer fits perfectly, whatever the truth.
-_JOINT_LEVELS = 3  # Of sizes, and of token counts. Each term has two parameters, beside the floor.
-_NOTICEABLE = np.log(1.2)
 
 
 def fewest_sizes(method: Method) -> int:
@@ -20,10 +15,9 @@ def fewest_sizes(method: Method) -> int:
 
 
 def is_enough(series: Series, method: Method) -> bool:
-    series = series.usable()
     if series.is_joint:
-        return bool(series.points) and joint_lack(series) is None
-    return series.distinct_sizes >= fewest_sizes(method)
+        return allows_joint_law(series)
+    return series.usable().distinct_sizes >= fewest_sizes(method)
 
 
 def sufficient(all_series: Iterable[Series], method: Method) -> list[Series]:
@@ -73,32 +67,3 @@ def _note_extremes(series: Series, is_fitted: bool) -> None:
             f"so the fit is {'without them' if is_fitted else 'not made'}.",
             about=series.quantity,
         )
-
-
-def joint_lack(series: Series) -> str | None:
-    """Why the joint law cannot be fitted, and a cheap run that would help."""
-    sizes, tokens = series.log_size, series.log_tokens
-
-    def advice(reason: str, log_size: float, log_tokens: float) -> str:
-        size, count = map(format_size, np.exp([log_size, log_tokens]))
-        return f"{reason}. Add a run of {size} parameters on {count} tokens"
-
-    if _levels(sizes) < _JOINT_LEVELS:
-        return advice("they have fewer than three sizes", sizes[0] - np.log(3), tokens[0])
-    if _levels(tokens) < _JOINT_LEVELS:
-        return advice("they have fewer than three token counts", sizes[0], tokens.min() - np.log(4))
-    longer = tokens[sizes == sizes[0]].max() + np.log(8)
-    if np.ptp(tokens - np.polyval(np.polyfit(sizes, tokens, 1), sizes)) < 2 * _NOTICEABLE:
-        return advice("their tokens grow in step with their size", sizes[0], longer)
-    if len(set(zip(sizes, tokens, strict=True))) < PARAMETERS:
-        return advice("they are fewer than five", sizes[0], longer)
-    return None
-
-
-def _levels(logarithms: np.ndarray) -> int:
-    """How many values differ noticeably."""
-    count, last = 0, -np.inf
-    for value in np.unique(logarithms):
-        if value > last + _NOTICEABLE:
-            count, last = count + 1, value
-    return count

@@ -1,7 +1,7 @@
 """Tests forecasts: fit a ladder's smaller models, predict its largest, and compare."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -13,22 +13,26 @@ from ranklaw.analysis.laws.forecasting.methods import (
     Run,
     can_predict,
     check_method,
-    predict_run,
     predictable,
     predictor,
     prepared,
 )
+from ranklaw.analysis.laws.forecasting.progress import runs_in_progress
+from ranklaw.analysis.laws.forecasting.schedules import PLANNED, is_a_run, scheduled
+from ranklaw.analysis.laws.forecasting.shaping import shaped
+from ranklaw.analysis.laws.series.budgets import Costs
 from ranklaw.analysis.laws.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.views.source import Source
-from ranklaw.errors import NotApplicableError, note
+from ranklaw.errors import NotApplicableError, collected_notes, note
 from ranklaw.options.defaults import Method
 from ranklaw.results import Results, finite
-from ranklaw.traits import Metric
+from ranklaw.traits import PROGRESS_AXES, Metric
 
 _MOST_FITS = 25  # Per ladder, so that time grows no faster than the ladder.
 _JOINT_STEP = 4
+_SHARES_OF_A_RUN = (0.2, 0.3, 0.5)
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,9 @@ class Backtest:
 
 
 def backtests(source: Source, request: Request, method: Method) -> Results[Backtest]:
-    check_method(method, request.joint)
-    request = with_leading_metric(source, request)
-    all_series = [prepared(series, method) for series in load_series(source, request)]
+    all_series = _series_to_test(source, with_leading_metric(source, request), method)
+    check_method(method, any(series.is_joint for series in all_series))
+    all_series = [prepared(series, method) for series in all_series]
     rows: list[Backtest] = []
     for series in predictable(all_series, method):
         if not (own := list(trials(series, method))):
@@ -77,11 +81,40 @@ def backtests(source: Source, request: Request, method: Method) -> Results[Backt
     raise NotApplicableError(f"A backtest needs {needed} sizes of one family. Add more sizes.")
 
 
+def _series_to_test(source: Source, request: Request, method: Method) -> list[Series]:
+    """Ladders, as `forecast` takes them. A source that has none may have runs with checkpoints."""
+    may_be_runs = method == "calibrated" and not request.joint
+    if may_be_runs and (request.axis in PROGRESS_AXES or _has_one_size(source, request)):
+        runs = runs_in_progress(source, request)
+        if runs := [_as_it_went(series) for series in runs]:
+            return runs
+    return load_series(source, request, shaped)
+
+
+def _has_one_size(source: Source, request: Request) -> bool:
+    with collected_notes():
+        try:
+            all_series = load_series(source, replace(request, is_for_a_law=False, repeats="mean"))
+        except NotApplicableError:
+            return False
+    return all(series.distinct_sizes == 1 for series in all_series)
+
+
+def _as_it_went(series: Series) -> Series:
+    """The rates that a run logged were its plan."""
+    if known := series.points[-1].schedule:
+        return replace(series, schedules={PLANNED: known})
+    return scheduled(series, series.points[-1].size, None)
+
+
 def trials(series: Series, method: Method, known: Calibrations = CALIBRATED) -> Iterator[Backtest]:
     for smaller in _smaller_ladders(series, method):
         law = predictor(smaller, method, known)
         for run, measured in _largest_runs(series):
-            loss, low, high = predict_run(law, run).losses()[:, 0]
+            place = run.place
+            if series.is_along_compute and (reported := series.points[-1].compute):
+                place[1] = np.log(reported) - Costs(smaller).per_token(place[0])  # What it buys.
+            loss, low, high = law.predict(*place).losses()[:, 0]
             if np.isfinite(loss):
                 yield Backtest(
                     **series.names,
@@ -104,7 +137,9 @@ def _largest_runs(series: Series) -> Iterator[tuple[Run, float]]:
     """Runs that the law cannot tell apart count as one, by their mean."""
     size = series.points[-1].size
     points = (point for point in series.points if point.size == size and point.is_usable)
-    for tokens, alike in groupby(points, lambda p: p.training_tokens if series.is_joint else None):
+    for tokens, alike in groupby(
+        points, lambda p: p.training_tokens if series.needs_tokens else None
+    ):
         losses = [point.loss for point in alike]
         mean = np.exp(np.mean(np.log(losses))) if len(losses) > 1 else losses[0]
         yield Run(size, tokens), float(mean)
@@ -112,6 +147,8 @@ def _largest_runs(series: Series) -> Iterator[tuple[Run, float]]:
 
 def _smaller_ladders(series: Series, method: Method) -> list[Series]:
     sizes = sorted({point.size for point in series.points})
+    if series.schedules:
+        return list(filter(is_a_run, (series.up_to(s * sizes[-1]) for s in _SHARES_OF_A_RUN)))
     if series.is_joint:
         limits = [sizes[-1] / _JOINT_STEP, *sizes[-2:-1]]
     else:

@@ -1,34 +1,35 @@
 """Forecasts at a run or for a budget, and their inverses: what it takes to reach a target."""
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from ranklaw.analysis.laws.fitting.sufficiency import note_untestable, too_few_sizes
-from ranklaw.analysis.laws.fitting.sweep import over_k, while_law_holds
-from ranklaw.analysis.laws.forecasting.forecaster import Forecast, Forecaster, LadderLaws, crossings
-from ranklaw.analysis.laws.forecasting.methods import (
-    Run,
-    check_method,
-    predictable,
-    prepared,
-    reach_of,
-    verdict_on,
-)
-from ranklaw.analysis.laws.forecasting.versus import against
+from ranklaw.analysis.laws.fitting.sweep import over_k
+from ranklaw.analysis.laws.forecasting.forecaster import Forecaster
+from ranklaw.analysis.laws.forecasting.ladder_laws import LadderLaws
+from ranklaw.analysis.laws.forecasting.methods import Run, check_method, predictable, prepared
+from ranklaw.analysis.laws.forecasting.needed_k import k_needed
+from ranklaw.analysis.laws.forecasting.progress import runs_in_progress
+from ranklaw.analysis.laws.forecasting.row import Forecast
+from ranklaw.analysis.laws.forecasting.schedules import Shape, planned_end, scheduled
+from ranklaw.analysis.laws.forecasting.shaping import for_a_split, shaped
+from ranklaw.analysis.laws.forecasting.versus import across_tokenizers, family_named, versus_rows
 from ranklaw.analysis.laws.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
-from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.views.source import Source
-from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, note
+from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, note
 from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS, Method
 from ranklaw.quantities import format_size
 from ranklaw.results import Results, Traced, check_rate
-from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, TRAITS, traits_of
+from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN, PROGRESS_AXES, TRAITS
 
 _NO_RUN = "The joint law needs --size and --training-tokens, or --compute."
+_NOT_IN_PROGRESS = (
+    "--schedule is for a run in progress: three or more checkpoints of one model. Give its end "
+    "with --training-tokens alone, or drop --schedule."
+)
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,7 @@ class Goal:
     target: float | None = None
     method: Method = "calibrated"
     versus: str | None = None
-
-    @property
-    def run(self) -> Run | None:
-        return Run(self.size, self.training_tokens) if self.size else None
+    schedule: Shape | None = None
 
 
 def forecasts(source: Source, request: Request, goal: Goal) -> Results[Forecast]:
@@ -53,16 +51,21 @@ def forecasts(source: Source, request: Request, goal: Goal) -> Results[Forecast]
         )
     is_joint = request.joint or bool(goal.training_tokens or goal.compute)
     match goal.size, goal.training_tokens, goal.compute, goal.target:
-        case None, None, None, None:
-            raise RanklawError("Nothing to forecast. Give --size, --target or --compute.")
         case (_, _, float(), float()) | (float(), float(), float(), _):
             raise RanklawError("--compute goes alone, or with one of --size and --training-tokens.")
-        case _, _, float(), _:
-            return _by_each_law(source, replace(request, joint=True), _whole_run(goal))
-        case (None, float(), None, None) | (float(), None, None, None) if request.joint:
+        case (None, _, None, None) | (_, None, None, None) if request.joint:
             raise RanklawError(_NO_RUN)
+        case None, None, None, None:
+            return _along_runs(source, request, goal)
         case None, float(tokens), None, None:
-            return _of_a_run_in_progress(source, request, replace(goal, size=tokens))
+            over_tokens = replace(request, axis="training_tokens")
+            return _along_runs(
+                source, over_tokens, replace(goal, size=tokens, training_tokens=None)
+            )
+        case float(), None, None, None if request.axis in PROGRESS_AXES:
+            return _along_runs(source, request, goal)
+        case _ if goal.schedule:
+            raise RanklawError(_NOT_IN_PROGRESS)
         case float(size), _, None, float(target) if goal.training_tokens or not request.joint:
             run = Run(size, goal.training_tokens)
             return _ks_needed(source, replace(request, joint=is_joint), run, target, goal)
@@ -70,110 +73,127 @@ def forecasts(source: Source, request: Request, goal: Goal) -> Results[Forecast]
             return _by_each_law(source, replace(request, joint=is_joint), goal)
 
 
-def _whole_run(goal: Goal) -> Goal:
-    """A budget and one of size and tokens settle the other."""
-    product = (goal.compute or 0) / FLOPS_PER_PARAMETER_AND_TOKEN
-    if goal.size:
-        return replace(goal, training_tokens=product / goal.size)
-    if goal.training_tokens:
-        return replace(goal, size=product / goal.training_tokens)
-    return goal
-
-
-def _of_a_run_in_progress(source: Source, request: Request, goal: Goal) -> Results[Forecast]:
-    """Its only law is that over its tokens."""
-    over_size = replace(request, axis="params", is_for_a_law=False)
-    with collected_notes():
-        all_series = load_series(source, with_leading_metric(source, over_size))
-    if any(series.distinct_sizes > 1 for series in all_series):
-        raise RanklawError(_NO_RUN)
-    over_tokens = replace(request, axis="training_tokens")
-    return _by_each_law(source, over_tokens, replace(goal, training_tokens=None))
+def _along_runs(source: Source, request: Request, goal: Goal) -> Results[Forecast]:
+    """At `goal.size` on the axis of tokens or steps, or else at the end of each run's plan."""
+    is_calibrated = goal.method == "calibrated"
+    runs = (
+        runs_in_progress(source, _with_laws_to_lend(source, request, goal)) if is_calibrated else []
+    )
+    if goal.size is None and not (runs := [series for series in runs if planned_end(series)]):
+        raise NotApplicableError(
+            "Nothing to forecast. Give --size, --target or --compute, or for a run in progress "
+            "--training-tokens."
+        )
+    if not runs:
+        if goal.schedule:
+            raise RanklawError(_NOT_IN_PROGRESS)
+        return _by_each_law(source, request, goal)
+    runs = [scheduled(s, goal.size or planned_end(s) or 0, goal.schedule) for s in runs]
+    return _answers(source, runs, request, goal)
 
 
 def _by_each_law(source: Source, request: Request, goal: Goal) -> Results[Forecast]:
-    check_method(goal.method, request.joint)
+    request = _with_laws_to_lend(source, request, goal)
+    size, tokens = goal.size, goal.training_tokens
+    if goal.compute and (size or tokens):
+        product = goal.compute / FLOPS_PER_PARAMETER_AND_TOKEN
+        size, tokens = size or product / (tokens or 1), tokens or product / (size or 1)
+    # The tokens for one size, or the size for so many tokens, lie off any ladder's own ratio.
+    needs_both = request.joint and goal.target is not None and bool(size or tokens)
+
+    def shape(series: Series) -> Series:
+        return series if needs_both else shaped(series, size, tokens)
+
+    all_series = load_series(source, request, shape)
+    if goal.versus is not None and len({series.tokenizer for series in all_series}) > 1:
+        all_series = load_series(source, across_tokenizers(request), shape)
+    if request.axis in PROGRESS_AXES and any(map(_mixes_sizes, all_series)):
+        raise RanklawError(_NO_RUN)
+    if request.joint and not (size or tokens):
+        all_series = list(map(for_a_split, all_series))
+    return _answers(source, all_series, request, goal)
+
+
+def _mixes_sizes(series: Series) -> bool:
+    return len({point.params for point in series.points}) > 1
+
+
+def _with_laws_to_lend(source: Source, request: Request, goal: Goal) -> Request:
+    """A forecast at one k may not fall below those at smaller k, so they are read too."""
     if (goal.target or 0) < 1:
         request = with_leading_metric(source, request)
     smaller_ks = [k for k in SWEEP_KS if k <= max(request.ks or DEFAULT_KS)]
-    request = replace(request, further_ks=smaller_ks, across_families=goal.versus is not None)
-    all_series = load_series(source, request)
-    if goal.versus is not None and _tokenizers_differ(all_series, goal.versus):
-        all_series = load_series(source, _across_tokenizers(request))
+    return replace(request, further_ks=smaller_ks, across_families=goal.versus is not None)
+
+
+def _answers(
+    source: Source, all_series: list[Series], request: Request, goal: Goal
+) -> Results[Forecast]:
+    check_method(goal.method, any(series.is_joint for series in all_series))
     all_series = [prepared(series, goal.method) for series in all_series]
     ks = request.ks or (DEFAULT_KS if source.is_store else None)
     asked = [series for series in all_series if ks is None or series.quantity.k in (None, *ks)]
-    return forecast_series(all_series, goal, asked)
-
-
-def forecast_series(all_series: list[Series], goal: Goal, asked: list[Series]) -> Results[Forecast]:
-    """A row for each of `asked` with the leading metric. The other series only lend their laws."""
-    metric = _leading_metric(asked, goal.target)
     ladders = {str(part[0]): LadderLaws(part, goal.method) for part in by_ladder(all_series)}
-    leading = _predictable([s for s in asked if s.quantity.metric == metric], goal.method)
+    leading = _predictable(_leading(asked, goal), goal.method)
     forecasters = [Forecaster(series, ladders[str(series)]) for series in leading]
-    if goal.versus is None:
-        return _with_task_caveat(Traced((_answer(one, goal), one) for one in forecasters))
-    rivals = {
-        (forecaster.series.corpus, forecaster.series.quantity): forecaster
-        for forecaster in forecasters
-        if forecaster.series.family == goal.versus
-    }
-    rows = []
-    for ours in (
-        forecaster for forecaster in forecasters if forecaster.series.family != goal.versus
-    ):
-        if theirs := rivals.get((ours.series.corpus, ours.series.quantity)):
-            is_split = ours.series.is_joint and not (goal.size or goal.training_tokens)
-            _note_unequal_tokens(ours.series, theirs.series)
-            rows.append(against(_answer(ours, goal), ours, theirs, is_split))
-        else:
+
+    def answer(forecaster: Forecaster) -> Forecast:
+        if goal.target is not None:
+            return forecaster.reaching(goal.target, goal.size, goal.training_tokens, request.joint)
+        if goal.compute:
+            return forecaster.spending(goal.compute, goal.size, goal.training_tokens)
+        size = goal.size or planned_end(forecaster.series) or 0
+        return forecaster.at(Run(size, goal.training_tokens))
+
+    if goal.versus is not None:
+        rival = family_named(goal.versus, all_series)
+        is_split = request.joint and not (goal.size or goal.training_tokens)
+        return versus_rows(forecasters, rival, answer, is_split)
+    rows = Traced((answer(forecaster), forecaster) for forecaster in forecasters)
+    for row, forecaster in rows.pairs:
+        if forecaster.series.is_joint and not request.joint and row.training_tokens:
             note(
-                f"{ours.series} is left out, since {goal.versus} has no law to set beside it.",
-                about=ours.series,
+                f"{forecaster.series}: the runs differ in length, so the forecast is by the joint "
+                f"law, on {format_size(row.training_tokens)} tokens. For another length, give "
+                "--training-tokens.",
+                about=forecaster.series,
             )
-    if not rows:
-        raise NotApplicableError(f"No other family shares a corpus with {goal.versus}. Add one.")
-    return _with_task_caveat(Results(rows))
-
-
-def _note_unequal_tokens(ours: Series, theirs: Series) -> None:
-    a, b = (series.points[-1].training_tokens for series in (ours, theirs))
-    if a and b and not ours.is_joint and not math.isclose(a, b, rel_tol=0.1):
-        note(
-            f"{ours} was trained on {format_size(a)} tokens and {theirs.family} on "
-            f"{format_size(b)}, so the verdict is of those budgets, and not of the recipes alone."
-        )
-
-
-def _with_task_caveat(rows: Results[Forecast]) -> Results[Forecast]:
-    if any(
-        row.metric and traits_of(row.metric).is_task and row.verdict == "extrapolation"
-        for row in rows
-    ):
-        note(
-            "A task can take off faster than small models show. From Pythia up to 160M, forecasts "
-            "fell short on LAMBADA. Score a larger model to check."
-        )
     return rows
 
 
-def _answer(forecaster: Forecaster, goal: Goal) -> Forecast:
+def _leading(all_series: list[Series], goal: Goal) -> list[Series]:
+    """Each ladder's series of one metric. Families that are compared take one that they share."""
     if goal.target is not None:
-        return forecaster.reaching(goal.target, goal.size, goal.training_tokens)
-    return forecaster.at(goal.run) if goal.run else forecaster.for_budget(goal.compute or 0)
+        all_series = _with_targets_of(goal.target, all_series)
+    ladders = by_ladder(all_series)
+    metrics_of = defaultdict(list)
+    for ladder in ladders:
+        metrics_of[ladder[0].corpus].append({series.quantity.metric for series in ladder})
+    leading = []
+    for ladder in ladders:
+        own = {series.quantity.metric for series in ladder}
+        shared = own.intersection(*metrics_of[ladder[0].corpus]) if goal.versus else own
+        metric = next(name for name in [*TRAITS, *own] if name in (shared or own))
+        leading += [series for series in ladder if series.quantity.metric == metric]
+    return leading
 
 
-def _leading_metric(all_series: list[Series], target: float | None) -> str:
+def _with_targets_of(target: float, all_series: list[Series]) -> list[Series]:
+    """A target below 1 is a rate, where there are any."""
+    rates = [series for series in all_series if series.quantity.is_rate]
     losses = [series for series in all_series if not series.quantity.is_rate]
-    if target is not None and target >= 1:
+    if target >= 1:
         highest = max((point.loss for series in losses for point in series.points), default=0)
-        is_task = any(series.quantity.metric in ("streak", "answer") for series in all_series)
+        is_task = any(series.quantity.metric in ("streak", "answer") for series in rates)
         if is_task or target > 2 * highest:  # No loss, then, but a percentage without its sign.
             check_rate(target)
-        all_series = losses
-    metrics = {series.quantity.metric for series in all_series}
-    return next((metric for metric in [*TRAITS, *metrics] if metric in metrics), "")
+    kept = losses if target >= 1 else rates or losses
+    for name in sorted(set(map(str, all_series)) - set(map(str, kept))):
+        note(
+            f"{name} is left out, since it has no {'loss' if kept is losses else 'rate'}.",
+            about=name,
+        )
+    return kept
 
 
 def _predictable(all_series: list[Series], method: Method) -> list[Series]:
@@ -193,69 +213,24 @@ def _predictable(all_series: list[Series], method: Method) -> list[Series]:
     return kept
 
 
-def _tokenizers_differ(all_series: list[Series], versus: str) -> bool:
-    families = sorted({series.family for series in all_series})
-    if versus not in families:
-        raise RanklawError(f"--versus {versus} is no family here. Choose from {listing(families)}.")
-    return len({series.tokenizer for series in all_series}) > 1
-
-
-def _across_tokenizers(request: Request) -> Request:
-    if request.answers or (request.metric and traits_of(request.metric).spans_tokenizers):
-        return request
-    if request.metric or request.ns:
-        raise RanklawError("The families' tokenizers differ. Compare with --metric bits_per_byte.")
-    note("The families' tokenizers differ, so bits per byte are compared.")
-    return replace(request, metric="bits_per_byte")
-
-
 def _ks_needed(
     source: Source, request: Request, run: Run, target: float, goal: Goal
 ) -> Results[Forecast]:
-    method = goal.method
-    check_method(method, request.joint)
-    if request.ks or request.ns or request.answers or request.metric or goal.versus or target >= 1:
+    if not request.is_open or goal.versus or target >= 1:
         raise RanklawError(
             "--size with --target finds the k for an RBP. Drop -k, -n, --answers, --metric and "
             "--versus, or add --joint to find the training tokens."
         )
-    ladders = over_k(load_series(source, replace(request, store_ks=SWEEP_KS)))
+    request = replace(request, store_ks=SWEEP_KS)
+    ladders = over_k(
+        load_series(source, request, lambda s: shaped(s, run.size, run.training_tokens))
+    )
     if not ladders:
         raise RanklawError(
             "--size with --target finds the k for an RBP, and there is no RBP. Drop one."
         )
-    sound = {str(series) for series in _predictable([ladder[0] for ladder in ladders], method)}
+    check_method(goal.method, any(ladder[0].is_joint for ladder in ladders))
+    sound = set(map(str, _predictable([ladder[0] for ladder in ladders], goal.method)))
     return Results(
-        _k_needed(ladder, run, target, method) for ladder in ladders if str(ladder[0]) in sound
-    )
-
-
-def _k_needed(over_ks: list[Series], run: Run, target: float, method: Method) -> Forecast:
-    first = over_ks[0]
-    ladder = LadderLaws(while_law_holds(over_ks), method)
-    place = np.log([[run.size], [run.training_tokens or np.nan]])
-    log_ks = np.log([quantity.k or 1 for quantity in ladder.series])
-    losses = np.reshape([ladder.losses(quantity, *place) for quantity in ladder.series], (-1, 3)).T
-    k, low, high = (
-        None if crossing is None else math.ceil(crossing - 1e-9)
-        for crossing in crossings(log_ks, losses, -math.log(target))
-    )
-    if k is None:
-        note(
-            f"{first}: no k at which the law holds here is forecast to reach an RBP of {target:g}.",
-            about=first,
-        )
-        row = Forecast(**first.names, metric="rbp", k_low=low, verdict="unsupported", method=method)
-    else:
-        nearest = list(ladder.series.values())[np.abs(log_ks - math.log(k)).argmin()]
-        rbp, *bounds = np.exp([-np.exp(np.interp(math.log(k), log_ks, np.log(c))) for c in losses])
-        row = Forecaster(nearest, ladder).blank(verdict_on(first, run))
-        row = replace(row, k=k, k_low=low, k_high=high, **bounded("rbp", rbp, bounds[::-1]))
-    return replace(
-        row,
-        target=target,
-        params=run.size if first.axis == "params" else None,
-        size=run.size,
-        training_tokens=run.training_tokens,
-        extrapolation=reach_of(first, run),
+        k_needed(own, run, target, goal.method) for own in ladders if str(own[0]) in sound
     )

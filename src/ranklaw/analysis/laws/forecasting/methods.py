@@ -11,12 +11,15 @@ from ranklaw.analysis.laws.fitting.joint import joint_law
 from ranklaw.analysis.laws.fitting.over_size import power_law
 from ranklaw.analysis.laws.fitting.sufficiency import is_enough, sufficient
 from ranklaw.analysis.laws.forecasting.answers import CarriedAnswers, WidenedToLine, token_series
+from ranklaw.analysis.laws.series.budgets import ComputePath, by_size_and_tokens, log_compute
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.analysis.stats.accuracy import AccuracyCalibration, AccuracyLaw
+from ranklaw.analysis.stats.accuracy import AccuracyCalibration, AccuracyLaw, likely_chance
+from ranklaw.analysis.stats.annealing import AnnealingCalibration, AnnealingLaw, AnySchedule
 from ranklaw.analysis.stats.bending import BendingLaw, Calibration
 from ranklaw.analysis.stats.joint import JointCalibration
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
 from ranklaw.analysis.stats.resampling import Array
+from ranklaw.analysis.stats.takeoff import MayTakeOff
 from ranklaw.errors import RanklawError, note
 from ranklaw.options.defaults import Method
 from ranklaw.options.flags import check_choice
@@ -26,7 +29,6 @@ Verdict = Literal["already met", "interpolation", "extrapolation", "unsupported"
 
 # The longest step in the published ladders, from pythia-70m to pythia-12b.
 MAX_EXTRAPOLATION = 600
-_SIZE_AXES = ("params", "total_params")
 # From this rate on, whole answers say more than their tokens do.
 _TELLING_RATE = 0.05
 _USUAL_EXAMPLES = 1000
@@ -42,6 +44,8 @@ class Calibrations:
     rbp: Calibration
     joint: JointCalibration
     accuracy: AccuracyCalibration
+    annealing: AnnealingCalibration
+    takeoff: float  # By benchmarks/ladders.py.
 
 
 # What benchmarks/calibration.py finds on all its sources. A test keeps the two equal.
@@ -50,6 +54,8 @@ CALIBRATED = Calibrations(
     rates=Calibration("root", bend=0.44, doubt=0, wiggle=0.2, spread=0.36),
     rbp=Calibration("root", bend=0.7, doubt=0, wiggle=0.1, spread=0.12, usual=0.11, pull=3),
     accuracy=AccuracyCalibration(usual=0.3, doubt=0.1),
+    annealing=AnnealingCalibration(alpha=0.45, gain=0.05, spread=0.3),
+    takeoff=0.38,
     joint=JointCalibration(
         exponent_gap=0.06, corner=-1, corner_doubt=0.7, poorest=0.25, spread=0.016
     ),
@@ -62,6 +68,27 @@ class Run:
 
     size: float
     training_tokens: float | None = None
+
+    @property
+    def place(self) -> Array:
+        """Its log(size) and log(tokens), as a law takes them."""
+        return np.log([[self.size], [self.training_tokens or np.nan]])
+
+
+@dataclass(frozen=True)
+class _AlongCompute:
+    law: Predictor  # Over the size that stands for each run's compute.
+    path: ComputePath
+    origin: float  # The logarithm of that size, for one FLOP.
+
+    @property
+    def residuals(self) -> Array:
+        return self.law.residuals
+
+    def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
+        log_tokens = np.where(np.isnan(log_tokens), self.path.tokens_at(log_size), log_tokens)
+        spent = self.path.costs.per_token(log_size) + log_tokens
+        return self.law.predict(self.origin + spent / 2, log_tokens)
 
 
 def check_method(method: Method, is_joint: bool) -> None:
@@ -84,12 +111,37 @@ def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) 
     series = series.usable()
     if series.is_joint:
         return joint_law(series, known.joint if method == "calibrated" else JointCalibration())
+    if series.is_along_compute:
+        return _along_compute(series, method, known)
     if method != "calibrated":
         return power_law(series, floor=method == "floor")
+    if series.schedules:
+        points = np.exp(series.log_size), series.log_loss, series.noise
+        laws = [AnnealingLaw(*points, one, known.annealing) for one in series.schedules.values()]
+        return AnySchedule(laws)
+    bending = _bending_law(series, known)
+    if series.answer_tokens and series.is_over_size:
+        return MayTakeOff(bending, series.log_size[-1], series.answer_tokens, known.takeoff)
+    return bending
+
+
+def _bending_law(series: Series, known: Calibrations) -> BendingLaw:
     points = series.log_size, series.log_loss, series.noise
     if usual := _usual_slope(series, known.rbp):
         return BendingLaw(*points, known.rbp, usual)
     return BendingLaw(*points, known.rates if series.quantity.is_rate else known.losses)
+
+
+def _along_compute(series: Series, method: Method, known: Calibrations) -> Predictor:
+    """Size grows as the root of compute, so the law over size holds on that scale."""
+    series = by_size_and_tokens(series)
+    spent = log_compute(series)
+    origin = series.log_size[-1] - spent[-1] / 2
+    sizes = np.exp(origin + spent / 2)
+    points = [replace(p, size=size) for p, size in zip(series.points, sizes, strict=True)]
+    points.sort(key=lambda point: point.size)
+    over_size = replace(series, points=points, is_along_compute=False)
+    return _AlongCompute(predictor(over_size, method, known), ComputePath(series), origin)
 
 
 def prepared(series: Series, method: Method) -> Series:
@@ -119,7 +171,7 @@ def _usual_slope(series: Series, known: Calibration) -> float | None:
 
 
 def _accuracy_law(series: Series, calibration: AccuracyCalibration) -> AccuracyLaw:
-    has_tokens = series.axis in _SIZE_AXES and not np.isnan(series.log_tokens).any()
+    has_tokens = series.is_over_size and not np.isnan(series.log_tokens).any()
     tokens = series.log_tokens if has_tokens else np.zeros(len(series.points))
     trend = np.polyfit(series.log_size, tokens, 1) if series.distinct_sizes > 1 else [tokens.max()]
 
@@ -131,11 +183,8 @@ def _accuracy_law(series: Series, calibration: AccuracyCalibration) -> AccuracyL
     rates = np.array([point.rate for point in series.points])
     examples = series.points[-1].examples or _USUAL_EXAMPLES
     compute = series.log_size + tokens
-    return AccuracyLaw(compute, rates, series.chance, examples, compute_of, calibration)
-
-
-def predict_run(law: Predictor, run: Run) -> Prediction:
-    return law.predict(np.log([run.size]), np.log([run.training_tokens or np.nan]))
+    chance = series.chance if series.is_chance_known else likely_chance(rates, examples)
+    return AccuracyLaw(compute, rates, chance, examples, compute_of, calibration)
 
 
 def can_predict(series: Series, method: Method) -> bool:
@@ -155,14 +204,14 @@ def predictable(all_series: Iterable[Series], method: Method) -> list[Series]:
 def reach_of(series: Series, run: Run) -> float:
     """The run as a multiple of the largest measured, in size or in tokens, whichever is more."""
     reach = run.size / series.points[-1].size
-    if not (series.is_joint and run.training_tokens):
+    if not (series.needs_tokens and run.training_tokens):
         return reach
     return max(reach, run.training_tokens / max(p.training_tokens or 1 for p in series.points))
 
 
 def verdict_on(series: Series, run: Run) -> Verdict:
     places = [(np.log(run.size), series.log_size)]
-    if series.is_joint and run.training_tokens:
+    if series.needs_tokens and run.training_tokens:
         places.append((np.log(run.training_tokens), series.log_tokens))
     beyond = max(max(place - known.max(), known.min() - place) for place, known in places)
     if beyond > np.log(MAX_EXTRAPOLATION) + 1e-9:

@@ -7,6 +7,7 @@ from itertools import product
 
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.laws.series.stored_runs import ModelFacts, last_checkpoints
 from ranklaw.analysis.measures.answers import answer_ranks
 from ranklaw.analysis.measures.metrics import bits_per_byte, totals
 from ranklaw.analysis.measures.streaks import count_streaks
@@ -14,23 +15,26 @@ from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.views.ladders import as_ladders
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
-from ranklaw.errors import NotApplicableError, RanklawError, listing, note
-from ranklaw.tables.axes import AxisTable
-from ranklaw.traits import ACCURACIES, Quantity, traits_of
+from ranklaw.errors import NotApplicableError, listing, note
+from ranklaw.traits import ACCURACIES, PROGRESS_AXES, Quantity, traits_of
 
-_KNOWN_AXES = ("params", "total_params", "training_tokens", "step")
 _OF_TOKENS = ("rbp", "cross_entropy", "bits_per_byte")
 
 
 def store_series(store: Source, request: Request) -> Iterator[Series]:
-    axes, families = ModelAxes(store, request), request.families
-    chosen = [view for view in store.views() if not families or view.family in families]
+    facts, families = ModelFacts(store, request), request.families
+    chosen = every = [view for view in store.views() if not families or view.family in families]
+    is_over_steps = request.by_run or request.axis in PROGRESS_AXES
+    if request.is_for_a_law and not (request.checkpoints or is_over_steps):
+        chosen = last_checkpoints(
+            every, wants_finished=set(PROGRESS_AXES).isdisjoint(store.filtered_keys)
+        )
     ladders = as_ladders(
         chosen,
         request.across_families,
-        are_seeds=not request.is_for_a_law or bool(request.repeats),
+        are_seeds=not request.is_for_a_law or request.by_run or bool(request.repeats),
         spans_tokenizers=traits_of(request.metric or "rbp").spans_tokenizers,
-        place=axes.place,
+        place=facts.place,
     )
     views = [view for ladder in ladders for view in ladder]
     if request.answers and not any(view.manifest.corpus.is_task for view in views):
@@ -40,7 +44,8 @@ def store_series(store: Source, request: Request) -> Iterator[Series]:
     if request.metric and request.metric not in _OF_TOKENS:
         _check_task_metric(request.metric, views)
     for view in views:
-        yield from view_series(view, axes, request)
+        for series in _view_series(view, facts, request):
+            yield replace(series, has_more_checkpoints=len(chosen) < len(every))
 
 
 def rates_of(view: View) -> list[str]:
@@ -61,51 +66,31 @@ def _check_task_metric(metric: str, views: list[View]) -> None:
     raise NotApplicableError(f"{cause} Choose from {listing([*rates, *_OF_TOKENS])}.")
 
 
-class ModelAxes:
-    """Each model's size and training tokens: from the user's table, or else from its manifest."""
-
-    def __init__(self, store: Source, request: Request) -> None:
-        self._request, self._given = request, dict[str, AxisTable]()
-        names = [request.axis, "training_tokens"]
-        if table := store.axis_table(names):
-            table.table.require(*(names if request.axis in _KNOWN_AXES else names[:1]))
-            self._given = {name: table for name in names if table.table.has(name)}
-        elif request.axis not in _KNOWN_AXES:
-            raise RanklawError(
-                f"A store knows the axes {', '.join(_KNOWN_AXES)}, not {request.axis}. "
-                f"Add --axis-table with the columns model and {request.axis}."
-            )
-
-    def place(self, view: View) -> tuple[float, float | None]:
-        size, tokens = self._value(view, self._request.axis), self._value(view, "training_tokens")
-        if size is None or (tokens is None and self._request.joint):
-            name = self._request.axis if size is None else "training_tokens"
-            raise (RanklawError if size is None else NotApplicableError)(
-                f"The store does not know the {name} of {view.names['model']}. "
-                f"Add --axis-table with the columns model and {name}."
-            )
-        return size, tokens
-
-    def _value(self, view: View, name: str) -> float | None:
-        model = view.manifest.model
-        if name not in self._given:
-            return model.trained_on if name == "training_tokens" else getattr(model, name)
-        return self._given[name].value(model.name, name)
-
-
-def view_series(view: View, axes: ModelAxes, request: Request) -> Iterator[Series]:
+def _view_series(view: View, facts: ModelFacts, request: Request) -> Iterator[Series]:
     """One point of each series."""
-    (size, tokens), model = axes.place(view), view.manifest.model
+    (size, tokens, _), model = facts.place(view), view.manifest.model
     if not size or (request.joint and not tokens):
         note(
             f"{model.name} is untrained, so it has no place on a log axis and is left out.",
             about=model.name,
         )
         return
+    answer_tokens = None
+    if view.manifest.corpus.is_task:
+        answer_tokens = totals(view, [1]).tokens.sum() / view.documents
     for quantity, point, chance in _points(view, size, request):
-        points = [replace(point, training_tokens=tokens, step=model.step)]
-        series = Series(view.names["corpus"], view.family, request.axis, quantity, points)
-        yield replace(series, tokenizer=model.tokenizer, vocabulary=model.vocab_size, chance=chance)
+        yield Series(
+            view.names["corpus"],
+            view.family,
+            request.axis,
+            quantity,
+            [facts.described(point, view)],
+            costing_axis="active_params",
+            tokenizer=model.tokenizer,
+            answer_tokens=answer_tokens,
+            vocabulary=model.vocab_size,
+            chance=chance,
+        )
 
 
 def _points(view: View, size: float, request: Request) -> Iterator[tuple[Quantity, Point, float]]:

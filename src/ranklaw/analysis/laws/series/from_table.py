@@ -1,150 +1,216 @@
 """The points of series, from a table of results. Every row is used, or named in a note."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ranklaw.analysis.laws.series.points import UNSIZED, Point, Series
 from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.stats.annealing import Schedule
 from ranklaw.analysis.views.source import Source
-from ranklaw.errors import RanklawError, listing, note
+from ranklaw.errors import NothingSelectedError, RanklawError, listing, note
 from ranklaw.options.defaults import Measure
 from ranklaw.options.flags import check_choice
-from ranklaw.tables.lm_eval_results import listed_params
-from ranklaw.tables.reading import as_runs
-from ranklaw.tables.roles import RESULTS
+from ranklaw.tables import facts
+from ranklaw.tables.roles import PLACE, RESULTS, RUN, RUN_NAME
+from ranklaw.tables.runs import Runs, runs_of
 from ranklaw.tables.table import Table
-from ranklaw.traits import ACCURACIES, Quantity
+from ranklaw.traits import ACCURACIES, PROGRESS_AXES, SWEPT, Quantity
 
-_COLUMNS_OF = {
-    "rbp": ["rbp", "neg_log_rbp"],
-    "cross_entropy": ["cross_entropy"],
-    "bits_per_byte": ["bits_per_byte"],
-    "accuracy": ["accuracy"],
-    "accuracy_norm": ["accuracy_norm"],
-}
-_LOSSES = ["rbp", "neg_log_rbp", "cross_entropy", "bits_per_byte"]
+_PER_TOKEN = ["rbp", "neg_log_rbp", "cross_entropy"]
+_LOSSES = [*_PER_TOKEN, "bits_per_byte"]
 _GREATEST_LOSS = 1e6
-_ROUNDING_OF_CHANCE = 0.005
+
+_Row = dict[str, Any]  # None for an empty cell.
 
 
 def table_series(source: Source, request: Request) -> Iterator[Series]:
     if request.ns or request.answers:
         raise RanklawError("-n and --answers need a store, not a table. Drop them.")
     check_choice("metric", request.metric, Measure)
-    measures = _COLUMNS_OF[request.metric] if request.metric else _LOSSES
-    table = _runs(source, measures, request)
+    table = source.table([request.axis, *RESULTS])
+    choices = _measures_by_preference(table, request)
+    measures = [measure for choice in choices for measure in choice]
+    table.require(*measures)
+    wants_all = request.checkpoints or request.by_run or table.column(request.axis) in PROGRESS_AXES
+    is_filtered = any(
+        table.column(key) in (*PROGRESS_AXES, "status") for key in source.filtered_keys
+    )
+    runs = runs_of(table, measures, not (wants_all or is_filtered), request.by_run)
+    if request.checkpoints and "step" not in runs.results.rows:
+        raise RanklawError(f"{table.name} has no steps, and so no checkpoints. Drop --checkpoints.")
+    keeps_all = wants_all or (request.joint and not runs.is_named)
+    table = runs.results if keeps_all else runs.last_steps()
+    has_more = len(table.rows) < len(runs.results.rows)
+    table = facts.with_first_measures(table, choices)
+    for series in _series(table, runs, measures, request, keeps_all):
+        yield replace(series, has_more_checkpoints=True) if has_more else series
+
+
+def _measures_by_preference(table: Table, request: Request) -> list[list[str]]:
+    """Each ladder is read in the first of these that it has."""
+    if request.metric:
+        return [_PER_TOKEN[:2] if request.metric == "rbp" else [request.metric]]
+    losses = [_PER_TOKEN, ["bits_per_byte"]]
+    if request.across_families and table.has("bits_per_byte") and not facts.is_evaluated(table):
+        if any(map(table.has, _PER_TOKEN)):
+            note(f"{table.name}: bits per byte are compared, since they hold across tokenizers.")
+        losses.reverse()
+    accuracies = [[accuracy] for accuracy in ACCURACIES] if request.is_open else []
+    return accuracies + losses if facts.is_evaluated(table) else losses + accuracies
+
+
+def _series(
+    table: Table, runs: Runs, measures: list[str], request: Request, keeps_all: bool
+) -> Iterator[Series]:
     if not request.is_for_a_law and not any(table.texts(request.axis)):
-        table = table.with_constant(request.axis, UNSIZED)
-    axis = _axis_of(table, request.axis)
+        table = table.with_rows(table.rows.assign(**{request.axis: UNSIZED}))
+    axis = facts.axis_of(table, request.axis) if request.is_for_a_law else _any_axis(table, request)
+    table = facts.with_tokens_from_compute(table)
     axes = [axis, "training_tokens"] if request.joint else [axis]
-    numbers = _numbers(table, axes, measures, request)
-    names = zip(_corpora(table), table.texts("family"), table.texts("model"), strict=True)
-    steps = table.numbers("step") if request.checkpoints else [None] * len(table.records)
-    skipped, repeats = [], _Repeats()
-    for index, (record, (corpus, family, model)) in enumerate(
-        zip(table.records, names, strict=True)
-    ):
-        row = {name: column[index] for name, column in numbers.items()}
-        losses, size = _losses(record.place, row), row[axis]
-        if not (losses and size and all(row[name] for name in axes)):
-            # In a log, a row that lacks the column is about something else.
-            if any(table.header_of(name) in record for name in measures):
-                skipped.append(record.place.removeprefix(f"{table.name}, "))
+    for name in axes:
+        table.require(name)
+    costing_axis = facts.costing_axis(table)
+    schedules = _schedules(runs, table.column(axis)) if request.by_run else {}
+    skipped, repeats, ks = [], _Repeats(), set()
+    for row in _rows(table, [*axes, *measures], costing_axis, request):
+        losses = _losses(row)
+        if not (losses and all(row[name] for name in axes)):
+            # In a log, a row with other results is about something else.
+            if losses or not (table.is_logged and row["has_other_results"]):
+                skipped.append(row["place"].removeprefix(f"{table.name}, "))
             continue
+        ks.add(row["k"])
         for quantity, loss in losses.items():
             point = Point(
-                model or f"{size:g}",
-                size,
+                row["model"] or f"{row[axis]:g}",
+                row[axis],
                 loss,
                 training_tokens=row["training_tokens"],
-                step=steps[index],
+                step=row["step"] if keeps_all else None,
+                run=row["run"],
+                params=row["params"],
+                active_params=row.get(costing_axis or ""),
+                compute=row["compute"],
+                settings=row["settings"],
+                schedule=schedules.get(row["run_number"]),
             )
             if quantity.traits.has_chance:
                 point = replace(point, rate=row[quantity.metric], examples=row["examples"])
             is_wanted = not request.ks or request.further_ks or quantity.k in (None, *request.ks)
-            if is_wanted and repeats.is_new((corpus, family, quantity, point), row["k"]):
-                yield Series(corpus, family, axis, quantity, [point], chance=row.get("chance") or 0)
-    if skipped:
-        lack = " or ".join(["a result", *axes])
-        note(f"{table.name}: skipped {listing(skipped)}, for want of {lack}.")
-    _check_ks(table, list(request.ks), sorted({int(k) for k in numbers["k"] if k}))
-
-
-def _runs(source: Source, measures: Collection[str], request: Request) -> Table:
-    table = source.table([request.axis, *RESULTS])
-    return as_runs(table, measures, request.axis, request.checkpoints, request.joint)
-
-
-def holds_only_accuracies(source: Source, request: Request) -> bool:
-    table = _runs(source, RESULTS, request)
-    # lm-eval gives bits per byte for the odd task among its accuracies.
-    losses = _LOSSES[:3] if table.has("chance_from") else _LOSSES
-    return table.has("accuracy") and not any(map(table.has, losses))
-
-
-def _corpora(table: Table) -> list[str]:
-    return [corpus or Path(table.name).resolve().stem for corpus in table.texts("corpus")]
-
-
-def _axis_of(table: Table, axis: str) -> str:
-    """lm-eval counts all parameters, and ranklaw knows the other count only of listed models."""
-    if axis != "params" or not table.has("chance_from") or set(table.numbers(axis)) == {UNSIZED}:
-        return axis
-    models = table.texts("model")
-    if all(table.texts("params")):
-        is_listed = all(
-            listed_params(m) == p for m, p in zip(models, table.numbers(axis), strict=True)
-        )
-        origin = (
-            "without embeddings, from ranklaw's list of models" if is_listed else "as you gave them"
-        )
-        note(f"{table.name}: sizes are parameters {origin}.")
-        return axis
-    if all(table.texts("total_params")):
-        note(f"{table.name}: sizes are all parameters, with embeddings. Count --size that way too.")
-        return "total_params"
-    unknown = {model for model, size in zip(models, table.texts(axis), strict=True) if not size}
-    raise RanklawError(
-        f"{table.name} does not give the size of {listing(sorted(unknown))}. "
-        "Add --axis-table with the columns model and params."
-    )
-
-
-def _of_each_corpus(table: Table, column: str) -> list[float | None]:
-    """Chance belongs to a task, so people write it once."""
-    corpora, given = _corpora(table), table.numbers(column)
-    known: dict[str, float] = {}
-    for corpus, value in zip(corpora, given, strict=True):
-        first = value if value is None else known.setdefault(corpus, value)
-        if column == "chance" and abs((value or 0) - (first or 0)) > _ROUNDING_OF_CHANCE:
-            raise RanklawError(
-                f"{table.name} gives {corpus} a chance of both {first:g} and {value:g}. "
-                "Correct one, or tell the tasks apart with --column corpus=HEADER."
+            result = (
+                row["corpus"],
+                row["family"],
+                quantity,
+                point.model,
+                point.size,
+                point.training_tokens,
+                loss,
             )
-    return [known.get(corpus) for corpus in corpora]
+            if is_wanted and repeats.is_new(result, row["k"]):
+                chance = row["chance"] if quantity.traits.has_chance else 0
+                yield Series(
+                    row["corpus"],
+                    row["family"],
+                    axis,
+                    quantity,
+                    [point],
+                    chance=chance or 0,
+                    is_chance_known=chance is not None,
+                    costing_axis=costing_axis,
+                )
+    lack = " or ".join(["a result", *axes])
+    if skipped and not ks:
+        raise NothingSelectedError(f"Every row of {table.name} lacks {lack}. Fill those in.")
+    if skipped:
+        note(f"{table.name}: skipped {listing(skipped)}, for want of {lack}.")
+    _check_ks(table, list(request.ks), sorted(int(k) for k in ks if k))
 
 
-def _note_chances(table: Table, chances: list[float | None]) -> None:
-    origins: dict[str, dict[str, None]] = {}
-    is_own = "chance" in table.headers
-    for corpus, chance, origin in zip(
-        _corpora(table), chances, table.texts("chance_from"), strict=True
-    ):
-        if chance is None:
-            origins.setdefault("", {})[corpus] = None
-        elif origin and not is_own:
-            origins.setdefault(origin, {})[f"{corpus} ({chance:.0%})"] = None
-    if unknown := origins.pop("", None):
-        note(
-            f"The chance of {listing(list(unknown))} is not given, so it is taken as 0. "
-            "For multiple choice, add it, as in --column chance=0.25."
+def _any_axis(table: Table, request: Request) -> str:
+    is_unsized = (table.numbers(request.axis) == UNSIZED).all()
+    return request.axis if is_unsized else facts.axis_of(table, request.axis)
+
+
+def _rows(table: Table, needed: list[str], costing: str | None, request: Request) -> Iterator[_Row]:
+    numbers = {name: table.numbers(name) for name in [*needed, "training_tokens", "k"]}
+    for name in {"step", "params", "compute", costing or "params"} - numbers.keys():
+        numbers[name] = (
+            table.numbers(name) if table.is_numeric(name) else np.full(len(table.rows), np.nan)
         )
-    for origin, corpora in origins.items():
-        note(f"Chance is from {origin} for {listing(sorted(corpora))}.")
+    if any(np.isfinite(numbers[name]).any() for name in ACCURACIES if name in numbers):
+        numbers |= {name: facts.of_each_corpus(table, name) for name in ("chance", "examples")}
+        if request.is_for_a_law:
+            facts.note_chances(table, numbers["chance"])
+    has_rbp = table.has("rbp") or table.has("neg_log_rbp")
+    if has_rbp and not table.has("k") and len(request.ks) == 1:
+        numbers["k"] = np.full(len(table.rows), request.ks[0])
+    columns: dict[str, list[Any]] = {
+        name: np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
+        for name, values in numbers.items()
+        if name not in RESULTS or table.has(name)
+    }
+    others = table.rows.filter([name for name in RESULTS if name not in needed])
+    columns |= {
+        "place": table.texts(PLACE),
+        "corpus": facts.corpora(table),
+        "family": table.texts("family"),
+        "model": table.texts("model"),
+        "run": _run_names(table),
+        "run_number": table.rows[RUN].tolist(),
+        "settings": _settings(table, needed),
+        "has_other_results": others.notna().any(axis=1).tolist(),
+    }
+    return (dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True))
+
+
+def _run_names(table: Table) -> list[str]:
+    """Runs that share a name, or have none, are numbered."""
+    names, runs = table.rows[RUN_NAME].astype(str), table.rows[RUN]
+    numbers = runs.groupby(names).rank(method="dense").astype(int)
+    is_shared = numbers.groupby(names).transform("max") > 1
+    return names.where(~is_shared, names.replace("", "run") + " " + numbers.astype(str)).tolist()
+
+
+def _settings(table: Table, needed: list[str]) -> list[dict[str, str | float]]:
+    columns = table.rows.filter([*SWEPT, "seed", *table.settings])
+    columns = columns.drop(columns=list(map(table.column, needed)), errors="ignore")
+    if _names_recipes(table):
+        columns = columns.assign(model=table.rows[RUN_NAME].astype(str))
+    columns = columns.loc[:, columns.nunique(dropna=False) > 1]
+    settings: list[dict[str, str | float]] = [{} for _ in range(len(columns))]
+    for name, cells in columns.items():
+        for row, cell, is_given in zip(settings, cells.tolist(), cells.notna(), strict=True):
+            if is_given:
+                row[str(name)] = cell
+    return settings
+
+
+def _names_recipes(table: Table) -> bool:
+    """Whether the names are such as gpt and mamba, each at several sizes, and not of runs."""
+    if table.headers.get("model", "model").lower() != "model" or not table.has("params"):
+        return False
+    sizes = table.rows.groupby(RUN_NAME, observed=True)["params"].nunique()
+    stems = {re.sub(r"\d+", "", name) for name in sizes.index}
+    return bool((sizes > 1).mean() >= 0.5) and len(stems) > 1
+
+
+def _schedules(runs: Runs, axis: str) -> dict[Hashable, Schedule]:
+    """Each run's learning rates so far, and any that its rows plan."""
+    if not all(runs.results.is_numeric(name) for name in (axis, "learning_rate")) or runs.log.empty:
+        return {}
+    log = runs.log[np.isfinite(runs.log[[axis, "learning_rate"]]).all(axis=1)]
+    rates = log.groupby([RUN, axis])["learning_rate"].last()
+    return {
+        run: Schedule(own.index.get_level_values(axis).to_numpy(), own.to_numpy())
+        for run, own in rates.groupby(RUN)
+        if own.max() > 0
+    }
 
 
 class _Repeats:
@@ -161,47 +227,9 @@ class _Repeats:
         return is_new
 
 
-def _numbers(
-    table: Table, axes: list[str], measures: list[str], request: Request
-) -> dict[str, list[float | None]]:
-    table.require(*measures)
-    for axis in axes:
-        table.require(axis)
-    if request.metric is None and any(map(table.has, _LOSSES[:3])):
-        measures = _used_by_default(table, request)
-    numbers = {name: table.numbers(name) for name in [*axes, *measures, "training_tokens", "k"]}
-    if measures[0] in ACCURACIES:
-        numbers |= {name: _of_each_corpus(table, name) for name in ("chance", "examples")}
-        if request.is_for_a_law:
-            _note_chances(table, numbers["chance"])
-    has_rbp = any(map(table.has, _COLUMNS_OF["rbp"]))
-    if has_rbp and not table.has("k") and request.ks and len(request.ks) == 1:
-        numbers["k"] = [request.ks[0]] * len(table.records)
-    return numbers
-
-
-def _used_by_default(table: Table, request: Request) -> list[str]:
-    if request.across_families and table.has("bits_per_byte"):
-        note(f"{table.name}: bits per byte are compared, since they hold across tokenizers too.")
-        return ["bits_per_byte"]
-    return _LOSSES[:3]
-
-
-def _losses(place: str, row: dict[str, Any]) -> dict[Quantity, float]:
-    for name, value in row.items():
-        if value is not None and value < 0:
-            raise RanklawError(f"{place}: {name} cannot be negative. Correct its sign.")
-        if name in ("rbp", "accuracy", "accuracy_norm", "chance") and (value or 0) > 1:
-            raise RanklawError(
-                f"{place}: {name} is {value:g}. Give a share such as 0.45, or write 45%."
-            )
-        if name == "chance" and value == 1:
-            raise RanklawError(
-                f"{place}: chance is 1. Give the share that guessing gets, such as 0.25."
-            )
-        if name in _LOSSES and value and not 1e-12 < value < _GREATEST_LOSS and name != "rbp":
-            raise RanklawError(f"{place}: {name} is {value:g}, which no loss is. Correct that row.")
-    losses = {}
+def _losses(row: _Row) -> dict[Quantity, float]:
+    _check(row)
+    losses, place = {}, row["place"]
     if (loss := row.get("neg_log_rbp")) is None and row.get("rbp") is not None:
         loss = _loss_of(row["rbp"], chance=0)
     if loss is not None:
@@ -210,15 +238,32 @@ def _losses(place: str, row: dict[str, Any]) -> dict[Quantity, float]:
                 f"{place} needs a column k with a whole number from 1 up. Add it, or give one -k."
             )
         losses[Quantity("rbp", int(row["k"]))] = loss
-    for metric in "cross_entropy", "bits_per_byte", "accuracy", "accuracy_norm":
+    for metric in "cross_entropy", "bits_per_byte", *ACCURACIES:
         if (value := row.get(metric)) is not None:
-            quantity = Quantity(metric)
-            losses[quantity] = (
-                _loss_of(value, row.get("chance") or 0) if quantity.is_rate else value
-            )
+            is_rate = metric in ACCURACIES
+            losses[Quantity(metric)] = _loss_of(value, row["chance"] or 0) if is_rate else value
     if losses and loss is None and row["k"] is not None and "rbp" in row:
         note(f"{place} has no RBP, so only its other results count.", about=place)
     return losses
+
+
+def _check(row: _Row) -> None:
+    place = row["place"]
+    for name, value in row.items():
+        if not isinstance(value, float):
+            continue
+        if value < 0:
+            raise RanklawError(f"{place}: {name} cannot be negative. Correct its sign.")
+        if name in ("rbp", *ACCURACIES, "chance") and value > 1:
+            raise RanklawError(
+                f"{place}: {name} is {value:g}. Give a share such as 0.45, or write 45%."
+            )
+        if name == "chance" and value == 1:
+            raise RanklawError(
+                f"{place}: chance is 1. Give the share that guessing gets, such as 0.25."
+            )
+        if name in _LOSSES and name != "rbp" and value and not 1e-12 < value < _GREATEST_LOSS:
+            raise RanklawError(f"{place}: {name} is {value:g}, which no loss is. Correct that row.")
 
 
 def _loss_of(rate: float, chance: float) -> float:

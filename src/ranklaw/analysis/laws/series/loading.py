@@ -1,84 +1,104 @@
 """Reads series from a store or from a table."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import replace
-from itertools import groupby
 
 from ranklaw.analysis.laws.series.from_store import rates_of, store_series
-from ranklaw.analysis.laws.series.from_table import holds_only_accuracies, table_series
 from ranklaw.analysis.laws.series.points import Point, Series
+from ranklaw.analysis.laws.series.repeats import settled
 from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.laws.series.shapes import allows_joint_law, one_ladder
 from ranklaw.analysis.views.source import Source
 from ranklaw.errors import collected_notes, note
 
+Shaping = Callable[[Series], Series]  # Says which law a series is for, and keeps the runs for it.
 
-def load_series(source: Source, request: Request) -> list[Series]:
-    read = store_series if source.is_store else table_series
-    all_series = gather(read(source, request), request)
-    if request.is_for_a_law:
-        _note_pooled_tokens(all_series)
-    if request.repeats == "best":
-        return [replace(one, points=[runs[0] for runs in _repeats(one)]) for one in all_series]
-    # A store's repeats have their own note.
-    if request.is_for_a_law and not (request.repeats or source.is_store):
-        _note_repeats(all_series)
+
+def load_series(source: Source, request: Request, shaped: Shaping | None = None) -> list[Series]:
+    """Each run gives its last checkpoint, or all of them where the joint law needs that."""
+    all_series = _read(source, request)
+    if not request.is_for_a_law or request.by_run:
+        return all_series
+    if shaped:
+        all_series = list(map(shaped, all_series))
+    elif not request.joint and not request.checkpoints:
+        all_series = list(map(one_ladder, all_series))
+    if any(map(_needs_checkpoints, all_series)):
+        with collected_notes():
+            fuller = {s.key: s for s in _read(source, replace(request, checkpoints=True))}
+        all_series = [_with_checkpoints(series, fuller.get(series.key)) for series in all_series]
+    if any(series.has_more_checkpoints for series in all_series):
+        note("Each run gives its last evaluated step. For all, add --checkpoints.")
+    if not request.repeats and not source.is_store:  # A store's seeds have their own note.
+        _note_seeds(all_series)
     return all_series
 
 
 def with_leading_metric(source: Source, request: Request) -> Request:
-    """Of multiple choice, what users want forecast is accuracy, unless they ask for more."""
-    is_open = not (request.metric or request.ks or request.ns or request.answers)
-    if not is_open:
+    """Of a store of multiple choice, users want accuracy, unless they ask for something else."""
+    if not (source.is_store and request.is_open):
         return request
     with collected_notes():
-        if not source.is_store:
-            metric = "accuracy" if holds_only_accuracies(source, request) else None
-        else:
-            rates = [rates_of(view) if view.has("choice") else [] for view in source.views()]
-            first, *others = rates
-            shared = [rate for rate in first if all(rate in other for other in others)]
-            metric = "accuracy" if "accuracy" in shared else next(iter(shared), None)
-    return replace(request, metric=metric)
+        first, *others = [rates_of(view) if view.has("choice") else [] for view in source.views()]
+    shared = [rate for rate in first if all(rate in other for other in others)]
+    return replace(request, metric="accuracy" if "accuracy" in shared else next(iter(shared), None))
 
 
 def gather(parts: Iterable[Series], request: Request) -> list[Series]:
     """Joins the parts of each series, in an order that does not depend on theirs."""
     whole: dict[tuple[object, ...], Series] = {}
     for part in parts:
-        key = part.corpus, part.family, part.quantity
+        key = (*part.key, part.points[0].run if request.by_run else None)
         if key not in whole:
             whole[key] = replace(part, points=[], is_joint=request.joint)
+        elif part.has_more_checkpoints and not whole[key].has_more_checkpoints:
+            whole[key] = replace(whole[key], has_more_checkpoints=True)
         whole[key].points.extend(part.points)
     for series in whole.values():
         series.points.sort(key=_order)
     return list(whole.values())
 
 
-def _repeats(series: Series) -> list[list[Point]]:
-    """The runs of each size and token count, the best first. They may be seeds, or a sweep."""
-    places = groupby(series.points, lambda point: (point.size, point.training_tokens))
-    return [list(runs) for _, runs in places]
+def _read(source: Source, request: Request) -> list[Series]:
+    if source.is_store:
+        all_series = gather(store_series(source, request), request)
+    else:
+        # It needs pandas, which would slow every question to a store.
+        from ranklaw.analysis.laws.series.from_table import table_series
+
+        all_series = gather(table_series(source, request), request)
+    return _named_by_run(all_series) if request.by_run else settled(all_series, request.repeats)
 
 
-def _note_repeats(all_series: list[Series]) -> None:
+def _named_by_run(all_series: list[Series]) -> list[Series]:
+    runs = Counter(family for family, _ in {(s.family, s.points[0].run) for s in all_series})
+    return [replace(s, family=s.points[0].run) if runs[s.family] > 1 else s for s in all_series]
+
+
+def _needs_checkpoints(series: Series) -> bool:
+    return series.is_joint and series.has_more_checkpoints and not allows_joint_law(series)
+
+
+def _with_checkpoints(series: Series, fuller: Series | None) -> Series:
+    if fuller is None or not _needs_checkpoints(series):
+        return series
+    note(
+        f"{series}: the runs' last steps are too few for the joint law, so all checkpoints count.",
+        about=series,
+    )
+    return replace(fuller, is_joint=True)
+
+
+def _note_seeds(all_series: list[Series]) -> None:
     for series in all_series:
-        if (most := max(map(len, _repeats(series)))) > 1:
+        places = Counter(
+            (p.size, p.training_tokens) for p in series.points if "seed" not in p.settings
+        )
+        if max(places.values(), default=0) > 1:
             note(
-                f"{series}: up to {most} runs share a size and token count, and count alike, as "
-                "seeds would. For a sweep, add --repeats best. If they are seeds, add --repeats "
-                "mean.",
-                about=series,
-            )
-
-
-def _note_pooled_tokens(all_series: list[Series]) -> None:
-    for series in all_series:
-        budgets = {point.training_tokens for point in series.points} - {None}
-        is_over_size = not series.is_joint and series.axis in ("params", "total_params")
-        if len(budgets) > 1 and is_over_size:
-            note(
-                f"{series}: the runs differ in training tokens, which a law over size alone "
-                "cannot see. For the joint law, use --joint, --training-tokens or --compute.",
+                f"{series}: some runs share a size and token count, and no column explains "
+                "how they differ, so they count as seeds. For a sweep, add --repeats best.",
                 about=series,
             )
 

@@ -1,16 +1,17 @@
 """One quantity over the sizes of one ladder: what fits and forecasts work on."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
 
 from ranklaw.analysis.measures.answers import AnswerRanks
+from ranklaw.analysis.stats.annealing import Schedule
 from ranklaw.analysis.stats.resampling import DRAWS, Z95, Array, Estimate
-from ranklaw.traits import Quantity
+from ranklaw.traits import SIZE_AXES, Quantity
 
 UNSIZED = 1.0  # The size of every run in a table that gives none.
 
@@ -30,6 +31,12 @@ class Point:
     rate_noise: Array | None = None  # [DRAWS]: how resampling examples moves it.
     examples: float | None = None
     step: float | None = None
+    run: str = ""  # What it is a checkpoint of.
+    params: float | None = None  # Whatever the axis is.
+    active_params: float | None = None  # Those that cost FLOPs.
+    compute: float | None = None  # As reported.
+    settings: Mapping[str, str | float] = field(default_factory=dict)  # Of its training.
+    schedule: Schedule | None = None  # Its run's learning rates along the axis, past and planned.
 
     @classmethod
     def of_loss(cls, model: str, size: float, loss: Estimate) -> "Point":
@@ -74,13 +81,34 @@ class Series:
     quantity: Quantity
     points: list[Point]  # From the smallest size up, and then from the fewest training tokens.
     is_joint: bool = False  # Whether its law is over training tokens too.
+    is_along_compute: bool = False  # Whether its law is over compute, at its own ratio of the two.
+    # Of a run in progress, by name: the likeliest, and then any others.
+    schedules: Mapping[str, Schedule] = field(default_factory=dict)
+    sweep: Sequence[Point] = ()  # All runs, where `points` are the best of them.
+    has_more_checkpoints: bool = False  # Than the last of each run, which it holds.
+    costing_axis: str | None = None  # What its points' `active_params` are called.
     tokenizer: str | None = None
+    answer_tokens: float | None = None  # In a task or a chat, those of a typical answer.
     vocabulary: int | None = None
     chance: float = 0.0  # The rate that guessing gets.
+    is_chance_known: bool = True
     loss_from: float | None = None  # The rate at which the loss is infinite, if that is not chance.
 
     def __str__(self) -> str:
         return f"{self.family} on {self.corpus}"
+
+    @property
+    def key(self) -> tuple[str, str, Quantity]:
+        return self.corpus, self.family, self.quantity
+
+    @property
+    def is_over_size(self) -> bool:
+        return self.axis in SIZE_AXES
+
+    @property
+    def needs_tokens(self) -> bool:
+        """To say which run a forecast is of."""
+        return self.is_joint or self.is_along_compute
 
     @property
     def names(self) -> SeriesNames:

@@ -27,6 +27,7 @@ class Request:
     further_ks: Sequence[int] = ()  # Read beside those asked for. A table then gives all it has.
     across_families: bool = False  # Whether families will be compared.
     families: Collection[str] = ()  # If any, a store gives only these.
+    by_run: bool = False  # Whether each run's checkpoints are a series of their own.
     is_for_a_law: bool = True  # If not, runs need no size and no chance, and may repeat.
 
     @classmethod
@@ -59,6 +60,11 @@ class Request:
     def __post_init__(self) -> None:
         if self.joint and self.axis == "training_tokens":
             raise NotApplicableError("The joint law has training tokens already. Drop --axis.")
+
+    @property
+    def is_open(self) -> bool:
+        """Whether it leaves the metric to the source."""
+        return not (self.metric or self.ks or self.ns or self.answers)
 
     def wants(self, metric: str) -> bool:
         return metric in ([self.metric] if self.metric else ["rbp", "cross_entropy"])

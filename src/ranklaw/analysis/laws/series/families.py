@@ -1,0 +1,156 @@
+"""Finds the column that explains why runs of one size and token count differ."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ranklaw.analysis.laws.series.places import numbered, place_numbers, setting_numbers
+from ranklaw.analysis.laws.series.points import Point, Series
+from ranklaw.analysis.stats.explaining import Explained, explained
+from ranklaw.analysis.stats.resampling import Array
+from ranklaw.errors import LimitError, listing, note
+from ranklaw.files.header import words_of
+from ranklaw.traits import SWEPT, UNNAMED_FAMILY
+
+_PRECISIONS = {"dtype", "precision", "quantization", "quantisation"}  # Never those of seeds.
+# A column of results goes with the loss, and is no cause of it.
+_RESULTS = {
+    "loss", "ppl", "perplexity", "acc", "accuracy", "bpb", "bits", "nll", "entropy", "rbp", "score",
+    "error", "err", "stderr", "std", "low", "high", "eval", "val", "valid", "validation", "test",
+    "grad", "throughput", "speed", "second", "mfu", "memory",
+}  # fmt: skip
+_FEW_VALUES, _MOST_CATEGORIES = 12, 64
+_LADDER = 3  # Sizes.
+
+
+def explaining_column(series: Series) -> str | None:
+    """It is refused if its values are too many for each to be a family."""
+    series = series.usable()
+    names = dict.fromkeys(name for point in series.points for name in point.settings)
+    columns = [_Column(series, name) for name in names if name not in (*SWEPT, "seed")]
+    columns = [column for column in columns if column.varies]
+    if splitting := [column for column in columns if column.makes_families and column.explains()]:
+        return max(splitting, key=lambda column: column.as_categories.share).name
+    for column in columns:
+        if not column.makes_families and column.surely_explains():
+            raise LimitError(
+                f"{series}: runs of one size and token count differ by the column {column.name}, "
+                f"so they are not seeds, and its {column.count} values are too many for a family "
+                "each. Keep one with --where, or add --repeats best or --repeats mean."
+            )
+    return None
+
+
+def split_by(family: list[Series], column: str) -> list[list[Series]]:
+    parts: dict[str | float, list[Series]] = defaultdict(list)
+    for series in family:
+        points = defaultdict(list)
+        for point in series.points:
+            points[point.settings.get(column, "none")].append(point)
+        for value, own in points.items():
+            label = f"{column}={value if isinstance(value, str) else format(value, '.12g')}"
+            name = label if series.family == UNNAMED_FAMILY else f"{series.family} ({label})"
+            parts[value].append(replace(series, family=name, points=own))
+    in_order = [parts[value] for value in sorted(parts, key=lambda v: (isinstance(v, str), v))]
+    note(
+        f"The column {column} explains how runs of one size differ, so each of its values is a "
+        f"family: {listing([part[0].family for part in in_order], most=4)}."
+    )
+    return in_order
+
+
+@dataclass(frozen=True)
+class _Column:
+    series: Series
+    name: str
+
+    @cached_property
+    def _values(self) -> Array:
+        return _codes(self.series.points, self.name)
+
+    @property
+    def count(self) -> int:
+        return int(self._values.max()) + 1
+
+    @cached_property
+    def _numbers(self) -> Array | None:
+        cells = [point.settings.get(self.name, 0.0) for point in self.series.points]
+        return None if any(isinstance(cell, str) for cell in cells) else np.array(cells)
+
+    @cached_property
+    def _runs(self) -> tuple[Array, Array]:
+        """The rows to set against each other, and the cell of each.
+
+        In a sweep, a number such as the count of steps may only follow from the batch size, so it
+        is tested within each setting. Each recipe may have rates of its own, so a word is tested
+        on the best runs.
+        """
+        places, settings = place_numbers(self.series), setting_numbers(self.series)
+        if self._numbers is not None or settings.max() == places.max():
+            return np.arange(len(settings)), settings
+        by_loss = self.series.log_loss.argsort()
+        _, first = np.unique(numbered(places, self._values)[by_loss], return_index=True)
+        return by_loss[first], places[by_loss[first]]
+
+    @property
+    def varies(self) -> bool:
+        """Within some cell, and not only as the seed does."""
+        rows, cells = self._runs
+        if numbered(cells, self._values[rows]).max() == numbered(cells).max():
+            return False
+        seeds = _codes(self.series.points, "seed")
+        is_the_seed = numbered(seeds, self._values).max() == seeds.max() == self._values.max()
+        return not is_the_seed or not _PRECISIONS.isdisjoint(words_of(self.name))
+
+    @cached_property
+    def makes_families(self) -> bool:
+        """Whether its values recur, at enough sizes for a law each."""
+        runs = np.bincount(self._values)
+        if (runs[self._values] > 1).mean() < 0.5 and self.count > 2:
+            return False
+        _, first = np.unique(numbered(self._values, self.series.log_size), return_index=True)
+        has_ladder = np.bincount(self._values[first]) >= min(_LADDER, self.series.distinct_sizes)
+        if self.count > _FEW_VALUES or self._is_a_result:
+            return bool(has_ladder.mean() >= 0.5 and runs.min() > 1)
+        return bool(has_ladder.any() or (self.count == 2 and runs.max() > 1))
+
+    def explains(self) -> bool:
+        if not _PRECISIONS.isdisjoint(words_of(self.name)):
+            return True
+        plain, sizes = self.as_categories, self.series.log_size[:, None]
+        if plain.share >= 0.5 or plain.p < 0.01:
+            return True
+        # Two recipes may cross, and be level on average.
+        return self._test(np.hstack([self._categories, self._categories * sizes])).p < 0.01
+
+    def surely_explains(self) -> bool:
+        if self._is_a_result:
+            return False
+        tests = [self.as_categories] if self.count <= _MOST_CATEGORIES else []
+        if self._numbers is not None:
+            ranks = np.unique(self._numbers, return_inverse=True)[1] / self.count
+            tests.append(self._test(np.column_stack([ranks, ranks**2])))
+        return any(test.p < 0.001 and test.share > 0.2 for test in tests)
+
+    @cached_property
+    def as_categories(self) -> Explained:
+        return self._test(self._categories)
+
+    @property
+    def _categories(self) -> Array:
+        return (self._values[:, None] == np.arange(self.count)).astype(float)
+
+    @property
+    def _is_a_result(self) -> bool:
+        return not _RESULTS.isdisjoint(words_of(self.name))
+
+    def _test(self, predictors: Array) -> Explained:
+        rows, cells = self._runs
+        return explained(self.series.log_loss[rows], cells, predictors[rows])
+
+
+def _codes(points: list[Point], name: str) -> Array:
+    codes: dict[object, int] = {}
+    return np.array([codes.setdefault(point.settings.get(name), len(codes)) for point in points])

@@ -1,0 +1,34 @@
+"""Whether a column explains how runs of one size and length differ: analysis of variance."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtrc
+
+from ranklaw.analysis.stats.resampling import Array
+
+
+@dataclass(frozen=True)
+class Explained:
+    share: float  # Of the variance within cells, less what chance would explain.
+    p: float  # The chance of explaining so much by luck. NaN if nothing is left to test it by.
+
+
+def explained(values: Array, cells: Array, columns: Array) -> Explained:
+    """`cells` numbers each value's cell from 0, and `columns` is [values, predictors]."""
+    counts = np.bincount(cells)
+
+    def centred(column: Array) -> Array:
+        return column - (np.bincount(cells, column) / counts.clip(1))[cells]
+
+    target, predictors = centred(values), np.column_stack([centred(c) for c in columns.T])
+    weights, _, used, _ = np.linalg.lstsq(predictors, target, rcond=1e-9)
+    total, left = target @ target, np.sum((target - predictors @ weights) ** 2)
+    freedom = len(values) - np.count_nonzero(counts) - used
+    if not used or total < 1e-20:
+        return Explained(0, 1)
+    if not freedom:
+        return Explained(1, np.nan)
+    noise = max(left / freedom, 1e-300)
+    p = fdtrc(used, freedom, max(total - left, 0) / used / noise)
+    return Explained(float(1 - noise / (total / (freedom + used))), float(p))

@@ -1,0 +1,12 @@
+"""How one tool writes its results."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from ranklaw.files.records import Record
+
+
+@dataclass(frozen=True)
+class Layout:
+    recognises: Callable[[Record], bool]  # By the first record of a file.
+    rows: Callable[[Iterator[Record]], Iterator[Record]]  # With a column for each quantity.
