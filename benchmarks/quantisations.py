@@ -79,14 +79,9 @@ def our_run(folder):
     store, files = folder / "store", [f"{kind}={folder / kind}.gguf" for kind in KINDS]
     options = "--corpus", folder / "text.json", "--out", store
     _, seconds, memory = run(sys.executable, "-m", "ranklaw", "divergence", MODEL, *files, *options)
-    found = []
-    for entry in (
-        entry for kind in KINDS for entry in ranklaw.measurements(store) if entry.model == kind
-    ):
-        tokens = pd.read_parquet(f"{entry.folder}/tokens").query(f"position > {CHUNK // 2}")
-        found.append(
-            [tokens.kl.mean(), 100 * (tokens.top_token_id == tokens.base_top_token_id).mean()]
-        )
+    rows = ranklaw.divergence(store, min_context=CHUNK // 2 + 1)
+    found = [[row.kl, 100 * row.top1_agreement] for kind in KINDS for row in rows.where(model=kind)]
+    entry = ranklaw.measurements(store)[-1]
     stored = sum(path.stat().st_size for path in store.rglob("*.parquet"))
     return found, (entry.tokens, seconds, memory, stored)
 

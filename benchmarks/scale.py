@@ -100,7 +100,7 @@ def results(folder):
 
 
 def compare(folder):
-    for documents in 1000, 10_000:
+    for documents in 10_000, 100_000:
         store, rng = folder / str(documents), np.random.default_rng(0)
         for model in "ab":
             write_measurement(

@@ -1,3 +1,4 @@
+import html
 import json
 import os
 import re
@@ -6,7 +7,9 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from markdown_it import MarkdownIt
 
 import ranklaw
 from ranklaw.errors import collected_notes, merged, note
@@ -165,3 +168,54 @@ def test_analysis_never_loads_torch(scored_store, ladder, tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["*a*_b_", "a|b", "`a", "<b>x</b>", "[a](http://b.c)", "@team #12 :+1:", "$x$ ~~y~~ &amp;"],
+)
+def test_a_name_stays_text_in_markdown(name, tmp_path):
+    runs = pd.DataFrame(
+        {"family": [name, "plain"] * 2, "params": [1, 1, 2, 2], "cross_entropy": [4, 5, 3, 4]}
+    )
+    runs.to_csv(tmp_path / "runs.csv", index=False)
+    printed = cli("fit", tmp_path / "runs.csv", "--markdown").stdout
+    page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(printed)
+    cells = [
+        html.unescape(re.sub("</?code>", "", cell)) for cell in re.findall("<td>(.*)</td>", page)
+    ]
+    assert cells[::2] == [name, "plain"]
+    assert not re.search(r"[@#$]|<(a|b|em|s)\b", re.sub("<code>.*?</code>", "", page))
+    assert printed == ranklaw.markdown(ranklaw.fit(tmp_path / "runs.csv"))
+
+
+def test_a_study_gives_each_command_the_keywords_that_it_has(lawful_store, tmp_path):
+    study = tmp_path / "study.toml"
+    keywords = f"source = '{lawful_store}'\nk = [1, 5]\nsize = 7e9\nwhere = ['params<1e8']\n"
+    study.write_text(keywords, encoding="utf-8-sig")
+    options = {"where": "params<1e8"}
+    assert (
+        cli_json("fit", "--study", study)
+        == ranklaw.fit(lawful_store, [1, 5], **options).to_records()
+    )
+    expected = ranklaw.forecast(lawful_store, 2, size=7e9, **options).to_records()
+    assert cli_json("forecast", "--study", study, "-k", 2) == expected
+    study.write_text(keywords + "training_token = 1e9\n")
+    result = cli("fit", "--study", study)
+    assert result.exit_code == 1
+    assert "training_token, which no command takes. Write training_tokens" in result.stderr
+
+
+def test_no_two_rows_look_alike(model, tmp_path):
+    ranklaw.score([f"m={model}", f"m={model}:bfloat16"], TEXTS, tmp_path)
+    rows = cli("sampling", tmp_path, "--top-k", 5, "--markdown").stdout
+    assert "bfloat16" in rows
+
+
+def test_run_leads_with_a_tasks_accuracy(model, tmp_path):
+    rows = "".join(json.dumps({"q": text, "a": " the"}) + "\n" for text in TEXTS)
+    (tmp_path / "task.jsonl").write_text(rows)
+    task = "--corpus", tmp_path / "task.jsonl", "--prompt-field", "q", "--answer-field", "a"
+    assert (
+        "whole answer" in cli("run", model, *task, "--out", tmp_path / "s").stdout.split("\n\n")[0]
+    )

@@ -46,7 +46,7 @@ def test_the_joint_fit_recovers_independent_hits(tmp_path):
     for law in ranklaw.emergence_laws(tmp_path, 1, [1, 4, 8], target=0.5).where(n=8):
         assert law.alpha == pytest.approx(0.2, abs=0.005)
         assert law.params == pytest.approx((5 * 8 / np.log(2)) ** 5, rel=0.15)
-        assert np.exp(-law.c * law.params**-law.alpha) == pytest.approx(0.5)
+        assert law.params == pytest.approx(ranklaw.forecast(tmp_path, 1, n=8, target=0.5)[0].size)
 
 
 def test_no_verdict_contradicts_the_measurements(tmp_path):

@@ -49,6 +49,7 @@ VALUES = {
     "-k": "1,2,5",
     "-n": "3",
     "--by": "group",
+    "--min-context": "5",
     "--metric": "bits_per_byte",
     "--method": "floor",
     "--size": "3B",
@@ -108,7 +109,7 @@ VALUES = {
 NO_EFFECT_ON_ANSWERS = {"--device", "--workers", "--ray", "--trust-remote-code", "--refresh"}
 # Where an option asks for what happens anyway, by how the command is asked.
 IMPLIED = {
-    "--joint": "--compute",
+    "--joint": "{runs}",  # Runs of several lengths, or a budget, call for that law anyway.
     "--checkpoints": "{lawful}",  # A store's checkpoints all count.
     "-k": "{runs}",  # It limits the k of RBP, and this table has none.
     "--store": "{store}",  # That is where a model's name is looked up, and none is given.

@@ -226,3 +226,53 @@ def test_published_sweeps_experts_and_ladders(shared):
     assert planning.delphi_error(delphi.drop(columns="compute")) < 0.025
     with pytest.raises(RanklawError, match="column unique_tokens"):
         ranklaw.forecast(epochs, compute=1e22)
+
+
+@pytest.mark.parametrize("column", ["arch", "dataset_name", "optimizer.name", "data_path"])
+@pytest.mark.parametrize("larger", [1, 1.03])
+def test_a_setting_makes_families_even_of_ladders_that_share_no_size(column, larger):
+    ours = seeds().assign(**{column: "a"}).rename(columns={"number": "seed"})
+    theirs = ours.assign(
+        params=larger * ours.params, cross_entropy=ours.cross_entropy - 0.1, **{column: "b"}
+    )
+    assert [law.family for law in ranklaw.fit(pd.concat([ours, theirs]))] == [
+        f"{column}=a",
+        f"{column}=b",
+    ]
+
+
+def test_a_column_that_only_repeats_the_length_makes_no_families():
+    runs = grid().assign(multiplier=lambda rows: rows.training_tokens / rows.params)
+    assert ranklaw.fit(runs, joint=True) == ranklaw.fit(grid(), joint=True)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda runs: runs.rename(
+            columns={"lr": "optim/lr", "batch_size": "data.global_batch_size"}
+        ),
+        lambda runs: runs.assign(max_lr=runs.lr, lr=runs.lr / 10),
+        lambda runs: runs.assign(global_batch_size=runs.batch_size, batch_size=8),
+        lambda runs: runs.assign(grad_accum=runs.batch_size / 8, batch_size=8),
+    ],
+)
+def test_the_peak_rate_and_the_whole_batch_count_however_they_are_written(written):
+    ours, plain = (
+        ranklaw.forecast(runs, 1, compute=1e21)[0] for runs in (written(sweep()), sweep())
+    )
+    assert (ours.learning_rate, ours.batch_size) == pytest.approx(
+        (plain.learning_rate, plain.batch_size)
+    )
+
+
+def test_a_spike_or_a_few_more_logged_rates_do_not_mislead():
+    so_far, goal = cosine_run()[:30], {"training_tokens": 1e10, "schedule": "cosine:0.1"}
+    spiked = so_far.assign(
+        cross_entropy=so_far.cross_entropy * np.where(so_far.index == 2700, 1.3, 1)
+    )
+    ends = [ranklaw.forecast(run, **goal)[0].cross_entropy for run in (so_far, spiked)]
+    assert ends[0] == pytest.approx(ends[1], rel=1e-3)
+    logged = so_far.assign(cross_entropy=so_far.cross_entropy[4::7])
+    with pytest.raises(RanklawError, match="--training-tokens"):
+        ranklaw.forecast(logged)

@@ -229,7 +229,7 @@ def test_names_stay_text_on_the_page(browser, hostile_store):
     for figure in hostile_store.glob("figures/*.svg"):
         assert not list(ElementTree.parse(figure).iter("{http://www.w3.org/2000/svg}script"))
     headings = set(tab.locator("h2").all_inner_texts())
-    assert headings >= {"Tasks", "Models of the same size", "Metrics, by position and group"}
+    assert headings >= {"Tasks", "Models of the same size", "Metrics, and where they come from"}
 
 
 def test_names_stay_text_in_files_and_the_terminal(hostile_store):
@@ -240,3 +240,27 @@ def test_names_stay_text_in_files_and_the_terminal(hostile_store):
         assert "[/red] \\x1b[2J" in " ".join(result.stdout.split())
         assert "\x1b" not in result.output
     assert json.loads(cli("metrics", hostile_store, "--json").stdout)[0]["corpus"] == HOSTILE
+
+
+def test_the_page_leads_with_what_was_measured_and_keeps_notes_in_their_place(page, lawful_store):
+    text = re.sub(r"base64,[^\"]*", "", page.read_text("utf-8"))
+    findings = text[: text.index('class="topic"')]
+    assert "<title>family on corpus</title>" in text
+    assert findings.index("is the share of true tokens") < findings.index("<figure")
+    assert "should reach" not in findings
+    assert "`" not in text
+    asked = ranklaw.report(lawful_store, size="7B", out=page.parent / "asked")
+    assert asked.with_suffix(".md").read_text("utf-8").startswith("**At 7B")
+
+
+def test_a_suite_gets_a_forest_plot_and_its_parts(tmp_path):
+    generator = np.random.default_rng(0)
+    for corpus, model in product(["code", "prose"], "ab"):
+        write_measurement(tmp_path, generator.integers(1, 9, (9, 40)), model=model, corpus=corpus)
+    figures = ranklaw.figures(tmp_path)
+    assert {name.get_text() for name in figures["suite"].axes[0].get_yticklabels()} == {
+        "all",
+        "code",
+        "prose",
+    }
+    assert len(figures["parts"].axes) == 4

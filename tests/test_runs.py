@@ -219,3 +219,15 @@ def test_the_word_for_a_step_does_not_change_the_joint_law():
     plain = ranklaw.fit(log[log.step == 2000].drop(columns="step"), joint=True)
     assert ranklaw.fit(log, joint=True) == plain
     assert ranklaw.fit(log.rename(columns={"step": "_step"}), joint=True) == plain
+
+
+@pytest.mark.parametrize("said", [{}, {"max_steps": 2000}])
+def test_a_run_that_is_still_going_does_not_count_as_finished(said):
+    log = history(SPELLINGS[0], 0).query("run != 'wren-7.1b' or step < 1500").assign(**said)
+    count, notes = fitted_sizes(log)
+    assert (count, "wren-7.1b (short" in notes) == (4, True)
+
+
+def test_a_final_loss_far_above_smaller_runs_has_diverged():
+    last = history(SPELLINGS[0], 0).query("step == 2000").drop(columns="step")
+    assert fitted_sizes(last.assign(loss=last.loss.where(last.params < 7e9, 10.8)))[0] == 4

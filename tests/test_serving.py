@@ -161,7 +161,7 @@ def test_divergence_equals_float64_over_full_logits(model, tmp_path, ending):
         "capped": tiny_model("gemma2"),
     }
     folders = {name: save(tmp_path / name, other) + ending for name, other in others.items()}
-    rows = ranklaw.divergence(model, folders, TEXTS, tmp_path)
+    rows = ranklaw.divergence(model, folders, TEXTS, tmp_path, min_context=0)
     p = logits_of(tiny_model()).softmax(1)
     for row, other in zip(rows, others.values(), strict=True):
         whole, q = logits_of(other).softmax(1), logits_of(other)[:, :VOCABULARY].softmax(1)

@@ -15,11 +15,9 @@ from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
 from ranklaw.analysis.measures.answers import AnswerRate
 from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
 from ranklaw.analysis.measures.choices import ChoiceAccuracy
-from ranklaw.analysis.measures.compare import (
-    Comparison,
-    Difference,
-)
+from ranklaw.analysis.measures.compare import Comparison
 from ranklaw.analysis.measures.coverage import Coverage
+from ranklaw.analysis.measures.difference import Difference
 from ranklaw.analysis.measures.divergence import Divergence
 from ranklaw.analysis.measures.drafts import Draft
 from ranklaw.analysis.measures.inspection import Token
@@ -43,6 +41,7 @@ from ranklaw.questions.over_k import surface, sweep, tradeoff
 from ranklaw.questions.sampling import sampling
 from ranklaw.questions.scoring import score
 from ranklaw.questions.tasks import answers, choices
+from ranklaw.reporting.markdown import markdown
 from ranklaw.results import Results
 
 __all__ = [
@@ -90,6 +89,7 @@ __all__ = [
     "forecast",
     "inspect",
     "lognormal",
+    "markdown",
     "measurements",
     "metrics",
     "report",

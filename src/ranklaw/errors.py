@@ -86,7 +86,9 @@ def first_line(error: BaseException) -> str:
 
 def listing(names: Sequence[str], between: str = ", ", most: int = 12) -> str:
     """For a note, which should stay short however many there are."""
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    if len(names) <= most + 1:  # "And 1 more" would be no shorter.
+        return between.join(names)
+    rest = f" and {len(names) - most:,} more"
     return between.join(names[:most]) + rest
 
 

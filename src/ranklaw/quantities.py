@@ -70,6 +70,11 @@ def format_rate(rate: float) -> str:
     return f"{rate:.3%}" if 0.9995 <= rate < 1 else f"{rate:.1%}"
 
 
+def format_points(change: float) -> str:
+    """A change in a rate, in points."""
+    return f"{100 * change:+.2f}" if abs(change) < 0.01 else f"{100 * change:+.1f}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 

@@ -1,5 +1,6 @@
 """What is known of each metric, wherever it is read, fitted or shown."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 Metric = str  # A key of TRAITS, or one of an lm-eval task's own.
@@ -60,6 +61,11 @@ class Quantity:
         is_any = self.answer_length == ALL_LENGTHS
         answers = "whole answers" if is_any else f"{self.answer_length}-token answers"
         return self.traits.phrase.format(k=self.k, n=self.n, answers=answers)
+
+
+def name_of_all(corpora: Collection[str]) -> str:
+    """The corpus of the row that speaks for several."""
+    return "all corpora" if "all" in corpora else "all"
 
 
 FLOPS_PER_PARAMETER_AND_TOKEN = 6

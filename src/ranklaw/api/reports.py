@@ -35,8 +35,9 @@ from ranklaw.questions.question import (
     Rows,
 )
 from ranklaw.questions.scoring import MODELS, SCORING_FLAGS, score
-from ranklaw.questions.tasks import choices, further_metrics, with_an_accuracy
+from ranklaw.questions.tasks import answers, choices, further_metrics, with_an_accuracy
 from ranklaw.results import Results, whole_numbers
+from ranklaw.traits import ALL_LENGTHS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -99,11 +100,12 @@ def report(
     axis_table: StoreOrTable | None = None,
     repeats: Repeats | None = None,
     checkpoints: bool = False,
+    min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,
     encoding: str | None = None,
 ) -> Path:
-    """Write `report.html`, `figures/` and `tables/`, and return the page.
+    """Write `report.html`, `report.md`, `figures/` and `tables/`, and return the page.
 
     By default they go into the store, or beside the table, and the forecast is for ten times the
     largest run.
@@ -113,7 +115,7 @@ def report(
     from ranklaw.reporting.contents import compile_report
     from ranklaw.reporting.page import write
 
-    opened = Source.open(source, where, columns, encoding, axis_table)
+    opened = Source.open(source, where, columns, encoding, axis_table, min_context)
     asker = Asker(opened, axis=axis, repeats=repeats, checkpoints=checkpoints)
     planned = {"size": size, "training_tokens": training_tokens, "compute": compute}
     if out is None:
@@ -135,6 +137,7 @@ def figures(
     axis_table: StoreOrTable | None = None,
     repeats: Repeats | None = None,
     checkpoints: bool = False,
+    min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,
     encoding: str | None = None,
@@ -145,14 +148,14 @@ def figures(
     from ranklaw.reporting.contents import compile_report
     from ranklaw.reporting.page import draw
 
-    opened = Source.open(source, where, columns, encoding, axis_table)
+    opened = Source.open(source, where, columns, encoding, axis_table, min_context)
     asker = Asker(opened, axis=axis, repeats=repeats, checkpoints=checkpoints)
     planned = {"size": size, "training_tokens": training_tokens, "compute": compute}
     return dict(draw(compile_report(asker, whole_numbers(k, "k"), planned)))
 
 
 def _after_run(laws: Rows, given: Keywords) -> Output:
-    """Of multiple choice, accuracy comes first, and the law is for the report to show."""
+    """A task's accuracy comes first. The law of multiple choice is for the report to show."""
     store = given["out"]
     _tell_of(Path(store, "report.html"))
     accuracies = Results[Any]()
@@ -160,6 +163,10 @@ def _after_run(laws: Rows, given: Keywords) -> Output:
         accuracies = choices(store)
     tables = [with_an_accuracy(accuracies), further_metrics(store, beside=accuracies)]
     with_choices = {row.corpus for row in accuracies}
+    with suppress(NotApplicableError):
+        rates = answers(store, 1).where(answer_length=ALL_LENGTHS)
+        graded = {row.corpus for table in tables for row in table}
+        tables.insert(1, Results(row for row in rates if row.corpus not in graded))
     for rows in laws, metrics(store, min(given["k"])):
         tables.append(Results(row for row in rows if row.corpus not in with_choices))
     return Output(laws, tables)
@@ -167,7 +174,7 @@ def _after_run(laws: Rows, given: Keywords) -> Output:
 
 def _after_report(page: Path, given: Keywords) -> Output:
     _tell_of(page)
-    return Output(Results(), [])
+    return Output(Results(), [], markdown=page.with_suffix(".md").read_text("utf-8"))
 
 
 def _tell_of(page: Path) -> None:

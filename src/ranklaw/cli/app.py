@@ -6,25 +6,33 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ranklaw.api.reports import REPORT, RUN
 from ranklaw.cli.corpora import CORPUS_FLAGS, with_corpora
+from ranklaw.cli.study import defaults_from
 from ranklaw.conditions import conditions_of
 from ranklaw.errors import Note, RanklawError, ScoringError, collected_notes, merged
 from ranklaw.options.flags import Flag
 from ranklaw.printable import printable
 from ranklaw.questions import QUESTIONS
-from ranklaw.questions.question import Output, Question, Rows
+from ranklaw.questions.question import Output, Question
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _REQUIREMENT_BROKEN, _INTERRUPTED = 3, 130
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
+_OUTPUT = "For any command"
+_STUDY_HELP = "A TOML file of Python's keywords. A flag overrides them."
 
 _OUTPUT_FLAGS = [
-    Flag("as_json", bool, "Print one JSON array of records.", "--json", default=False),
+    Flag("json", bool, "Print one JSON array of records.", default=False),
+    Flag("markdown", bool, "Print Markdown, as for a pull request.", default=False),
+    Flag("full", bool, "Show every row and column of a long table.", default=False),
     Flag(
         "require",
         list[str] | None,
@@ -63,11 +71,16 @@ def flags_of_command(question: Question) -> list[Flag]:
 def _add_command(question: Question) -> None:
     flags = flags_of_command(question)
 
-    def command(
-        call: typer.Context, as_json: bool, require: list[str] | None, **typed: Any
-    ) -> None:
+    def read_study(call: typer.Context, path: Path | None) -> None:
+        if path:
+            with _guarded(is_slow=False, is_gate=False):
+                known = {f.keyword for q in COMMANDS for f in flags_of_command(q) + _OUTPUT_FLAGS}
+                call.default_map = defaults_from(path, flags + _OUTPUT_FLAGS, known)
+
+    def command(call: typer.Context, require: list[str] | None, **typed: Any) -> None:
         with _guarded(question.scores, is_gate=bool(require)) as notes:
             conditions_of(require or ())  # A mistake shows before the work, and not after it.
+            form = _form(call, typed)
             keywords = {
                 flag.keyword: flag.read(typed[flag.keyword])
                 for flag in flags
@@ -75,18 +88,35 @@ def _add_command(question: Question) -> None:
             }
             with redirect_stdout(sys.stderr):  # Other libraries print too.
                 output = question.answer(with_corpora(keywords) if question.scores else keywords)
-            _print(output, as_json)
-            _enforce(require or [], output.rows, notes)
+            _print(output, form, typed["full"])
+            _enforce(require or [], output, notes)
 
     # Typer reads a command's options from its signature and annotations.
-    parameters = [_parameter(flag) for flag in [*flags, *_OUTPUT_FLAGS]]
-    parameters.append(
-        inspect.Parameter("call", inspect.Parameter.KEYWORD_ONLY, annotation=typer.Context)
+    parameters = [
+        _parameter(flag) for flag in [*flags, *(replace(f, panel=_OUTPUT) for f in _OUTPUT_FLAGS)]
+    ]
+    study = typer.Option(
+        help=_STUDY_HELP, callback=read_study, is_eager=True, rich_help_panel=_OUTPUT
     )
+    parameters += [
+        inspect.Parameter(
+            "study", _KEYWORD, default=None, annotation=Annotated[Path | None, study]
+        ),
+        inspect.Parameter("call", _KEYWORD, annotation=typer.Context),
+    ]
     vars(command)["__signature__"] = inspect.Signature(parameters)
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     text = f"{question.summary}\n\nExample: ranklaw {question.name} {question.example}"
     app.command(question.name, help=text, rich_help_panel=question.job)(command)
+
+
+def _form(call: typer.Context, typed: dict[str, Any]) -> str | None:
+    """One that was typed overrides a study's."""
+    forms = [form for form in ("json", "markdown") if typed[form]]
+    origins = {form: getattr(call.get_parameter_source(form), "name", "") for form in forms}
+    if len(forms) > len(set(origins.values())):
+        raise RanklawError("--json and --markdown exclude each other. Keep one.")
+    return min(forms, key=lambda form: origins[form] != "COMMANDLINE", default=None)
 
 
 def _was_typed(call: typer.Context, flag: Flag) -> bool:
@@ -101,9 +131,7 @@ def _parameter(flag: Flag) -> inspect.Parameter:
     else:
         details = typer.Option(flag.spelling, help=flag.help, rich_help_panel=flag.panel)
     annotation = Annotated[flag.type, details]  # type: ignore[name-defined]
-    return inspect.Parameter(
-        flag.keyword, inspect.Parameter.KEYWORD_ONLY, default=flag.default, annotation=annotation
-    )
+    return inspect.Parameter(flag.keyword, _KEYWORD, default=flag.default, annotation=annotation)
 
 
 def say(message: str) -> None:
@@ -137,15 +165,19 @@ def _guarded(is_slow: bool, is_gate: bool) -> Iterator[list[str]]:
     raise typer.Exit(1)
 
 
-def _print(output: Output, as_json: bool) -> None:
+def _print(output: Output, form: str | None, is_full: bool) -> None:
+    from ranklaw.reporting.markdown import markdown
     from ranklaw.reporting.terminal import show
 
     try:
-        if as_json:
+        if form == "markdown":
+            parts = (markdown(part, is_full) for part in output.tables if part)
+            print(output.markdown or "\n".join(parts), end="")
+        elif form == "json":
             print(json.dumps(output.rows.to_records(), indent=1, allow_nan=False))
         else:
             for part in output.tables:
-                show(part)
+                show(part, is_full)
         sys.stdout.flush()
     except OSError:
         # Python would try to write the rest at exit, and fail again with a traceback.
@@ -157,12 +189,15 @@ def _omits(notes: list[str]) -> bool:
     return any(isinstance(message, Note) and message.is_omission for message in notes)
 
 
-def _enforce(conditions: list[str], rows: Rows, notes: list[str]) -> None:
-    if conditions and not rows:
+def _enforce(conditions: list[str], output: Output, notes: list[str]) -> None:
+    if conditions and not output.rows:
         raise RanklawError("--require needs rows to check, and there are none. Drop it.")
-    broken = {text: len(rows.breaking(text)) for text in conditions}
-    for text in filter(broken.get, broken):
-        say(f"failed: {broken[text]} of {len(rows)} rows break {text}")
+    broken = {}
+    for text, condition in zip(conditions, conditions_of(conditions), strict=True):
+        rows = output.gated(condition.key) if output.gated else output.rows
+        broken[text] = len(rows.breaking(text))
+        if broken[text]:
+            say(f"failed: {broken[text]} of {len(rows)} rows break {text}")
     if is_partial := conditions and _omits(notes):
         say("failed: some measurements are missing or doubtful, so --require cannot hold")
     if is_partial or any(broken.values()):

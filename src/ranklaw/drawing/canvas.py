@@ -35,7 +35,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 GREY = "#666666"
 MOST_PANELS = 12
-RBP_LOSS = "−log RBP, and RBP"  # An axis with this label shows both.
+RBP_LOSS = "−log RBP"
 RATE = "%"  # A label that ends in this gets percentages.
 # Okabe and Ito's palette. Markers change with it, so that print in grey works too.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -43,6 +43,7 @@ _MARKERS = "osD^vP"
 # In inches. A fixed layout is several times faster than one that matplotlib solves for.
 _PANEL_WIDTH, _PANEL_HEIGHT = 2.6, 2.1
 _LEFT, _RIGHT, _ABOVE, _BELOW, _LEGEND_ROW = 0.9, 0.15, 0.42, 0.5, 0.165
+_ROOM_FOR_NAMES = 0.45
 _LONGEST_LABEL, _MOST_ENTRIES, _NAME_POINTS = 40, 10, 6.5
 _EAST_ASIAN_FONTS = (
     "Noto Sans CJK JP", "Noto Sans CJK SC", "Hiragino Sans", "PingFang SC", "Microsoft YaHei",
@@ -84,7 +85,10 @@ class Figure(matplotlib.figure.Figure):
     def render(self, format: str) -> bytes:
         content = io.BytesIO()
         with mpl.rc_context(style()), warnings.catch_warnings(record=True, action="always") as seen:
-            self.savefig(content, format=format, dpi=150, metadata={"Date": None})
+            quickly: dict[str, Any] = (
+                {"pil_kwargs": {"compress_level": 2}} if format == "png" else {}
+            )
+            self.savefig(content, format=format, dpi=150, metadata={"Date": None}, **quickly)
         if format == "png" and any("Glyph" in str(warning.message) for warning in seen):
             note(
                 "Some labels need a font that is not installed, so use the SVG figures, not "
@@ -103,8 +107,9 @@ Figures = Iterator[Drawn]
 class Grid:
     """Panels in rows, each with its legend below it."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_named_rows: bool = False) -> None:
         self._figure, self._panels = Figure(), dict[Hashable, Axes]()
+        self._indent = _ROOM_FOR_NAMES if has_named_rows else 0
 
     def panel(self, title: str, law: str, x: str, y: str, log_y: bool = True) -> Axes | None:
         """The panel with this title, new or not. None once the figure is full."""
@@ -139,7 +144,12 @@ class Grid:
         for panel, (left, top, _, _) in zip(panels, cells, strict=True):
             bottom = 1 - (top + _ABOVE + _PANEL_HEIGHT) / height
             panel.set_position(
-                ((left + _LEFT) / width, bottom, _PANEL_WIDTH / width, _PANEL_HEIGHT / height)
+                (
+                    (left + _LEFT + self._indent) / width,
+                    bottom,
+                    (_PANEL_WIDTH - self._indent) / width,
+                    _PANEL_HEIGHT / height,
+                )
             )
             _format_axes(panel)
             _drop_colliding_names(panel)
@@ -148,7 +158,8 @@ class Grid:
 
 def key(panel: Axes, name: str, **look: Any) -> None:
     """A legend entry for a kind of mark, whatever its colour."""
-    panel.plot([], [], color=GREY, label=name, **look)
+    look.setdefault("color", GREY)
+    panel.plot([], [], label=name, **look)
 
 
 def mark(panel: Axes, x: float, forecast: Any, colour: Any, name: str) -> None:
@@ -276,16 +287,9 @@ def _format_axes(panel: Axes) -> None:
         if axis.get_scale() == "log":
             _plain_ticks(axis)
     name = panel.get_ylabel()
-    if name == RBP_LOSS:
-        panel.yaxis.set_major_formatter(lambda loss, _: f"{loss:g}\n{_as_rate(loss)}")
-    elif name.endswith(RATE):
+    if name.endswith(RATE):
         panel.set_ylabel(name.removesuffix(RATE))
         panel.yaxis.set_major_formatter(PercentFormatter(1))
-
-
-def _as_rate(loss: float) -> str:
-    digits = max(0, math.ceil(-math.log10(loss) - 1e-9) - 1)
-    return f"{round(100 * math.exp(-loss), min(digits, 5)):.7g}%"
 
 
 def _plain_ticks(axis: Axis) -> None:

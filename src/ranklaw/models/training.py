@@ -9,12 +9,17 @@ from pathlib import Path
 import msgspec
 
 from ranklaw.errors import note
+from ranklaw.quantities import parse_number
 
 STEP_IN_NAME = re.compile(r"(?:checkpoint|ckpt|step)[-_]?(\d+)$")
 # As in run/checkpoint-500, model@step500 and model@stage1-step500-tokens2B.
 _CHECKPOINT = re.compile(
     r"(^|[/@_-])(checkpoint|ckpt|global_step|step|iter)[-_=]?(?P<step>\d+)(?P<thousands>k?)"
     r"(-tokens[\d.]+[MBT])?(?=$|[/_.-])",
+    re.IGNORECASE,
+)
+_TOKENS = re.compile(
+    r"[-_](?:tokens(\d+\.?\d*[MBT])|(\d+\.?\d*[MBT])[-_]?(?:t|tok|toks|tokens))(?=$|[/@_-])",
     re.IGNORECASE,
 )
 _FINAL = re.compile(r"[/@](main|final|last|(final|last)[-_]\w+|checkpoint[-_](final|last))$")
@@ -37,6 +42,13 @@ def run_and_step(name: str) -> tuple[str, int | None]:
         return _FINAL.sub("", name), None
     run = re.sub(r"@stage\d$", "", name[: named.start()]) + name[named.end() :]
     return run, int(named["step"]) * (1000 if named["thousands"] else 1)
+
+
+def tokens_in_name(name: str) -> tuple[str, float | None]:
+    """The name without its count of training tokens, as in 2.4Btok or tokens4B, and that count."""
+    if not (named := _TOKENS.search(name)):
+        return name, None
+    return _TOKENS.sub("", name, count=1), parse_number(named[1] or named[2])
 
 
 def is_model(folder: Path) -> bool:

@@ -22,3 +22,4 @@ class Reading:
     columns: Mapping[str, str] = field(default_factory=dict)
     encoding: str | None = None
     axis_table: "StoreOrTable | None" = None
+    min_context: int = 0

@@ -16,6 +16,7 @@ from ranklaw.questions import (
     scoring,
     tasks,
 )
+from ranklaw.questions.phrases import by_subject
 from ranklaw.questions.question import Layout, Rows
 
 QUESTIONS = [
@@ -48,5 +49,9 @@ def layout_of(rows: Rows) -> Layout:
 
 def headline(rows: Rows) -> str:
     """The answer that the rows give, in a sentence. Empty for rows that are only detail."""
-    sentence = layout_of(rows).sentence if rows else None
-    return sentence(rows[0], rows) if sentence else ""
+    if not rows or not (layout := layout_of(rows)).sentence:
+        return ""
+    groups = by_subject(rows, layout.per)
+    if len(groups) > 1 and layout.overall:
+        return layout.overall(groups)
+    return layout.sentence(rows[0], rows)

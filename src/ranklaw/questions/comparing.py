@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -12,14 +13,15 @@ from ranklaw.errors import RanklawError, listing
 from ranklaw.options.defaults import (
     DEFAULT_KS,
     DEFAULT_STORE,
+    By,
     Repeats,
 )
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Columns, Counts, Store, StoreOrTable
-from ranklaw.quantities import counted, format_size
-from ranklaw.questions.columns import AXIS, Column, key, label
+from ranklaw.quantities import format_points, format_rate, format_size
+from ranklaw.questions import verdicts
+from ranklaw.questions.columns import AXIS, PART, SCORED, Column, detail, key, label
 from ranklaw.questions.measuring import A_TARGET, IN_STORE, ON_CORPUS
-from ranklaw.questions.phrases import axis_name, short_name, with_interval
 from ranklaw.questions.question import (
     SERVE,
     Keywords,
@@ -29,10 +31,9 @@ from ranklaw.questions.question import (
     Rows,
 )
 from ranklaw.results import Results, whole_numbers
-from ranklaw.traits import Quantity
 
 if TYPE_CHECKING:
-    from ranklaw.analysis.measures.compare import Comparison, Difference
+    from ranklaw.analysis.measures.compare import Comparison
 
 _Part = Literal["differences", "tokens", "documents"]
 _USUAL_TOP = 10
@@ -52,6 +53,8 @@ def compare(
     axis_table: StoreOrTable | None = None,
     repeats: Repeats | None = None,
     checkpoints: bool = False,
+    by: By | None = None,
+    min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,
     encoding: str | None = None,
@@ -60,7 +63,7 @@ def compare(
 
     Each is a store of one model, a measurement's folder, or `MODEL[:DTYPE]` within `store`.
     Across tokenizers only bits per byte are comparable, so only they are given. With `only`, the
-    other two parts of the result are empty.
+    other two parts of the result are empty. With several corpora, the rows for `all` lead.
 
     Or both are families in `store`, which may then be a table of results. They are compared at
     each size that both have, and the runs of one size count as seeds.
@@ -68,14 +71,19 @@ def compare(
     from ranklaw.analysis.laws.fitting.recipes import are_families, compare_recipes
     from ranklaw.analysis.laws.series.request import Request
     from ranklaw.analysis.measures.compare import Comparison, compare_models
+    from ranklaw.analysis.measures.difference import judged_together
     from ranklaw.analysis.views.source import Source
 
     check_choice("only", only, _Part)
-    request = Request.of(k, metric=metric, axis=axis, repeats=repeats, checkpoints=checkpoints)
+    request = Request.of(
+        k, metric=metric, axis=axis, repeats=repeats, checkpoints=checkpoints, by=by
+    )
     if isinstance(store, str | PathLike) and not Path(store).exists():
-        opened = Source.open_store(store, where)  # `a` and `b` may be folders, and need none.
+        opened = Source.open_store(
+            store, where, min_context
+        )  # `a` and `b` may be folders, and need none.
     else:
-        opened = Source.open(store, where, columns, encoding, axis_table)
+        opened = Source.open(store, where, columns, encoding, axis_table, min_context)
     if are_families(opened, str(a), str(b)):
         if top != _USUAL_TOP or only not in (None, "differences"):
             raise RanklawError(
@@ -96,14 +104,13 @@ def compare(
                 f"{a} and {b} are models, and options for tables need families. Drop them."
             )
         (top,) = whole_numbers(top, "top")
-        result = compare_models(a, b, list(request.ks or DEFAULT_KS), opened, corpus, top)
+        result = compare_models(a, b, list(request.ks or DEFAULT_KS), opened, corpus, top, by)
         differences = result.differences
-    if only in ("tokens", "documents") and (k is not None or metric):
-        raise RanklawError(f"The changed {only} depend on no k and no metric. Drop those.")
+    if only in ("tokens", "documents") and (k is not None or metric or by):
+        raise RanklawError(f"The changed {only} depend on no -k, --metric or --by. Drop those.")
+    differences = Results(judged_together(_with_value(differences, "metric", request.metric)))
     return Comparison(
-        _with_value(differences, "metric", request.metric)
-        if only in (None, "differences")
-        else Results(),
+        differences if only in (None, "differences") else Results(),
         result.tokens if only in (None, "tokens") else Results(),
         result.documents if only in (None, "documents") else Results(),
     )
@@ -120,47 +127,26 @@ def _with_value(rows: Rows, key: str, value: str | None) -> Rows:
 
 def _output(result: Comparison, given: Keywords) -> Output:
     parts: dict[str, Rows] = vars(result)
-    return Output(parts[given["only"] or "differences"], list(parts.values()))
+    if only := given["only"]:
+        return Output(parts[only], [parts[only]], partial(_gated, parts[only], given["metric"]))
+    tables: list[Rows] = [result.differences]
+    is_one_whole = len({(row.corpus, row.part) for row in result.differences}) == 1
+    if is_one_whole or given["top"] != _USUAL_TOP:
+        tables += [result.tokens, result.documents]
+    return Output(result.differences, tables, partial(_gated, result.differences, given["metric"]))
 
 
-def _difference(first: Difference, rows: Rows) -> str:
-    own = rows.where(corpus=first.corpus)
-    own = own.where(params=own[-1].params, training_tokens=own[-1].training_tokens)
-    beside_rbp = [row for row in own if row.metric != "rbp"]  # A task's metrics come first.
-    row = (own.where(metric="accuracy") or beside_rbp or own)[0]
-    a, b = (
-        (row.model_a, row.model_b)
-        if short_name(row.model_a) == short_name(row.model_b)
-        else map(short_name, (row.model_a, row.model_b))
-    )
-    change = (
-        f"{Quantity(row.metric, row.k)} differs by "
-        f"{with_interval(row, 'difference', '{:+.3g}'.format)}"
-    )
-    if row.gained is not None:
-        change += f", with {counted(row.gained, 'example')} gained and {row.lost} lost"
-    elif row.top1_agreement:
-        change += f", and they agree on {row.top1_agreement:.1%} of first choices"
-    place = f"On {row.corpus}"
-    if row.params:
-        place += f" at {format_size(row.params)} {axis_name(row)}"
-    if row.verdict in ("better", "worse"):
-        return f"{place}, {b} is {row.verdict} than {a}: {change}."
-    if row.verdict is None and row.difference_low is not None:
-        return f"{place}, {b} against {a}: {change}. The task does not say which way is better."
-    if row.verdict is None:
-        needs = (
-            "One seed a side cannot show how much seeds scatter, so train another of each"
-            if row.runs_a
-            else "An interval takes three documents of like length, so score more"
-        )
-        return f"{place}, {b} against {a} has no interval, and so no verdict: {change}. {needs}."
-    needed = ""
-    if row.runs_needed:
-        needed = f" About {counted(row.runs_needed, 'more seed')} of each would settle it."
-    elif row.text_needed:
-        needed = f" About {row.text_needed:,.3g} times the text would settle it."
-    return f"{place}, {b} and {a} are too close to tell: {change}.{needed}"
+def _gated(rows: Rows, metric: str | None, key: str) -> Rows:
+    """A difference is good when it is high for a rate, and low for a loss. So a gate is on one."""
+    if metric or not key.startswith("difference") or not rows or not hasattr(rows[0], "metric"):
+        return rows
+    losses = {row.corpus: row.metric for row in rows.where(metric="bits_per_byte")}
+    losses |= {row.corpus: row.metric for row in rows.where(metric="cross_entropy")}
+    if len({row.metric for row in rows}) == 1:
+        return rows
+    if lacking := sorted({row.corpus for row in rows} - losses.keys()):
+        raise RanklawError(f"{lacking[0]} has no cross-entropy for --require {key}. Give --metric.")
+    return Results(row for row in rows if row.metric == losses[row.corpus])
 
 
 COMPARE = Question(
@@ -182,6 +168,7 @@ COMPARE = Question(
             "B against A",
             [
                 label("corpus"),
+                *PART,
                 label("model_a", "A"),
                 label("quantization_a", "A quantised"),
                 label("model_b", "B"),
@@ -191,20 +178,29 @@ COMPARE = Question(
                 label("training_tokens", "training tokens", format_size),
                 label("runs_a", "runs of A"),
                 label("runs_b", "runs of B"),
-                key("metric"),
-                key("k"),
-                Column("a", "A", "{:.4f}"),
-                Column("b", "B", "{:.4f}"),
-                Column("difference", "B − A", "{:+.4f}"),
-                Column("gained", "gained", meaning="examples that only B gets right"),
-                Column("lost", "lost"),
-                Column("verdict", "B is"),
-                Column("runs_needed", "more seeds", meaning="of each, to settle it"),
+                label("metric"),
+                label("k"),
+                SCORED,
+                Column("a", "A", "{:.4f}", is_detail=True, for_rates=format_rate),
+                Column("b", "B", "{:.4f}", for_rates=format_rate),
                 Column(
+                    "difference",
+                    "B − A",
+                    "{:+.4f}",
+                    for_rates=format_points,
+                ),
+                Column("share", "share", "{:.0%}", "of the whole difference"),
+                detail("gained", "gained", meaning="examples that only B gets right"),
+                detail("lost", "lost"),
+                Column("verdict", "B is"),
+                detail("runs_needed", "more seeds", meaning="of each, to settle it"),
+                detail(
                     "text_needed", "needs", "{:,.2g}×", "so many times the text would settle it"
                 ),
             ],
-            _difference,
+            verdicts.of_one,
+            verdicts.of_all,
+            essential=verdicts.leading_rows,
         ),
         Layout(
             "ChangedToken",
@@ -216,8 +212,8 @@ COMPARE = Question(
                 Column("text", "token", repr),
                 Column("rank_a", "A", meaning="its rank under A"),
                 Column("rank_b", "B"),
-                Column("top_text_a", "A chose", repr),
-                Column("top_text_b", "B chose", repr),
+                detail("top_text_a", "A chose", repr),
+                detail("top_text_b", "B chose", repr),
                 Column("logprob_difference", "Δ log p", "{:+.2f}"),
             ],
         ),

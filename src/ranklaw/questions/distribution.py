@@ -15,7 +15,7 @@ from ranklaw.options.defaults import (
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Columns, Store, StoreOrTable
 from ranklaw.quantities import format_rate
-from ranklaw.questions.columns import CROSS_ENTROPY, MISSING, NAME, SIZE, Column, label
+from ranklaw.questions.columns import CROSS_ENTROPY, MISSING, NAME, SIZE, Column, detail, label
 from ranklaw.questions.question import (
     LAW,
     Layout,
@@ -30,14 +30,14 @@ if TYPE_CHECKING:
 
 
 def lognormal(
-    store: Store = DEFAULT_STORE, *, form: Form = "paper", where: Where = ()
+    store: Store = DEFAULT_STORE, *, form: Form = "paper", min_context: int = 0, where: Where = ()
 ) -> Results[RankFit]:
     """Fit each measurement's ranks, in the paper's form or in the shifted one, which fits."""
     from ranklaw.analysis.measures.lognormal import rank_fits
     from ranklaw.analysis.views.source import Source
 
     check_choice("form", form, Form)
-    return rank_fits(Source.open_store(store, where), form)
+    return rank_fits(Source.open_store(store, where, min_context), form)
 
 
 def simulate(
@@ -91,13 +91,13 @@ LOGNORMAL = Question(
                 *NAME,
                 label("form"),
                 Column("verdict", "fit", lambda v: MISSING if v == "lognormal" else v),
-                Column("mu", "μ", "{:.2f}"),
-                Column("sigma", "σ", "{:.2f}"),
+                detail("mu", "μ", "{:.2f}"),
+                detail("sigma", "σ", "{:.2f}"),
                 Column("shift", "shift", "{:.2f}", is_bare=True),
                 Column("neg_log_rbp_error", "k = 1", "{:+.1%}", "the error in −log RBP there"),
-                Column("error_up_to_10", "k ≤ 10", "{:+.1%}"),
-                Column("error_at_100", "k = 100", "{:+.1%}"),
-                Column(
+                detail("error_up_to_10", "k ≤ 10", "{:+.1%}"),
+                detail("error_at_100", "k = 100", "{:+.1%}"),
+                detail(
                     "cross_entropy_error", "CE", "{:+.0%}", "the entropy's error as cross-entropy"
                 ),
             ],

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, cast
 
 from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
@@ -14,15 +15,23 @@ from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import (
     DEFAULT_CORPUS,
     DEFAULT_STORE,
-    ByGroup,
+    By,
     Dtype,
 )
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.quantities import counted, format_rate
-from ranklaw.questions.columns import NAME, Column, key, label
-from ranklaw.questions.phrases import short_name, with_interval
+from ranklaw.questions.columns import NAME, PART, SCORED, Column, detail, label
+from ranklaw.questions.phrases import (
+    Subjects,
+    each,
+    leader,
+    scope,
+    short_name,
+    spread,
+    with_interval,
+)
 from ranklaw.questions.question import (
     SERVE,
     Layout,
@@ -43,7 +52,8 @@ def divergence(
     corpus: Corpora = DEFAULT_CORPUS,
     out: Store = DEFAULT_STORE,
     *,
-    by: ByGroup | None = None,
+    by: By | None = None,
+    min_context: int = 2,
     where: Where = (),
     task: str | Sequence[str] = (),
     context: int | None = None,
@@ -66,27 +76,31 @@ def divergence(
     """Exact KL from `base` to each of `models` over the whole vocabulary, and what goes with it.
 
     The options are those of `score`. Without `models`, `base` is a store whose results are read.
+    `min_context` leaves out each document's first prediction, which can be most of a small KL.
     """
     options = ScoringOptions.among(locals())
-    from ranklaw.analysis.measures.divergence import stored_divergences
+    from ranklaw.analysis.measures.divergence import divergences, views_with_base
     from ranklaw.analysis.views.source import Source
     from ranklaw.scoring.start import started_driver
 
-    check_choice("by", by, ByGroup)
+    check_choice("by", by, By)
     if models is None:
         is_usual = isinstance(corpus, str) and corpus == DEFAULT_CORPUS and out == DEFAULT_STORE
         if not is_usual or replace(options, progress=True) != ScoringOptions():
             raise RanklawError(
                 "A store is only read. Drop the options for scoring, or name models."
             )
-        return stored_divergences(Source.open_store(cast(Store, base), where), by)
+        return divergences(
+            views_with_base(Source.open_store(cast(Store, base), where, min_context)), by
+        )
     if where:
         raise RanklawError("--where chooses among what is stored. Drop it, or give only a store.")
     if len(bases := model_sources(base)) > 1:
         raise RanklawError(f"{base} names {len(bases)} models, and there is one base. Name one.")
     with started_driver(models, corpus, out, options, bases) as driver:
-        scored = [Source.open_store(one.folder) for one in driver.diverge_from(*bases.popitem())]
-    return Results(row for source in scored for row in stored_divergences(source, by))
+        scored = driver.diverge_from(*bases.popitem())
+    sources = (Source.open_store(one.folder, min_context=min_context) for one in scored)
+    return divergences([view for source in sources for view in source.views(every_base=True)], by)
 
 
 def drafts(
@@ -95,6 +109,7 @@ def drafts(
     cost: float | Mapping[str, float] | None = None,
     engine: str = USUAL_ENGINE.name,
     temperature: float = 1.0,
+    min_context: int = 0,
     where: Where = (),
 ) -> Results[Draft]:
     """Each model that was set against a base, as its draft, the fastest first.
@@ -106,7 +121,7 @@ def drafts(
     from ranklaw.analysis.views.source import Source
 
     check_choice("--engine", engine, ENGINE_NAMES)
-    return best_drafts(Source.open_store(store, where), cost, engine, temperature)
+    return best_drafts(Source.open_store(store, where, min_context), cost, engine, temperature)
 
 
 def _rule(name: str) -> str:
@@ -116,9 +131,8 @@ def _rule(name: str) -> str:
 
 
 def _divergence(first: Divergence, rows: Rows) -> str:
-    alike = rows.where(corpus=first.corpus, base=first.base, group=first.group)
-    best = min(alike, key=lambda row: row.kl)
-    place = f"On {best.corpus}" + (f" in group {best.group}" if best.group else "")
+    alike, best = rows.where(base=first.base), _closest(rows)
+    place = f"On {best.corpus}"
     facts = (
         f"a KL of {with_interval(best, 'kl', '{:.3g}'.format)}, and the same first choice for "
         f"{format_rate(best.top1_agreement)} of tokens"
@@ -135,6 +149,32 @@ def _divergence(first: Divergence, rows: Rows) -> str:
         f"{sentence} If it is too large, {_name(other)} saves "
         f"{1 - other.file_bytes / best.file_bytes:.0%} of the bytes, at "
         f"{other.kl / best.kl:,.3g} times the KL."
+    )
+
+
+def _closest(rows: Rows) -> Any:
+    return min(rows.where(base=rows[0].base), key=lambda row: row.kl)
+
+
+def _all_divergences(subjects: Subjects) -> str:
+    name, wins = leader({subject: _name(_closest(rows)) for subject, rows in subjects.items()})
+    kls = each(subjects, "kl", lambda rows: next((r for r in rows if _name(r) == name), None))
+    first = next(iter(subjects.values()))
+    base = short_name(first[0].base)
+    lead = (
+        f"{name} is the closest to {base} on {wins}, and its KL"
+        if len(first) > 1
+        else f"the KL from {base} to {name}"
+    )
+    return f"Over {scope(subjects)}, {lead} goes {spread(kls, '{:.3g}')}."
+
+
+def _all_drafts(subjects: Subjects) -> str:
+    model, wins = leader(each(subjects, "model", itemgetter(0)))
+    speedups = each(subjects, "speedup", lambda rows: next(iter(rows.where(model=model)), None))
+    return (
+        f"Over {scope(subjects)}, {short_name(model)} is the best draft on {wins}, and its "
+        f"estimated speed-up goes {spread(speedups, '{:.2f}')}."
     )
 
 
@@ -180,16 +220,16 @@ DIVERGENCE = Question(
                 label("base"),
                 *NAME,
                 label("dtype"),
-                key("group"),
-                label("tokens", format="{:,}"),
-                Column("file_bytes", "MB", lambda size: f"{size / 1e6:,.0f}"),
+                *PART,
+                SCORED,
+                Column("file_bytes", "MB", lambda size: f"{size / 1e6:,.0f}", is_label=True),
                 Column("kl", "KL", "{:.3g}", "from the base, in nats per token"),
                 Column("top1_agreement", "same top", format_rate),
-                Column("acceptance", "accepted", format_rate, "of drafts in speculative sampling"),
-                Column("kl_median", "KL median", "{:.3g}"),
-                Column("kl_p99", "KL p99", "{:.3g}"),
-                Column("kl_max", "KL max", "{:.3g}"),
-                Column(
+                detail("acceptance", "accepted", format_rate, "of drafts in speculative sampling"),
+                detail("kl_median", "KL median", "{:.3g}"),
+                detail("kl_p99", "KL p99", "{:.3g}"),
+                detail("kl_max", "KL max", "{:.3g}"),
+                detail(
                     "delta_p_rms",
                     "RMS Δp",
                     format_rate,
@@ -197,6 +237,7 @@ DIVERGENCE = Question(
                 ),
             ],
             _divergence,
+            _all_divergences,
         )
     ],
     scores=True,
@@ -229,6 +270,7 @@ DRAFTS = Question(
                 Column("speedup", "speed-up", "{:.2f}"),
             ],
             _draft,
+            _all_drafts,
         )
     ],
 )

@@ -24,7 +24,15 @@ from ranklaw.questions.columns import (
     label,
     unless_plain,
 )
-from ranklaw.questions.phrases import ladder_name, place_name, short_name, with_interval
+from ranklaw.questions.phrases import (
+    Subjects,
+    ladder_name,
+    place_name,
+    scope,
+    short_name,
+    spread,
+    with_interval,
+)
 from ranklaw.questions.question import (
     LAW,
     Layout,
@@ -45,6 +53,7 @@ def emergence(
     n: Counts = DEFAULT_NS,
     *,
     target: float | None = None,
+    min_context: int = 0,
     where: Where = (),
 ) -> Results[Emergence] | Results[EmergenceLaw]:
     """Measured success of n tokens in a row, beside what independent and correlated hits give.
@@ -55,8 +64,8 @@ def emergence(
     from ranklaw.analysis.views.source import Source
 
     if target is not None:
-        return emergence_laws(store, k, n, target=target, where=where)
-    opened = Source.open_store(store, where)
+        return emergence_laws(store, k, n, target=target, min_context=min_context, where=where)
+    opened = Source.open_store(store, where, min_context)
     return streak_rates(opened, whole_numbers(k, "k"), whole_numbers(n, "n"))
 
 
@@ -66,13 +75,14 @@ def emergence_laws(
     n: Counts = DEFAULT_NS,
     *,
     target: float = 0.5,
+    min_context: int = 0,
     where: Where = (),
 ) -> Results[EmergenceLaw]:
     """Fit success over size, and find the size at which each n reaches `target`."""
     from ranklaw.analysis.laws.forecasting.emergence import streak_laws
     from ranklaw.analysis.views.source import Source
 
-    opened = Source.open_store(store, where)
+    opened = Source.open_store(store, where, min_context)
     return streak_laws(opened, whole_numbers(k, "k"), whole_numbers(n, "n"), target)
 
 
@@ -88,6 +98,39 @@ def _emergence(first: Emergence, rows: Rows) -> str:
     )
 
 
+def _all_emergences(subjects: Subjects) -> str:
+    first = next(iter(subjects.values()))[0]
+    last = {name: rows.where(model=rows[-1].model, k=first.k) for name, rows in subjects.items()}
+    ns = [row.n for row in next(iter(last.values()))]
+    n = [
+        ns[0],
+        *(
+            n
+            for n in ns
+            if all(
+                r.successes >= _FEWEST_SUCCESSES for own in last.values() for r in own.where(n=n)
+            )
+        ),
+    ][-1]
+    rates = {name: row.measured for name, own in last.items() for row in own.where(n=n)}
+    return (
+        f"Over {scope(subjects)}, the largest model ranks {counted(n, 'true token')} in a row "
+        f"{place_name(first.k)} {spread(rates, format_rate)} of the time."
+    )
+
+
+def _all_emergence_laws(subjects: Subjects) -> str:
+    first = next(iter(subjects.values()))[0]
+    longest = {
+        name: max((r.n for r in rows.where(k=first.k) if r.params), default=0)
+        for name, rows in subjects.items()
+    }
+    return (
+        f"Over {scope(subjects)}, the most tokens in a row that are forecast to reach "
+        f"{first.target:.0%} go {spread(longest, str)}."
+    )
+
+
 def _emergence_law(first: EmergenceLaw, rows: Rows) -> str:
     own = rows.where(corpus=first.corpus, family=first.family, k=first.k)
     if not (reached := [row for row in own if row.params]):
@@ -98,7 +141,7 @@ def _emergence_law(first: EmergenceLaw, rows: Rows) -> str:
     row = reached[-1]
     return (
         f"For {ladder_name(row)}, a run of {counted(row.n, 'token')} reaches {row.target:.0%} by "
-        f"about {format_size(row.params)} non-embedding parameters, on a plain power law."
+        f"about {format_size(row.params)} non-embedding parameters."
     )
 
 
@@ -131,6 +174,7 @@ EMERGENCE = Question(
                 ),
             ],
             _emergence,
+            _all_emergences,
         ),
         Layout(
             "EmergenceLaw",
@@ -148,6 +192,8 @@ EMERGENCE = Question(
                 Column("verdict", "verdict", unless_plain),
             ],
             _emergence_law,
+            _all_emergence_laws,
+            per=("corpus", "family"),
         ),
     ],
 )

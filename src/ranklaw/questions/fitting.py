@@ -8,12 +8,32 @@ from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
 from ranklaw.options.defaults import (
     DEFAULT_STORE,
+    By,
     Repeats,
 )
 from ranklaw.options.flags import Flag
 from ranklaw.options.reading import Columns, Counts, StoreOrTable
-from ranklaw.questions.columns import ALPHA, AXIS, LADDER, QUANTITY, R2, Column, key, label
-from ranklaw.questions.phrases import axis_name, ladder_name, loss_name, with_interval
+from ranklaw.questions.columns import (
+    ALPHA,
+    AXIS,
+    LADDER,
+    PART,
+    QUANTITY,
+    R2,
+    Column,
+    detail,
+    key,
+    label,
+)
+from ranklaw.questions.phrases import (
+    Subjects,
+    axis_name,
+    ladder_name,
+    loss_name,
+    scope,
+    spread,
+    with_interval,
+)
 from ranklaw.questions.question import (
     LAW,
     Layout,
@@ -41,6 +61,8 @@ def fit(
     axis_table: StoreOrTable | None = None,
     repeats: Repeats | None = None,
     checkpoints: bool = False,
+    by: By | None = None,
+    min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,
     encoding: str | None = None,
@@ -59,8 +81,8 @@ def fit(
 
     if floor and joint:
         raise RanklawError("The joint law has a floor already. Drop --floor.")
-    request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints)
-    opened = Source.open(source, where, columns, encoding, axis_table)
+    request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints, by)
+    opened = Source.open(source, where, columns, encoding, axis_table, min_context)
     all_series = load_series(opened, request)
     return fit_joint(all_series) if joint else fit_series(all_series, floor)
 
@@ -78,6 +100,18 @@ def _law(first: Law, rows: Rows) -> str:
         f"{subject} falls as a power of {axis_name(row)} with α = {exponent}, so ten times as much "
         f"cuts {part} by {1 - 10**-row.alpha:.0%}."
     )
+
+
+def _all_laws(subjects: Subjects) -> str:
+    lead = _most_specific(next(iter(subjects.values())))
+    alike = {"metric": lead.metric, "k": lead.k, "n": lead.n, "answer_length": lead.answer_length}
+    laws = {name: own[0] for name, rows in subjects.items() if (own := rows.where(**alike))}
+    alphas = spread({name: law.alpha for name, law in laws.items()}, "{:.3f}")
+    poor = sum(law.alpha <= 0 or (law.r2 or 1) < MIN_R2 for law in laws.values())
+    over = scope({name: subjects[name] for name in laws})
+    rest = f" The law fits poorly on {poor}." if poor else ""
+    law = f"{loss_name(lead)} falls as a power of {axis_name(lead)}"
+    return f"Over {over}, {law}, with α {alphas}.{rest}"
 
 
 def _most_specific(rows: Rows) -> Any:
@@ -103,35 +137,41 @@ FIT = Question(
             "The law",
             [
                 *LADDER,
+                *PART,
                 AXIS,
                 label("models"),
                 key("metric"),
                 *QUANTITY,
                 ALPHA,
-                Column("c", "C", "{:.3g}"),
+                detail("c", "C", "{:.3g}"),
                 Column("floor", "floor", "{:.3g}"),
                 R2,
-                Column("gap", "α − α(CE)", "{:+.3f}", "α less the exponent of cross-entropy"),
+                detail("gap", "α − α(CE)", "{:+.3f}", "α less the exponent of cross-entropy"),
             ],
             _law,
+            _all_laws,
+            per=("corpus", "family"),
         ),
         Layout(
             "JointLaw",
             "loss = floor + A / size^α + B / tokens^β",
             [
                 *LADDER,
+                *PART,
                 AXIS,
                 label("models", "runs"),
                 label("metric"),
                 *QUANTITY,
                 Column("floor", "floor", "{:.3f}"),
-                Column("a", "A", "{:.3g}"),
+                detail("a", "A", "{:.3g}"),
                 Column("alpha", "α", "{:.3f}"),
-                Column("b", "B", "{:.3g}"),
+                detail("b", "B", "{:.3g}"),
                 Column("beta", "β", "{:.3f}"),
                 R2,
             ],
             _joint_law,
+            _all_laws,
+            per=("corpus", "family"),
         ),
     ],
 )

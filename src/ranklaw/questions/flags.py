@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ranklaw.options.defaults import ByGroup, Method, Repeats
+from ranklaw.options.defaults import By, Method, Repeats
 from ranklaw.options.flags import Flag, counts, pairs
 
 COMMON_FLAGS = [
@@ -21,7 +21,8 @@ COMMON_FLAGS = [
         str | None,
         "Only rbp, cross_entropy, bits_per_byte, accuracy, accuracy_norm, or a task's own.",
     ),
-    Flag("by", ByGroup | None, "Break the results down."),
+    Flag("by", By | None, "One row for each group, range of positions, or kind of token."),
+    Flag("min_context", int, "Leave out tokens that were predicted from fewer than so many."),
     Flag("joint", bool, "Over size and training tokens together."),
     Flag("method", Method, "line is the paper's plain fit."),
     Flag("size", str | None, "On the axis, such as 7B."),

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
@@ -22,15 +23,27 @@ from ranklaw.questions.columns import (
     BITS,
     CROSS_ENTROPY,
     NAME,
+    PART,
     RBP,
+    SCORED,
     SIZE,
     TOKENS,
     Column,
+    detail,
     key,
     label,
     yes_or_no,
 )
-from ranklaw.questions.phrases import place_name, short_name, with_interval
+from ranklaw.questions.phrases import (
+    Subjects,
+    each,
+    leader,
+    place_name,
+    scope,
+    short_name,
+    spread,
+    with_interval,
+)
 from ranklaw.questions.question import (
     MEASURE,
     Keywords,
@@ -42,6 +55,7 @@ from ranklaw.questions.question import (
 from ranklaw.questions.scoring import score
 from ranklaw.questions.tasks import TASK_METRICS, further_metrics
 from ranklaw.results import Results, whole_numbers
+from ranklaw.traits import Quantity
 
 if TYPE_CHECKING:
     from ranklaw.analysis.measures.inspection import Token
@@ -62,23 +76,31 @@ def metrics(
     *,
     by: By | None = None,
     metric: str | None = None,
+    min_context: int = 0,
     where: Where = (),
 ) -> Results[Metrics] | Results[TaskMetric]:
     """RBP_k and cross-entropy of every measurement, with intervals that resample documents.
 
-    `by` breaks them down by the corpus's group field, or by position in the context. With `metric`,
-    the rows are `TaskMetric`s: one of those that lm-eval prints for a task, or "all".
+    `by` breaks them down by group, by position in the context, or by kind of token. `metric` keeps
+    one of them. For one that lm-eval prints for a task, or "all", the rows are `TaskMetric`s.
     """
     from ranklaw.analysis.measures.metrics import token_metrics
-    from ranklaw.analysis.measures.task_metrics import task_metrics
+    from ranklaw.analysis.measures.task_metrics import figures_of, task_metrics
     from ranklaw.analysis.views.source import Source
 
     check_choice("by", by, By)
-    opened, ks = Source.open_store(store, where), whole_numbers(k, "k")
-    if metric is None:
-        return token_metrics(opened, ks, by)
-    if by == "position" or tuple(ks) != DEFAULT_KS:
-        raise RanklawError("A task's metric has no k and no position. Drop those, or --metric.")
+    opened, ks = Source.open_store(store, where, min_context), whole_numbers(k, "k")
+    is_of_tokens = metric in (None, "rbp", "cross_entropy", "bits_per_byte")
+    if metric == "bits_per_byte" and by in (None, "group"):
+        is_of_tokens = not all(metric in figures_of(view) for view in opened.views())
+    if metric not in (None, "rbp") and tuple(ks) != DEFAULT_KS:
+        raise RanklawError(f"{metric} has no k. Drop -k or --metric.")
+    if is_of_tokens or metric is None:
+        return token_metrics(opened, ks, by, metric)
+    if by not in (None, "group") or min_context:
+        raise RanklawError(
+            "A task's metric counts whole examples. Drop --min-context, and use no --by but group."
+        )
     return task_metrics(opened, metric, by)
 
 
@@ -122,18 +144,46 @@ def measurements(store: Store = DEFAULT_STORE, *, where: Where = ()) -> Results[
     return Source.open_store(store, where).entries()
 
 
+def _leading_key(row: Metrics) -> str:
+    keys = ("rbp", "cross_entropy", "bits_per_byte")
+    return next((key for key in keys if getattr(row, key) is not None), keys[-1])
+
+
+def _best(rows: Rows) -> Any:
+    """Figures per token compare only under one tokenizer, and so within a family."""
+    alike, key = rows.where(family=rows[0].family, k=rows[0].k), _leading_key(rows[0])
+    return (max if key == "rbp" else min)(alike, key=lambda row: getattr(row, key) or 0)
+
+
 def _metrics(first: Metrics, rows: Rows) -> str:
-    """Ranks compare only under one tokenizer, and so within a family."""
-    alike = rows.where(corpus=first.corpus, family=first.family, k=first.k)
-    best = max(alike, key=lambda row: row.rbp)
-    part = f" in group {best.group}" if best.group else ""
-    part += f" with {best.position} tokens of context" if best.position else ""
-    among = ", the most in its family" if len(alike) > 1 else ""
+    best, key = _best(rows), _leading_key(first)
+    has_kin = len(rows.where(family=first.family, k=first.k)) > 1
+    subject = f"On {best.corpus}, {short_name(best.model)}"
+    among = f", the {'most' if key == 'rbp' else 'least'} in its family" if has_kin else ""
+    if key != "rbp":
+        value = with_interval(best, key, "{:.3f}".format)
+        return f"{subject} has {value} in {Quantity(key)}{among}."
     return (
-        f"On {best.corpus}{part}, {short_name(best.model)} ranks the true token "
-        f"{place_name(best.k)} "
+        f"{subject} ranks the true token {place_name(best.k)} "
         f"{with_interval(best, 'rbp', format_rate)} of the time{among}."
     )
+
+
+def _all_metrics(subjects: Subjects) -> str:
+    first = next(iter(subjects.values()))[0]
+    key, (model, wins) = _leading_key(first), leader(each(subjects, "model", _best))
+    values = each(subjects, key, lambda rows: next(iter(rows.where(model=model)), None))
+    has_kin = any(
+        len({row.model for row in rows.where(family=rows[0].family)}) > 1
+        for rows in subjects.values()
+    )
+    lead = (
+        f"{short_name(model)} is the best in its family on {wins}, and its"
+        if has_kin
+        else f"{short_name(model)}'s"
+    )
+    extent = spread(values, format_rate if key == "rbp" else "{:.3f}")
+    return f"Over {scope(subjects)}, {lead} {Quantity(key, first.k)} goes {extent}."
 
 
 def _entries(first: StoreEntry, rows: Rows) -> str:
@@ -146,7 +196,7 @@ def _entries(first: StoreEntry, rows: Rows) -> str:
 
 
 def _with_further_metrics(rows: Rows, given: Keywords) -> Output:
-    if given["by"] or given["metric"]:
+    if given["by"] or given["metric"] or given["min_context"]:
         return Output(rows, [rows])
     return Output(rows, [further_metrics(given["store"], given["where"]), rows])
 
@@ -157,8 +207,11 @@ METRICS = Question(
     "RBP, cross-entropy, perplexity and bits per byte.",
     "-k 1,10 --by position",
     [
-        Flag("by", By | None, "Break the results down."),
-        Flag("metric", str | None, "One of a task's own metrics instead, such as f1, or all."),
+        Flag(
+            "metric",
+            str | None,
+            "Only rbp, cross_entropy or bits_per_byte. Or a task's own, such as f1, or all.",
+        ),
     ],
     [
         Layout(
@@ -167,17 +220,17 @@ METRICS = Question(
             [
                 *NAME,
                 label("dtype"),
-                key("group"),
-                key("position"),
+                *PART,
                 label("k"),
-                label("tokens", format="{:,}"),
+                SCORED,
                 SIZE,
                 RBP,
                 CROSS_ENTROPY,
-                BITS,
-                Column("perplexity", "perplexity", "{:.4g}", is_bare=True),
+                replace(BITS, is_detail=True),
+                Column("perplexity", "perplexity", "{:.4g}", is_bare=True, is_detail=True),
             ],
             _metrics,
+            _all_metrics,
         ),
         TASK_METRICS,
     ],
@@ -196,7 +249,21 @@ INSPECT = Question(
         Flag("document", str | None, "Its id. Default: the sample's first."),
         Flag("limit", int | None, "Show only so many tokens."),
     ],
-    [Layout("Token", "Token by token", [])],
+    [
+        Layout(
+            "Token",
+            "Token by token",
+            [
+                label("corpus"),
+                label("model"),
+                label("document_id", "document"),
+                key("position"),
+                Column("text", "token", repr),
+                Column("rank", "rank"),
+                Column("top_text", "first choice", repr),
+            ],
+        )
+    ],
 )
 MEASUREMENTS = Question(
     measurements,
@@ -220,7 +287,7 @@ MEASUREMENTS = Question(
                 SIZE,
                 TOKENS,
                 Column("tokens", "tokens", "{:,}"),
-                Column("folder", "folder ends in", lambda folder: folder.rpartition("--")[2]),
+                detail("folder", "folder ends in", lambda folder: folder.rpartition("--")[2]),
             ],
             _entries,
         )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING
 
 from ranklaw.conditions import Where
@@ -12,8 +11,8 @@ from ranklaw.options.defaults import (
     PYTHIA_VOCABULARY,
 )
 from ranklaw.options.reading import Columns, Counts, StoreOrTable
-from ranklaw.questions.columns import ALPHA, LADDER, R2, SIZE, Column, key, label, yes_or_no
-from ranklaw.questions.phrases import ladder_name, short_name
+from ranklaw.questions.columns import ALPHA, LADDER, R2, SIZE, Column, detail, key, label, yes_or_no
+from ranklaw.questions.phrases import Subjects, ladder_name, scope, short_name, spread
 from ranklaw.questions.question import (
     LAW,
     Layout,
@@ -28,10 +27,14 @@ if TYPE_CHECKING:
     from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
 
 
+_PER_LADDER = ("corpus", "family")
+
+
 def sweep(
     source: StoreOrTable = DEFAULT_STORE,
     k: Counts | None = None,
     *,
+    min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,
     encoding: str | None = None,
@@ -45,13 +48,16 @@ def sweep(
     from ranklaw.analysis.laws.series.request import Request
     from ranklaw.analysis.views.source import Source
 
-    return sweep_points(Source.open(source, where, columns, encoding), Request.of(k))
+    return sweep_points(
+        Source.open(source, where, columns, encoding, min_context=min_context), Request.of(k)
+    )
 
 
 def tradeoff(
     source: StoreOrTable = DEFAULT_STORE,
     k: Counts | None = None,
     *,
+    min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,
     encoding: str | None = None,
@@ -61,7 +67,9 @@ def tradeoff(
     from ranklaw.analysis.laws.series.request import Request
     from ranklaw.analysis.views.source import Source
 
-    return tradeoffs(Source.open(source, where, columns, encoding), Request.of(k))
+    return tradeoffs(
+        Source.open(source, where, columns, encoding, min_context=min_context), Request.of(k)
+    )
 
 
 def surface(
@@ -69,6 +77,7 @@ def surface(
     k: Counts | None = None,
     *,
     vocab_size: int = PYTHIA_VOCABULARY,
+    min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,
     encoding: str | None = None,
@@ -78,15 +87,42 @@ def surface(
     from ranklaw.analysis.laws.series.request import Request
     from ranklaw.analysis.views.source import Source
 
-    opened = Source.open(source, where, columns, encoding)
+    opened = Source.open(source, where, columns, encoding, min_context=min_context)
     if opened.is_store and vocab_size != PYTHIA_VOCABULARY:
         raise RanklawError("A store knows its vocabulary. Drop --vocab-size.")
     return surface_points(opened, Request.of(k), vocab_size)
 
 
+def _where_it_stops(rows: Rows) -> Rows:
+    return Results(row for row in rows if row.k in (1, row.k_limit))
+
+
 def _sweep(first: SweepPoint, rows: Rows) -> str:
     extent = f"holds up to k = {first.k_limit:,}" if first.k_limit else "fails already at k = 1"
     return f"For {ladder_name(first)}, the law {extent}."
+
+
+def _all_sweeps(subjects: Subjects) -> str:
+    limits = spread({name: rows[0].k_limit or 0 for name, rows in subjects.items()}, "{:,}")
+    return f"Over {scope(subjects)}, the largest k at which the law holds goes {limits}."
+
+
+def _all_tradeoffs(subjects: Subjects) -> str:
+    cuts = {name: 1 - 2 ** -rows[-1].alpha_k for name, rows in subjects.items()}
+    gain = "the share of the largest model's −log RBP that doubling k removes"
+    return f"Over {scope(subjects)}, {gain} goes {spread(cuts, '{:.0%}')}."
+
+
+def _all_surfaces(subjects: Subjects) -> str:
+    gaps = {name: _widest_gap(rows) for name, rows in subjects.items()}
+    return (
+        f"Over {scope(subjects)}, one distribution's worst miss of α goes {spread(gaps, '{:.3f}')}."
+    )
+
+
+def _widest_gap(rows: Rows) -> float | None:
+    holding = (row for row in rows.where(holds=True) if row.alpha_predicted)
+    return max((abs(row.alpha - row.alpha_predicted) for row in holding), default=None)
 
 
 def _tradeoff(first: Tradeoff, rows: Rows) -> str:
@@ -98,12 +134,9 @@ def _tradeoff(first: Tradeoff, rows: Rows) -> str:
 
 
 def _surface(first: SurfacePoint, rows: Rows) -> str:
-    own = rows.where(corpus=first.corpus, family=first.family, holds=True)
-    gaps = [abs(row.alpha - row.alpha_predicted) for row in own if row.alpha_predicted]
     return (
         f"For {ladder_name(first)}, one distribution gives α to within "
-        f"{max(gaps, default=math.nan):.3f} "
-        f"at every k up to {own[-1].k:,}."
+        f"{_widest_gap(rows) or 0:.3f} at every k up to {rows.where(holds=True)[-1].k:,}."
     )
 
 
@@ -125,6 +158,9 @@ SWEEP = Question(
                 Column("regime", "regime"),
             ],
             _sweep,
+            _all_sweeps,
+            _PER_LADDER,
+            essential=_where_it_stops,
         )
     ],
 )
@@ -148,6 +184,8 @@ TRADEOFF = Question(
                 Column("size_per_doubling", "2k is worth", "{:.3g}×", "this much more size"),
             ],
             _tradeoff,
+            _all_tradeoffs,
+            _PER_LADDER,
         )
     ],
 )
@@ -168,13 +206,15 @@ SURFACE = Question(
                 ALPHA,
                 Column("alpha_predicted", "implied α", "{:.3f}"),
                 Column("holds", "law holds", yes_or_no),
-                Column("holds_predicted", "should hold", yes_or_no, "20 misses are still expected"),
+                detail("holds_predicted", "should hold", yes_or_no, "20 misses are still expected"),
                 Column(
                     "backtest_error", "surface error", "{:.1%}", "in predicting the largest model"
                 ),
-                Column("calibrated_error", "forecast error", "{:.1%}"),
+                detail("calibrated_error", "forecast error", "{:.1%}"),
             ],
             _surface,
+            _all_surfaces,
+            _PER_LADDER,
         )
     ],
 )

@@ -1,10 +1,65 @@
 """Parts that several sentences share."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ranklaw.models.training import STEP_IN_NAME
+from ranklaw.results import Results
 from ranklaw.traits import Quantity
+
+Subjects = Mapping[str, Results[Any]]  # The rows of each corpus, ladder or part, by its name.
+
+
+def by_subject(rows: Results[Any], keys: Sequence[str]) -> dict[str, Results[Any]]:
+    """Each is named by what tells it from the others."""
+    names = [[getattr(row, key, "") for key in ("family", "corpus", "part")] for row in rows]
+    counts = [len(set(column)) for column in zip(*names, strict=True)]
+    is_telling = "family" in keys and counts[0] > 1, counts[1] > 1, counts[2] > 1
+    groups: dict[str, list[Any]] = {}
+    for row, (family, corpus, part) in zip(rows, names, strict=True):
+        label = part.partition(" ")[2] if part.startswith(("group", "kind")) else part
+        text = " in ".join(filter(None, [label * is_telling[2], corpus * is_telling[1]]))
+        groups.setdefault(" on ".join(filter(None, [family * is_telling[0], text])), []).append(row)
+    return {name: Results(own) for name, own in groups.items()}
+
+
+def scope(subjects: Subjects) -> str:
+    """As in "7 corpora", "6 kinds of token on code" or "4 ladders"."""
+    firsts = [rows[0] for rows in subjects.values()]
+    corpora = {row.corpus for row in firsts}
+    nouns = {
+        "group": "groups",
+        "position": "ranges of position",
+        "kind": "kinds of token",
+        "": "corpora",
+    }
+    places = {(row.corpus, getattr(row, "part", "")) for row in firsts}
+    noun = nouns.get(getattr(firsts[0], "part", "").partition(" ")[0], "parts")
+    if len(places) < len(firsts) or (noun != "corpora" and len(corpora) > 1):
+        noun = "ladders" if noun == "corpora" else "parts"
+    return f"{len(firsts)} {noun}" + (f" on {firsts[0].corpus}" if len(corpora) == 1 else "")
+
+
+def spread(values: Mapping[str, Any], format: Callable[[Any], str] | str) -> str:
+    """As in "from 31% (prose) to 55% (code)"."""
+    known = sorted((value, name) for name, value in values.items() if value is not None)
+    text = format.format if isinstance(format, str) else format
+    if not known:
+        return "by an unknown amount"
+    (least, first), (most, last) = known[0], known[-1]
+    return f"from {text(least)} ({first}) to {text(most)} ({last})"
+
+
+def each(subjects: Subjects, key: str, pick: Callable[[Results[Any]], Any]) -> dict[str, Any]:
+    """One value of each subject, from the row that `pick` takes."""
+    return {name: getattr(pick(rows), key, None) for name, rows in subjects.items()}
+
+
+def leader(winners: Mapping[str, Any]) -> tuple[str, str]:
+    """Who wins most often, and on how many."""
+    ((name, wins),) = Counter(filter(None, winners.values())).most_common(1)
+    return name, "all" if wins == len(winners) else str(wins)
 
 
 def with_interval(row: Any, key: str, format: Callable[[Any], str]) -> str:

@@ -2,7 +2,7 @@
 
 import inspect
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -20,6 +20,12 @@ TASK, LAW = "Study a task", "Test the paper's law"
 _PYTHON_ONLY = ("progress",)
 
 
+def at_first_k(rows: Rows) -> Rows:
+    ks = [getattr(row, "k", None) for row in rows]
+    first = next(filter(None, ks), None)
+    return Results(row for row, k in zip(rows, ks, strict=True) if k in (None, first))
+
+
 @dataclass(frozen=True)
 class Layout:
     """How one kind of row is shown."""
@@ -28,12 +34,19 @@ class Layout:
     title: str
     columns: list[Column]
     sentence: Callable[[Any, Rows], str] | None = None  # From the first row, and all of them.
+    # The sentence where rows differ in their part, or in the keys of `per`.
+    overall: Callable[[Mapping[str, Rows]], str] | None = None
+    per: tuple[str, ...] = ("corpus",)
+    essential: Callable[[Rows], Rows] = at_first_k  # What a long table keeps.
 
 
 @dataclass(frozen=True)
 class Output:
     rows: Rows  # What --json prints, and --require checks.
     tables: list[Rows]  # What a terminal gets.
+    # The rows that --require checks for a key, where those are not all.
+    gated: Callable[[str], Rows] | None = None
+    markdown: str | None = None  # Where that is not the tables'.
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING
 
 from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES
-from ranklaw.options.defaults import (
-    DEFAULT_STORE,
-)
+from ranklaw.options.defaults import DEFAULT_STORE, By
 from ranklaw.options.flags import Flag, check_choice, counts, shares
 from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate, parse_number
-from ranklaw.questions.columns import MISSING, NAME, Column, key, label
-from ranklaw.questions.phrases import short_name, with_interval
+from ranklaw.questions.columns import MISSING, NAME, PART, SCORED, Column, key, label
+from ranklaw.questions.phrases import Subjects, each, scope, short_name, spread, with_interval
 from ranklaw.questions.question import (
     SERVE,
     Layout,
@@ -36,6 +34,8 @@ def sampling(
     target: float | None = None,
     temperature: float | None = None,
     engine: str | None = None,
+    by: By | None = None,
+    min_context: int = 0,
     where: Where = (),
 ) -> Results[Coverage]:
     """The coverage of each setting, or with `target` the tightest of each sampler that has it.
@@ -44,11 +44,13 @@ def sampling(
     together. Those not given are the model's own, from its files, or else that engine's defaults.
     """
     from ranklaw.analysis.measures.coverage import coverages
+    from ranklaw.analysis.views.parts import split
     from ranklaw.analysis.views.source import Source
 
     check_choice("--engine", engine, ENGINE_NAMES)
-    opened = Source.open_store(store, where)
-    return coverages(opened, top_k, top_p, min_p, target, temperature, engine)
+    check_choice("by", by, By)
+    views = split(Source.open_store(store, where, min_context).views(), by)
+    return coverages(views, top_k, top_p, min_p, target, temperature, engine)
 
 
 def _share(row: Coverage) -> str:
@@ -58,9 +60,32 @@ def _share(row: Coverage) -> str:
     return with_interval(row, "coverage", format_rate)
 
 
+def _of_the_largest(rows: Rows) -> Rows:
+    own = rows.where(family=rows[0].family)
+    return own.where(model=own[-1].model)
+
+
+def _all_coverages(subjects: Subjects) -> str:
+    own = _of_the_largest(next(iter(subjects.values())))
+    row = min(own, key=lambda row: row.coverage or row.coverage_low or 0)
+    alike = {"model": row.model, "sampler": row.sampler} | (
+        {} if row.target else {"value": row.value}
+    )
+    key = "value" if row.target else "coverage"
+    values = each(subjects, key, lambda rows: next(iter(rows.where(**alike)), None))
+    start, sampler = f"Over {scope(subjects)}, ", row.sampler.replace("_", "-")
+    if row.target:
+        return (
+            f"{start}the {sampler} at which {short_name(row.model)} keeps "
+            f"{format_rate(row.target)} of true tokens goes {spread(values, '{:.6g}')}."
+        )
+    setting = f"{row.rule}'s samplers" if row.rule else f"{sampler} {row.value:.6g}"
+    kept = spread(values, format_rate)
+    return f"{start}{short_name(row.model)} keeps {kept} of true tokens under {setting}."
+
+
 def _coverage(first: Coverage, rows: Rows) -> str:
-    own = rows.where(corpus=first.corpus, family=first.family)
-    own = own.where(model=own[-1].model)
+    own = _of_the_largest(rows)
     if first.rule:
         last = own[0]
         return (
@@ -103,6 +128,8 @@ SAMPLING = Question(
             "True tokens that survive",
             [
                 *NAME,
+                *PART,
+                SCORED,
                 label("temperature", format="{:g}"),
                 label("target"),
                 key("sampler"),
@@ -120,6 +147,7 @@ SAMPLING = Question(
                 ),
             ],
             _coverage,
+            _all_coverages,
         )
     ],
 )

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ranklaw.conditions import Where
-from ranklaw.errors import NotApplicableError
+from ranklaw.errors import NotApplicableError, listing
 from ranklaw.options.defaults import (
     DEFAULT_KS,
     DEFAULT_STORE,
     ByGroup,
 )
-from ranklaw.options.flags import check_choice
+from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate
-from ranklaw.questions.columns import NAME, SIZE, Column, key, label
-from ranklaw.questions.phrases import place_name, short_name, with_interval
+from ranklaw.questions.columns import NAME, SIZE, Column, is_a_share, key, label
+from ranklaw.questions.phrases import (
+    Subjects,
+    place_name,
+    scope,
+    short_name,
+    spread,
+    with_interval,
+)
 from ranklaw.questions.question import (
     TASK,
     Keywords,
@@ -54,12 +63,49 @@ def answers(
     return answer_rates(Source.open_store(store, where), whole_numbers(k, "k"))
 
 
+def _all_tasks(key: str, name: str, chosen: Callable[[Rows], Rows]) -> Callable[[Subjects], str]:
+    """The sentence on several tasks, from the rows that are `chosen` of each."""
+
+    def sentence(subjects: Subjects) -> str:
+        own = {
+            task: [r for r in chosen(rows) if getattr(r, key) is not None]
+            for task, rows in subjects.items()
+        }
+        totals: dict[str, float] = defaultdict(float)
+        for row in (row for rows in own.values() for row in rows):
+            totals[row.model] += getattr(row, key)
+        if not totals:
+            return ""
+        model = max(totals, key=totals.__getitem__)
+        values = {
+            task: getattr(r, key) for task, rows in own.items() for r in rows if r.model == model
+        }
+        has_rivals = any(len(rows) > 1 for rows in own.values())
+        lead = (
+            f"{short_name(model)} does best on average, and its"
+            if has_rivals
+            else f"{short_name(model)}'s"
+        )
+        return f"Over {scope(subjects)}, {lead} {name} goes {spread(values, format_rate)}."
+
+    return sentence
+
+
+def _of_whole_answers(rows: Rows) -> Rows:
+    return rows.where(k=rows[0].k, answer_length=ALL_LENGTHS)
+
+
+def _all_task_metrics(subjects: Subjects) -> str:
+    metrics = dict.fromkeys(row.metric for rows in subjects.values() for row in rows)
+    return f"The table has {listing(list(metrics), most=4)} for {scope(subjects)}."
+
+
 def _choices(first: ChoiceAccuracy, rows: Rows) -> str:
     alike = [row for row in rows.where(corpus=first.corpus) if row.accuracy is not None]
     if not alike:
         return ""
     best = max(alike, key=lambda row: row.accuracy)
-    place = f"On {best.corpus}" + (f" in group {best.group}" if best.group else "")
+    place = f"On {best.corpus}"
     verb = "does best, choosing" if len(alike) > 1 else "chooses"
     chance = best.chance or 0
     is_guessing = (best.accuracy_low or 0) <= chance
@@ -78,7 +124,7 @@ def _answers(first: AnswerRate, rows: Rows) -> str:
     if not best.rate:
         return (
             f"On {best.corpus}, no model ranks any of {best.examples:,} whole answers "
-            f"{place_name(best.k)}, so ask `forecast --answers` when one will."
+            f"{place_name(best.k)}, so a forecast with --answers must tell when one will."
         )
     return (
         f"On {best.corpus}, {short_name(best.model)} does best, ranking the whole answer "
@@ -96,10 +142,10 @@ def _task_metric(first: TaskMetric, rows: Rows) -> str:
         if is_ranked
         else first
     )
-    place = f"On {best.corpus}" + (f" in group {best.group}" if best.group else "")
+    format = format_rate if is_a_share(vars(best)) else "{:.4g}".format
     return (
-        f"{place}, {short_name(best.model)} {'does best, with' if is_ranked else 'gets'} "
-        f"{with_interval(best, 'score', '{:.4g}'.format)} in {best.metric}."
+        f"On {best.corpus}, {short_name(best.model)} {'does best, with' if is_ranked else 'gets'} "
+        f"{with_interval(best, 'score', format)} in {best.metric}."
     )
 
 
@@ -136,16 +182,17 @@ TASK_METRICS = Layout(
         key("group"),
         label("examples"),
         label("metric"),
-        Column("score", "score", "{:.4g}", "as lm-eval computes it"),
+        Column("score", "score", "{:.4g}", "as lm-eval computes it", for_rates=format_rate),
     ],
     _task_metric,
+    _all_task_metrics,
 )
 CHOICES = Question(
     choices,
     TASK,
     "Multiple-choice accuracy, as lm-eval counts it.",
     "piqa",
-    [],
+    [Flag("by", ByGroup | None, "One row for each group.")],
     [
         Layout(
             "ChoiceAccuracy",
@@ -160,6 +207,7 @@ CHOICES = Question(
                 Column("accuracy_norm", "normalised", format_rate, "by each choice's characters"),
             ],
             _choices,
+            _all_tasks("accuracy", "accuracy", lambda rows: rows),
         )
     ],
     _with_further_metrics,
@@ -189,6 +237,8 @@ ANSWERS = Question(
                 ),
             ],
             _answers,
+            _all_tasks("rate", "share of whole answers", _of_whole_answers),
+            essential=_of_whole_answers,
         )
     ],
 )

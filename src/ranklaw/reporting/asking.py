@@ -14,12 +14,14 @@ from ranklaw.errors import (
 )
 from ranklaw.questions.question import Question, Rows
 from ranklaw.results import Results, Traced
+from ranklaw.tables.roles import RESULTS
 
 
 @dataclass(frozen=True)
 class Answer:
     command: str
     rows: Rows
+    notes: list[str]
 
 
 class Answers(list[Answer]):
@@ -44,7 +46,16 @@ class Asker:
             "columns": source.reading.columns or None,
             "encoding": source.reading.encoding,
             "axis_table": source.reading.axis_table,
+            "min_context": source.reading.min_context or None,
         }
+        self._options = {name: value for name, value in self._options.items() if value is not None}
+
+    def families(self) -> list[str]:
+        """Those that a table names."""
+        if self.source.is_store:
+            return []
+        with collected_notes():
+            return list(dict.fromkeys(self.source.table([self.axis, *RESULTS]).texts("family")))
 
     def ask(
         self,
@@ -55,10 +66,12 @@ class Asker:
     ) -> Answers:
         """One answer, or none if the data does not allow the question."""
         taken = [flag.keyword for flag in question.flags]
-        if not self.source.is_store and "source" not in taken:
+        if not self.source.is_store and "columns" not in taken:
             return Answers()
-        if "a" not in keywords:  # A pair is of two models, and so needs no options for tables.
-            keywords |= {name: self._options[name] for name in self._options.keys() & taken}
+        shared = self._options.keys() & taken
+        if "a" in keywords and self.source.is_store:  # Two models need no options for ladders.
+            shared &= {"min_context"}
+        keywords |= {name: self._options[name] for name in shared}
         keywords["where"] = [*self.source.reading.conditions, *where]
         place = "store" if taken[0] in keywords else taken[0]
         rows, keeps_notes = Results[Any](), notes == "always"
@@ -74,8 +87,8 @@ class Asker:
                 self.reasons.append(str(error))
                 keeps_notes |= isinstance(error, LimitError)
                 note(str(error))
-        if keeps_notes:
-            for message in collected:
-                note(message)
+        kept = collected if keeps_notes else []
+        for message in kept:
+            note(message)
         command = question.command(keywords | {place: str(self.source)})
-        return Answers([Answer(command, rows)] if rows else [])
+        return Answers([Answer(command, rows, kept)] if rows else [])

@@ -1,19 +1,17 @@
 """What the report asks, in order, and what it draws from the answers."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain
 
 from ranklaw.analysis.laws.series.budgets import log_compute
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.laws.series.shapes import is_in_step
 from ranklaw.drawing import forecasts, planning, scaling, serving, tokens
-from ranklaw.drawing.canvas import Drawn, Figures
+from ranklaw.drawing.canvas import Figures
 from ranklaw.errors import RanklawError, collected_notes, merged, note
 from ranklaw.quantities import format_size
-from ranklaw.questions.comparing import COMPARE
 from ranklaw.questions.distribution import LOGNORMAL
 from ranklaw.questions.divergence import DIVERGENCE, DRAFTS
 from ranklaw.questions.emergence import EMERGENCE
@@ -24,8 +22,9 @@ from ranklaw.questions.over_k import SURFACE, SWEEP, TRADEOFF
 from ranklaw.questions.question import Keywords, Rows
 from ranklaw.questions.sampling import SAMPLING
 from ranklaw.questions.tasks import ANSWERS, CHOICES
+from ranklaw.reporting import pairs
 from ranklaw.reporting.asking import Answers, Asker
-from ranklaw.reporting.topics import Topic
+from ranklaw.reporting.topics import Section, Topic
 from ranklaw.store import Measurement
 from ranklaw.traits import ACCURACIES
 
@@ -33,7 +32,6 @@ _Ks = list[int] | None  # None for a table without RBP.
 
 _ANY_K = [1]  # It asks a table for its losses, and never its accuracies.
 _USUAL_REACH = 10
-_MOST_PAIRS = 6
 _TOKENS_SHOWN = 250
 _SAMPLERS: Keywords = {
     "top_k": [1, 3, 10, 40, 100, 1000],
@@ -44,20 +42,12 @@ _STREAKS: Keywords = {"k": [1, 10, 100, 1000, 10_000], "n": [1, 2, 4, 8, 16, 32,
 
 
 @dataclass(frozen=True)
-class Section:
-    table: str  # The name of its CSV file.
-    topic: Topic
-    answers: Answers
-    figures: Iterable[Drawn] = ()  # They are drawn as they are read.
-    lead: int | None = None  # Its place among the findings, with its first figure.
-
-
-@dataclass(frozen=True)
 class Report:
     sections: list[Section]  # Those without answers too.
     laws: Rows
     measurements: list[Measurement]
-    notes: list[str]
+    notes: list[str]  # Each once, and not yet merged.
+    is_planned: bool  # Whether the user asked for a forecast.
 
 
 def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Report:
@@ -67,29 +57,33 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
         ks = wanted_ks if asker.source.is_store else _ks_of_a_table(asker, wanted_ks)
         entries = asker.ask(MEASUREMENTS)
         answers, choices = asker.ask(ANSWERS, k=ks), asker.ask(CHOICES)
+        has_one_size = len({row.params for row in entries.rows}) == 1  # Nobody expects a law.
         joint_laws = asker.ask(FIT, k=ks, joint=True)
-        laws = asker.ask(FIT, k=ks or _ANY_K, notes="always")
+        laws = asker.ask(FIT, k=ks or _ANY_K, notes="with rows" if has_one_size else "always")
         size = planned.get("size") or _beyond(series for _, series in laws.pairs)
         sections = [
             Section("entries", Topic.PROVENANCE, entries),
             *_of_tokens(asker, ks),
             Section("choices", Topic.TASKS, choices, lead=3),
             Section("answers", Topic.TASKS, answers, tokens.answer_figures(answers.rows), lead=3),
-            Section("laws", Topic.LAW, laws, scaling.law_figures(laws.pairs), lead=8),
+            Section("laws", Topic.LAW, laws, scaling.law_figures(laws.pairs), lead=7),
             *_of_sizes(asker, ks, size if laws else None, not joint_laws),
             *_of_budgets(asker, ks, planned, joint_laws, laws),
             _of_accuracy(asker, ks, planned),
             # With choices, accuracy says more than whole answers do.
             *_of_answers(asker, ks, size, is_wanted=bool(answers and not choices)),
-            *_of_pairs(asker, ks, entries),
+            *pairs.of_models(asker, ks, entries),
+            pairs.of_families(asker, ks),
             *_of_serving(asker, entries),
             *_over_k(asker, laws),
             *_of_ranks(asker, entries),
         ]
     if not any(section.answers for section in sections):
         raise RanklawError(f"There is nothing to report. {asker.reasons[0]}")
-    report = Report(sections, laws.rows, [found for _, found in entries.pairs], merged(notes))
-    for message in report.notes:
+    report = Report(
+        sections, laws.rows, [found for _, found in entries.pairs], notes, bool(planned)
+    )
+    for message in merged(notes):
         note(message)
     return report
 
@@ -112,12 +106,12 @@ def _beyond(ladders: Iterable[Series]) -> str:
 
 def _of_tokens(asker: Asker, ks: _Ks) -> Iterator[Section]:
     metrics = asker.ask(METRICS, k=ks)
-    yield Section("metrics", Topic.BREAKDOWNS, metrics, lead=9)
+    yield Section("metrics", Topic.BREAKDOWNS, metrics, lead=5)
     # That a small part has no interval shows in its row.
     parts = asker.ask(METRICS, k=ks, by="position", notes="never")
     figures = tokens.position_figures(parts.rows, _first(ks))
     yield Section("by_position", Topic.BREAKDOWNS, parts, figures)
-    yield Section("by_group", Topic.BREAKDOWNS, asker.ask(METRICS, k=ks, by="group"))
+    yield Section("by_group", Topic.BREAKDOWNS, asker.ask(METRICS, k=ks, by="group", notes="never"))
     own = asker.ask(METRICS, metric="all", notes="never").rows
     has_more = any(row.metric not in ACCURACIES for row in own)
     further = asker.ask(METRICS, metric="all") if has_more else Answers()
@@ -136,11 +130,11 @@ def _of_sizes(
         forecasts.loss_figures(ahead.pairs, _first(ks)),
         planning.setting_figures(ahead.pairs if has_no_budget else [], _first(ks)),
     )
-    yield Section("forecasts", Topic.OUTLOOK, ahead, figures, lead=7)
+    yield Section("forecasts", Topic.OUTLOOK, ahead, figures, lead=-1, is_a_guess=True)
     yield Section("backtests", Topic.OUTLOOK, asker.ask(BACKTEST, k=ks) if size else Answers())
     ends = asker.ask(FORECAST, k=ks)
     figures = forecasts.run_figures(ends.pairs, _first(ks))
-    yield Section("run_forecasts", Topic.OUTLOOK, ends, figures, lead=5)
+    yield Section("run_forecasts", Topic.OUTLOOK, ends, figures, lead=8)
 
 
 def _of_budgets(
@@ -160,7 +154,7 @@ def _of_budgets(
         planning.frontier_figures(budgets.pairs, _first(ks)),
         planning.setting_figures(budgets.pairs if grids else [], _first(ks)),
     )
-    yield Section("budgets", Topic.PLAN, budgets, figures, lead=5)
+    yield Section("budgets", Topic.PLAN, budgets, figures, lead=-2, is_a_guess=True)
     figures = planning.joint_figures(joint_laws.pairs, _first(ks))
     yield Section("joint_laws", Topic.PLAN, joint_laws, figures, lead=6)
     figures = planning.backtest_figures(backtests.rows)
@@ -177,37 +171,15 @@ def _of_accuracy(asker: Asker, ks: _Ks, planned: Keywords) -> Section:
         size = planned.get("size") or _beyond(forecaster.series for _, forecaster in trial)
         ahead = asker.ask(FORECAST, metric=metric, size=size)
     figures = forecasts.accuracy_figures(ahead.pairs, _first(ks))
-    return Section("choice_forecasts", Topic.TASKS, ahead, figures, lead=4)
+    return Section("choice_forecasts", Topic.TASKS, ahead, figures, lead=-3, is_a_guess=True)
 
 
 def _of_answers(asker: Asker, ks: _Ks, size: str | float, is_wanted: bool) -> Iterator[Section]:
     ahead = asker.ask(FORECAST, k=ks, answers=True, size=size) if is_wanted else Answers()
     figures = forecasts.answer_figures(ahead.pairs, _first(ks))
-    yield Section("answer_forecasts", Topic.TASKS, ahead, figures, lead=4)
+    yield Section("answer_forecasts", Topic.TASKS, ahead, figures, lead=-3, is_a_guess=True)
     laws = asker.ask(FIT, k=ks, answers=True) if is_wanted else Answers()
     yield Section("answer_laws", Topic.TASKS, laws)
-
-
-def _of_pairs(asker: Asker, ks: _Ks, entries: Answers) -> Iterator[Section]:
-    """Models of one size and tokenizer are a quantised, tuned or later copy of one another."""
-    twins = defaultdict(list)
-    for row, found in entries.pairs:
-        if row.status == "current" and not row.base:  # A divergence says more.
-            twins[row.corpus, row.params, found.manifest.model.tokenizer].append(found.folder.name)
-    couples = [couple for folders in twins.values() for couple in pairwise(folders)]
-    if len(couples) > _MOST_PAIRS:
-        note(
-            f"The report compares {_MOST_PAIRS} of {len(couples)} pairs. "
-            "`ranklaw compare` does any other."
-        )
-    differences, changed_tokens, documents = Answers(), Answers(), Answers()
-    for a, b in couples[:_MOST_PAIRS]:
-        differences += asker.ask(COMPARE, a=a, b=b, k=ks, top=5, only="differences")
-        changed_tokens += asker.ask(COMPARE, a=a, b=b, top=5, only="tokens")
-        documents += asker.ask(COMPARE, a=a, b=b, top=5, only="documents")
-    yield Section("comparisons", Topic.PAIRS, differences, lead=10)
-    yield Section("changed_tokens", Topic.PAIRS, changed_tokens)
-    yield Section("changed_documents", Topic.PAIRS, documents)
 
 
 def _of_serving(asker: Asker, entries: Answers) -> Iterator[Section]:

@@ -2,8 +2,8 @@
 
 import base64
 import csv
-import math
 import re
+from collections import defaultdict
 from importlib.metadata import version
 from itertools import chain
 from pathlib import Path
@@ -11,22 +11,28 @@ from typing import Any
 
 import jinja2
 import matplotlib as mpl
+from markupsafe import Markup, escape
 
 from ranklaw import paper
 from ranklaw.drawing.canvas import Figure, Figures, grouped, style
+from ranklaw.errors import listing, merged
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
 from ranklaw.questions import headline, layout_of
 from ranklaw.questions.columns import Column
+from ranklaw.questions.phrases import short_name
 from ranklaw.questions.question import Rows
-from ranklaw.reporting.contents import Report, Section
+from ranklaw.reporting.contents import Report
+from ranklaw.reporting.markdown import markdown
 from ranklaw.reporting.shades import SHADES, shade_of
 from ranklaw.reporting.tabulation import tabulate
-from ranklaw.reporting.topics import CAPTIONS, Topic
+from ranklaw.reporting.topics import CAPTIONS, Section, Topic
 from ranklaw.results import Results
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _MOST_FINDINGS = 5
+_OF_PAIRS = Topic.PAIRS, Topic.RECIPES  # A sentence is about one pair.
+_COMMAND = re.compile(r"`((?:ranklaw|pip|score|forecast|divergence)\b[^`]*)`")
 
 
 def draw(report: Report) -> Figures:
@@ -51,6 +57,9 @@ def write(report: Report, folder: Path) -> Path:
         _write_csv(section.answers.rows, folder / "tables" / f"{section.table}.csv")
         saved = [_saved(name, figure, folder / "figures") for name, figure in _figures(section)]
         images[section.table] = sorted(saved, key=lambda image: list(CAPTIONS).index(image["kind"]))
+    findings = (_longest_first(section.answers[0].rows) for section in _leading(report))
+    blocks = "\n".join(markdown(rows, is_full=False) for rows in findings)
+    (folder / "report.md").write_text(blocks, encoding="utf-8")
     page = folder / "report.html"
     page.write_text(_render(report, images), encoding="utf-8")
     return page
@@ -100,31 +109,76 @@ def _render(report: Report, images: dict[str, list[dict[str, Any]]]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"printable": printable, "size": format_size, "shade": shade_of}
+    environment.filters |= {
+        "printable": printable,
+        "size": format_size,
+        "shade": shade_of,
+        "commands": _with_commands,
+    }
     shown = [section for section in report.sections if section.answers]
-    shown.sort(key=lambda section: section.lead or math.inf)
     findings = []
-    for section in _leading(shown):
+    for section in _leading(report):
         own = images[section.table]
         findings.append((section, own[:1]))
         images[section.table] = own[1:]
     return environment.get_template("report.html.jinja").render(
         report=report,
+        title=printable(_title(report)),
+        notes=_notes_by_topic(report),
         findings=findings,
         sections=shown,
         topics=Topic,
         images=images,
         shades=SHADES,
-        sentence=lambda section: printable(headline(_longest_first(section.answers.rows))),
+        sentence=lambda section: printable(
+            headline(
+                _longest_first(
+                    section.answers[0].rows if section.topic in _OF_PAIRS else section.answers.rows
+                )
+            )
+        ),
         tabulate=lambda rows: tabulate(rows, _published(rows)),
         version=version("ranklaw"),
     )
 
 
-def _leading(shown: list[Section]) -> list[Section]:
+def _leading(report: Report) -> list[Section]:
     """Of sections with the same place, only the first leads."""
-    places = {section.lead: section for section in reversed(shown) if section.lead}
+    places = {
+        section.lead: section
+        for section in reversed(report.sections)
+        if section.answers
+        and section.lead is not None
+        and (report.is_planned or not section.is_a_guess)
+    }
     return [places[lead] for lead in sorted(places)][:_MOST_FINDINGS]
+
+
+def _title(report: Report) -> str:
+    """What was measured, and on what."""
+    rows = [row for section in report.sections for row in section.answers.rows]
+    corpora = dict.fromkeys(row.corpus for row in rows if not getattr(row, "corpora", None))
+    models = dict.fromkeys(short_name(found.manifest.model.name) for found in report.measurements)
+    families = dict.fromkeys(row.family for row in rows if hasattr(row, "family"))
+    subjects = models if 0 < len(models) <= 3 or not families else families
+    names = (listing(list(own) or ["Runs"], most=3) for own in (subjects, corpora))
+    return " on ".join(re.sub(r", (?!.*(, | and \d))", " and ", own) for own in names)
+
+
+def _notes_by_topic(report: Report) -> dict[Topic | None, list[str]]:
+    """A note that several topics share, or that none has, goes under None."""
+    topics = defaultdict(set)
+    for section in report.sections:
+        for message in (message for answer in section.answers for message in answer.notes):
+            topics[message].add(section.topic)
+    notes = defaultdict(list)
+    for message in report.notes:
+        notes[topics[message].pop() if len(topics[message]) == 1 else None].append(message)
+    return {topic: merged(own) for topic, own in notes.items()}
+
+
+def _with_commands(note: str) -> Markup:
+    return Markup(_COMMAND.sub(r"<code>\1</code>", str(escape(printable(note)))))
 
 
 def _longest_first(rows: Rows) -> Rows:
@@ -133,7 +187,7 @@ def _longest_first(rows: Rows) -> Rows:
     def weight(ladder: list[Any]) -> tuple[int, int, int]:
         return getattr(ladder[0], "models", 0), getattr(ladder[0], "backtests", 0), len(ladder)
 
-    if not hasattr(rows[0], "family"):
+    if not hasattr(rows[0], "family") or getattr(rows[0], "versus", None):
         return rows
     ladders = sorted(grouped(rows, "corpus", "family").values(), key=weight, reverse=True)
     return Results(chain(*ladders))

@@ -1,58 +1,117 @@
-"""Results as tables for people to read, the same in the terminal and on the page."""
+"""Results as tables for people to read, the same in the terminal, in Markdown and on the page."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 from os.path import commonprefix
 from typing import Any
 
+from ranklaw.quantities import counted
 from ranklaw.questions import layout_of
-from ranklaw.questions.columns import MISSING, Column
+from ranklaw.questions.columns import MISSING, Column, is_a_share, key
 from ranklaw.results import Results
+
+_LONG, _SHORT = 20, 16  # Rows. A table of more than the first is cut to at most the second.
+_TELLING_APART = ("dtype", "family", "step", "stride", "folder")
 
 
 @dataclass(frozen=True)
 class Table:
     title: str
     labels: list[str]  # What is the same in every row, and is no result.
-    headers: list[str]
+    columns: list[Column]
     rows: list[list[str]]
     is_numeric: list[bool]
-    keys: int  # How many of the first columns say what a row is of.
-    terms: list[str]
+    hidden_rows: int
+    hidden_columns: list[str] = field(default_factory=list)
 
     @property
     def caption(self) -> str:
         return f"{self.title} ({', '.join(self.labels)})" if self.labels else self.title
 
+    @property
+    def headers(self) -> list[str]:
+        return [column.header for column in self.columns]
 
-def tabulate(results: Results[Any], extra: dict[Column, list[Any]] | None = None) -> Table:
+    @property
+    def is_detail(self) -> list[bool]:
+        return [column.is_detail for column in self.columns]
+
+    @property
+    def terms(self) -> list[str]:
+        terms = [f"{column.header}: {column.meaning}." for column in self.columns if column.meaning]
+        if any(" [" in cell for row in self.rows for cell in row):
+            terms.append("Brackets: 95% intervals.")
+        hidden = [counted(self.hidden_rows, "more row")] if self.hidden_rows else []
+        if self.hidden_columns:
+            hidden.append(
+                f"{counted(len(self.hidden_columns), 'more column')} ({', '.join(self.hidden_columns)})"
+            )
+        if hidden:
+            terms.append(f"--full or --json gives {' and '.join(hidden)}.")
+        return terms
+
+    def without_column(self, index: int) -> "Table":
+        def rest(items: list[Any]) -> list[Any]:
+            return items[:index] + items[index + 1 :]
+
+        hidden = [self.headers[index], *self.hidden_columns]
+        rows, is_numeric = list(map(rest, self.rows)), rest(self.is_numeric)
+        return replace(
+            self,
+            columns=rest(self.columns),
+            rows=rows,
+            is_numeric=is_numeric,
+            hidden_columns=hidden,
+        )
+
+
+def tabulate(
+    results: Results[Any], extra: dict[Column, list[Any]] | None = None, is_short: bool = False
+) -> Table:
     """Values carry their 95% interval in brackets. Columns that say nothing are left out."""
-    title, columns = layout_of(results).title, layout_of(results).columns
-    records = results.to_records()
+    layout, count = layout_of(results), len(results)
+    if is_short and count > _LONG:
+        results = layout.essential(results)
+        results = results[:_SHORT] if len(results) > _LONG else results
+    records, columns = results.to_records(), list(layout.columns)
     for column, values in (extra or {}).items():
-        columns = [*columns, column]
+        columns.append(column)
         for record, value in zip(records, values, strict=True):
             record[column.key] = value
-    shown, labels, terms = {}, [], []
-    for column in columns:
+    shown, labels = {}, []
+    for column in _told_apart(columns, records):
+        if column.in_points and any(map(is_a_share, records)):
+            column = replace(column, meaning="in points, for a metric in percent")
         cells = [column.cell(record) for record in records]
-        if set(cells) == {MISSING}:
-            continue
-        terms += [f"{column.header}: {column.meaning}."] if column.meaning else []
-        if column.is_label and len(set(cells)) == 1:
+        is_constant = len(set(cells)) == 1 and cells[0] != MISSING and " [" not in cells[0]
+        if column.is_label and is_constant:
             labels.append(f"{column.header} {cells[0]}")
-        else:
+        elif set(cells) != {MISSING}:
             shown[column] = _without_owner(cells) if column.key == "model" else cells
-    if any(" [" in cell for cells in shown.values() for cell in cells):
-        terms.append("Brackets: 95% intervals.")
+    part = getattr(results[0], "part", "")
     return Table(
-        title=title,
+        title=layout.title + (f", by {part.partition(' ')[0]}" if part else ""),
         labels=labels,
-        headers=[column.header for column in shown],
+        columns=list(shown),
         rows=[list(row) for row in zip(*shown.values(), strict=True)],
         is_numeric=[not any(isinstance(r[column.key], str) for r in records) for column in shown],
-        keys=sum(column.is_label or column.is_key for column in shown),
-        terms=terms,
+        hidden_rows=count - len(records),
     )
+
+
+def _told_apart(columns: list[Column], records: list[dict[str, Any]]) -> list[Column]:
+    """With one more column, where rows of different things would otherwise read the same."""
+    keys = [column for column in columns if column.is_key or column.is_label]
+    alike = defaultdict(list)
+    for record in records:
+        alike[tuple(column.cell(record) for column in keys)].append(record)
+    for name in _TELLING_APART:
+        if any(len({record.get(name) for record in own}) > 1 for own in alike.values()):
+            is_shown = any(column.key == name for column in columns)
+            return (
+                columns if is_shown else [*columns[: len(keys)], key(name), *columns[len(keys) :]]
+            )
+    return columns
 
 
 def _without_owner(names: list[str]) -> list[str]:

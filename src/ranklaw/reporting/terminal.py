@@ -1,14 +1,14 @@
 """Prints results. Everything goes through `Text`, so that no name is read as markup."""
 
 import os
+import re
 import textwrap
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from rich.cells import cell_len, chop_cells
+from rich import box
+from rich.cells import cell_len
 from rich.console import Console
+from rich.table import Table as Grid
 from rich.text import Text
 
 from ranklaw.printable import printable
@@ -18,105 +18,79 @@ from ranklaw.reporting.tabulation import Table, tabulate
 from ranklaw.results import Results
 
 _WIDTH = 80  # In a pipe, unless COLUMNS says otherwise.
-_WIDEST_TEXT = 26
-_GAP = "  "
+_WIDEST_TEXT = 18
+_GAP = 2
+_RULED = box.Box("    \n    \n────\n    \n    \n    \n    \n    \n")
 
 
-@dataclass(frozen=True)
-class _Column:
-    cells: list[list[str]]  # The lines of its header, then of each cell.
-    is_numeric: bool
-
-    @cached_property
-    def width(self) -> int:
-        return max(cell_len(line) for lines in self.cells for line in lines)
-
-    def line(self, row: int, line: int, height: int) -> str:
-        """A header stands at the bottom of its row, and a cell at the top."""
-        blanks = [""] * (height - len(self.cells[row]))
-        text = (self.cells[row] + blanks if row else blanks + self.cells[row])[line]
-        padding = " " * (self.width - cell_len(text))
-        return padding + text if self.is_numeric else text + padding
-
-
-def show(results: Results[Any]) -> None:
+def show(results: Results[Any], is_full: bool) -> None:
     if results and layout_of(results).row == "Token":
         _show_tokens(results)
     elif results:
-        _show_table(results)
+        _show_table(tabulate(results, is_short=not is_full), headline(results), is_full)
 
 
-def _show_table(results: Results[Any]) -> None:
-    table, console = tabulate(results), Console()
+def _show_table(table: Table, sentence: str, is_full: bool) -> None:
+    console = Console()
     width = console.width if console.is_terminal or "COLUMNS" in os.environ else _WIDTH
 
-    def write(lines: list[str], style: str = "") -> None:
-        console.print(Text("\n".join(lines), style), soft_wrap=True)
+    def write(text: str, style: str = "") -> None:
+        console.print(Text(text, style), soft_wrap=True)
 
-    if sentence := headline(results):
-        write([*_filled(printable(sentence).split(" "), width), ""], "bold")
-    labels = [f"{label}," for label in table.labels[:-1]] + table.labels[-1:]
-    write(_filled([f"{table.title}:" if labels else table.title, *labels], width))
-    write(list(_lines(table, width)))
+    if sentence:
+        write(_wrapped(printable(sentence), width) + "\n", "bold")
+    write(_wrapped(f"{table.title}: {', '.join(table.labels)}".removesuffix(": "), width))
+    table = table if is_full else _narrowed(table, width)
+    write(_drawn(table, is_stacked=_span(_cells(table, is_stacked=False)) > width))
     if table.terms:
-        write([*_filled(table.terms, width), ""], "dim")
+        write(_wrapped(" ".join(table.terms), width) + "\n", "dim")
 
 
-def _filled(phrases: list[str], width: int) -> list[str]:
-    """Lines that break between phrases, and within one only if it is too long on its own."""
-    lines: list[str] = []
-    for phrase in (part for whole in phrases for part in chop_cells(whole, width)):
-        if lines and cell_len(f"{lines[-1]} {phrase}") <= width:
-            lines[-1] += f" {phrase}"
-        else:
-            lines.append(phrase)
-    return lines
+def _wrapped(text: str, width: int) -> str:
+    """At spaces only, so that a name stays whole."""
+    return textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
 
 
-def _lines(table: Table, width: int) -> Iterator[str]:
-    """Where it is too wide, intervals go below their values, and then columns to a next table."""
-    count = len(table.headers)
-    columns = [_column(table, index, stacked=False) for index in range(count)]
-    if _span(columns) > width:
-        columns = [_column(table, index, stacked=True) for index in range(count)]
-    keys = list(range(table.keys))
-    while keys and _span([columns[index] for index in keys]) > width - _WIDEST_TEXT:
-        keys.pop()
-    parts = [list(keys)]
-    for index in range(len(keys), count):
-        if _span([columns[other] for other in [*parts[-1], index]]) > width:
-            parts.append(list(keys))
-        parts[-1].append(index)
-    for part in parts:
-        chosen = [columns[index] for index in part]
-        yield from _row(chosen, 0)
-        yield "─" * _span(chosen)
-        for row in range(len(table.rows)):
-            yield from _row(chosen, row + 1)
-        yield ""
+def _narrowed(table: Table, width: int) -> Table:
+    """Without its last details, if even intervals below their values leave it too wide."""
+    while _span(_cells(table, is_stacked=True)) > width and any(table.is_detail):
+        table = table.without_column(max(n for n, is_one in enumerate(table.is_detail) if is_one))
+    return table
 
 
-def _column(table: Table, index: int, stacked: bool) -> _Column:
-    cells = [row[index] for row in table.rows]
-    if not stacked:
-        return _Column([[text] for text in (table.headers[index], *cells)], table.is_numeric[index])
-    if table.is_numeric[index]:
-        split = [cell.replace(" [", "\n[").split("\n") for cell in cells]
-    else:
-        split = [chop_cells(cell, _WIDEST_TEXT) or [""] for cell in cells]
-    room = max(cell_len(line) for lines in split for line in lines)
-    header = textwrap.wrap(table.headers[index], max(room, 7), break_long_words=False)
-    return _Column([header, *split], table.is_numeric[index])
+def _cells(table: Table, is_stacked: bool) -> list[list[str]]:
+    """Each column, with its header first."""
+    columns = [list(column) for column in zip(table.headers, *table.rows, strict=True)]
+    if not is_stacked:
+        return columns
+    for column, is_numeric in zip(columns, table.is_numeric, strict=True):
+        column[1:] = [
+            re.sub(r" (?=\[)", "\n", cell) if is_numeric else _wrapped(cell, _WIDEST_TEXT)
+            for cell in column[1:]
+        ]
+        column[0] = _wrapped(column[0], max(_width(column[1:]), 7))
+    return columns
 
 
-def _row(columns: list[_Column], row: int) -> Iterator[str]:
-    height = max(len(column.cells[row]) for column in columns)
-    for line in range(height):
-        yield _GAP.join(column.line(row, line, height) for column in columns).rstrip()
+def _width(cells: list[str]) -> int:
+    return max(cell_len(line) for cell in cells for line in cell.split("\n"))
 
 
-def _span(columns: list[_Column]) -> int:
-    return sum(column.width + len(_GAP) for column in columns) - len(_GAP)
+def _span(columns: list[list[str]]) -> int:
+    return sum(_width(column) + _GAP for column in columns) - _GAP
+
+
+def _drawn(table: Table, is_stacked: bool) -> str:
+    columns = _cells(table, is_stacked)
+    grid = Grid(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
+    for column, is_numeric in zip(columns, table.is_numeric, strict=True):
+        grid.add_column(Text(column[0]), justify="right" if is_numeric else "left", no_wrap=True)
+    for row in list(zip(*columns, strict=True))[1:]:
+        grid.add_row(*map(Text, row))
+    roomy = Console(width=_span(columns) + _GAP, color_system=None)
+    with roomy.capture() as drawing:
+        roomy.print(grid)
+    return "".join(f"{line.rstrip()}\n" for line in drawing.get().splitlines())
 
 
 def _show_tokens(tokens: Results[Any]) -> None:

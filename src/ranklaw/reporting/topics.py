@@ -1,18 +1,24 @@
 """The parts of the page, in their order, and the captions of its figures."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import Enum
+
+from ranklaw.drawing.canvas import Drawn
+from ranklaw.reporting.asking import Answers
 
 
 class Topic(Enum):
     """A title, and what a reader needs to know first."""
 
+    PAIRS = ("Models of the same size", "")
+    RECIPES = ("Recipes at the same size", "")
     SERVING = ("Quantisations and drafts", "")
     TASKS = ("Tasks", "")
+    BREAKDOWNS = ("Metrics, and where they come from", "")
+    LAW = ("The law over size", "")
     PLAN = ("Size and training tokens", "")
     OUTLOOK = ("Forecast", "")
-    LAW = ("The law over size", "Published values rest on the paper’s own sample.")
-    PAIRS = ("Models of the same size", "")
-    BREAKDOWNS = ("Metrics, by position and group", "")
     SAMPLERS = ("Sampling settings", "")
     LIMITS = (
         "Where the law stops",
@@ -38,8 +44,20 @@ class Topic(Enum):
     PROVENANCE = ("Provenance", "")
 
 
+@dataclass(frozen=True)
+class Section:
+    table: str  # The name of its CSV file.
+    topic: Topic
+    answers: Answers
+    figures: Iterable[Drawn] = ()  # They are drawn as they are read.
+    lead: int | None = None  # Its place among the findings, with its first figure.
+    is_a_guess: bool = False  # A forecast, which is a finding only if the user asked for one.
+
+
 # Of a section's figures, the one that stands first here leads.
 CAPTIONS = {
+    "suite": "The difference on each corpus, the clearest first. A diamond stands for all of them.",
+    "parts": "The difference in each part of the text.",
     "divergence": "Quality against file size.",
     "answers": "At k = 1, the share of prompts whose greedy decoding gives the answer.",
     "task_forecast": "Accuracy as measured, and its forecast, which the star marks.",

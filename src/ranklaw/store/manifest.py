@@ -234,6 +234,12 @@ class Manifest:
         return self.settings.described(is_whole=self.context is None)
 
     @property
+    def spelling(self) -> str:
+        """The model's name, as a user writes it to mean this variant."""
+        variant = self.settings.variant
+        return self.model.name + ("" if variant == "float32" else f":{variant}")
+
+    @property
     def folder_name(self) -> str:
         bases = [self.base.name] if self.base else []
         unique = fingerprint(self.identity, self.model.name, self.corpus.name, *bases)[:12]

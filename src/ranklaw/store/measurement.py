@@ -55,8 +55,13 @@ class Measurement:
             grade_file.read(self.folder / grade_file.NAME) if self.manifest.corpus.grading else []
         )
 
-    def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        """All rows in order, in chunks of bounded size. A document may span chunks."""
+    def read(
+        self, columns: Sequence[str], near: Collection[int] | None = None
+    ) -> Iterator[pa.Table]:
+        """All rows in order, in chunks of bounded size. A document may span chunks.
+
+        With `near`, only the shards that may hold one of those documents are read.
+        """
         if self.missing_shards():
             raise RanklawError(f"{self} is unfinished. Repeat the command that scored it.")
         if lacking := [name for name in columns if name not in self.manifest.columns]:
@@ -70,6 +75,11 @@ class Measurement:
                 f"{engines_with(lacking[0])}, and with --refresh if an earlier release made it."
             )
         paths = self.shard_paths()
+        if near is not None:
+            for index, info in enumerate(self.manifest.shards):
+                if shards.may_hold(paths[index], near):
+                    yield shards.read(paths[index], info, columns)
+            return
         if "top_logprobs" in columns:  # Each row may hold a thousand numbers.
             size = _CHUNK_TOP_VALUES // self.manifest.settings.keep_top
             for index, info in enumerate(self.manifest.shards):
@@ -100,9 +110,11 @@ class _Held(Measurement):
     def held(self, columns: Collection[str]) -> Measurement:
         return self
 
-    def read(self, columns: Sequence[str]) -> Iterator[pa.Table]:
-        if not set(columns) <= set(self.names):
-            yield from super().read(columns)
+    def read(
+        self, columns: Sequence[str], near: Collection[int] | None = None
+    ) -> Iterator[pa.Table]:
+        if near is not None or not set(columns) <= set(self.names):
+            yield from super().read(columns, near)
             return
         for start in range(0, len(self._decoded), len(self.names)):
             yield pa.table({n: self._decoded[start + self.names.index(n)] for n in columns})

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -36,6 +36,14 @@ def index_of(path: Path) -> int:
 
 def read(path: Path, info: ShardInfo, columns: Sequence[str]) -> pa.Table:
     return verified(path, info, columns).read(columns, use_threads=False).replace_schema_metadata()
+
+
+def may_hold(path: Path, documents: Collection[int]) -> bool:
+    """By the least and the greatest document that its footer gives."""
+    footer = pq.read_metadata(path)
+    column = footer.schema.names.index("document")
+    ranges = [footer.row_group(n).column(column).statistics for n in range(footer.num_row_groups)]
+    return any(own.min <= document <= own.max for own in ranges for document in documents)
 
 
 def verified(path: Path, info: ShardInfo, columns: Sequence[str]) -> pq.ParquetFile:

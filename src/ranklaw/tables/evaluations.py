@@ -6,7 +6,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from ranklaw.models.catalog import family_of, unsized
-from ranklaw.models.training import run_and_step
+from ranklaw.models.training import run_and_step, tokens_in_name
 from ranklaw.tables.roles import EVALUATED, PROTOCOL
 from ranklaw.tables.table import Table
 from ranklaw.traits import UNNAMED_FAMILY
@@ -39,7 +39,9 @@ def _corpora(rows: pd.DataFrame) -> "pd.Series[str]":
 
 def _families(models: "pd.Series[str]") -> "pd.Series[str]":
     """A name without its size, seed and step. Its folders stay where they tell some apart."""
-    runs = {model: _SEED.sub("", run_and_step(model)[0]) for model in models.unique()}
+    runs = {
+        model: _SEED.sub("", tokens_in_name(run_and_step(model)[0])[0]) for model in models.unique()
+    }
     stems = {run: unsized(run) for run in runs.values()}
     stems_of: dict[str, set[str]] = {}
     short = {}

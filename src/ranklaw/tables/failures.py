@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 
 from ranklaw.errors import listing, note
-from ranklaw.tables.roles import RUN, RUN_NAME
+from ranklaw.tables.roles import FAILURE_FLAGS, RUN, RUN_NAME, SUCCESS_FLAGS
 from ranklaw.tables.table import Table
 from ranklaw.traits import DIVERGED
 
 _FAILED = (
     "crash", "fail", "kill", "preempt", "diverg", "error", "abort", "cancel", "interrupt", "prune",
-    "timeout", "timed", "oom", "out_of_memory", "node_fail", "nan",
+    "timeout", "timed", "oom", "out_of_memory", "node_fail", "nan", "stopped",
 )  # fmt: skip
-_GOING = ("running", "pending", "scheduled", "queued")
-_FLAGS = ("failed", "crashed", "diverged")  # As columns of true and false.
+_GOING = ("running", "pending", "scheduled", "queued", "in progress", "in_progress", "training")
+_NEARLY_DONE = 0.9  # The last checkpoint need not be of the last step.
 
 
 def without_failures(table: Table, results: list[str], wants_finished: bool) -> Table:
@@ -36,9 +36,13 @@ def _by_status(table: Table, wants_finished: bool) -> "pd.Series[str]":
     status = (
         rows["status"].str.lower() if "status" in rows else pd.Series(None, rows.index, "string")
     )
-    for flag in filter(table.has, _FLAGS):
-        is_set = np.isin(np.char.lower(table.texts(flag)), ["true", "yes", "1.0"])
-        status = status.mask(is_set, flag)
+    for flag in filter(table.has, FAILURE_FLAGS):
+        status = status.mask(
+            np.isin(np.char.lower(table.texts(flag)), ["true", "yes", "1.0"]), flag
+        )
+    for flag in filter(table.has, SUCCESS_FLAGS):
+        is_unset = np.isin(np.char.lower(table.texts(flag)), ["false", "no", "0.0"])
+        status = status.mask(is_unset & status.isna(), "running")
     last = status.groupby(rows[RUN]).last()
     is_going = last.isin(_GOING) & wants_finished
     return last.where(last.str.startswith(_FAILED, na=False) | is_going)
@@ -63,7 +67,21 @@ def _by_results(table: Table, results: list[str], wants_finished: bool) -> "pd.S
     reasons = pd.Series(None, last.index, "string")
     if wants_finished and not is_overdue.all():
         reasons = reasons.mask(is_overdue, "no result at its last steps")
+    if wants_finished and not (is_short := _is_short(table.with_rows(rows))[last.index]).all():
+        reasons = reasons.mask(is_short, "short of its last step")
     return reasons.mask(has_diverged, "diverged").mask(has_final)
+
+
+def _is_short(table: Table) -> "pd.Series[bool]":
+    """Of its own last step, or if nothing tells a run's length, of the step at which most end."""
+    runs = table.rows.groupby(RUN)
+    ends = runs["step"].max()
+    if table.is_numeric("max_steps"):
+        return ends < _NEARLY_DONE * runs["max_steps"].last()
+    counts = ends[runs["step"].nunique() > 1].value_counts()
+    has_lengths = table.has("training_tokens") or table.has("batch_size") or table.has("compute")
+    is_usual = not has_lengths and counts.max() >= 3 and counts.max() > len(ends) * 2 / 3
+    return ends < (_NEARLY_DONE * counts.index[0] if is_usual else 0)
 
 
 def _has_blown_up(rows: pd.DataFrame, results: list[str]) -> "pd.Series[bool]":

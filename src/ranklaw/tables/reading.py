@@ -9,7 +9,7 @@ from os import PathLike
 import pandas as pd
 
 from ranklaw.errors import NothingSelectedError, RanklawError, listing, note
-from ranklaw.files.header import Expected
+from ranklaw.files.header import Expected, words_of
 from ranklaw.files.records import Record
 from ranklaw.options.reading import Reading, StoreOrTable
 from ranklaw.quantities import parse_number
@@ -17,7 +17,7 @@ from ranklaw.tables.axes import AxisTable
 from ranklaw.tables.cells import TEXT, Collector
 from ranklaw.tables.evaluations import as_ladders
 from ranklaw.tables.layouts import LAYOUTS
-from ranklaw.tables.roles import FILE, MEASURES, NAMES, Roles
+from ranklaw.tables.roles import ACCUMULATION, FILE, LOGGED_RATE, MEASURES, NAMES, Roles
 from ranklaw.tables.sources import files_of
 from ranklaw.tables.table import Table
 from ranklaw.tables.tidying import with_blocks_filled, without_summaries
@@ -27,6 +27,7 @@ def read_table(source: StoreOrTable, expected: Collection[str], reading: Reading
     """All its rows. `expected` names the columns by which to recognise the header."""
     name = str(source) if isinstance(source, str | PathLike) else "the table"
     table = _without_strays(_read(source, name, expected, reading)).typed()
+    table = _with_whole_batches(table)
     table = as_ladders(table, [table.column(condition.key) for condition in reading.conditions])
     if reading.axis_table is not None:
         table.require("model")
@@ -72,13 +73,20 @@ def _with_roles(table: Table, roles: Roles) -> Table:
     rows, headers, ambiguous = table.rows, dict(roles.chosen), dict(table.ambiguous)
     columns, played = {}, set(roles.known)
     for role in roles.known:
-        if candidates := roles.headers_of(role, list(rows.columns)):
+        candidates = roles.headers_of(role, list(rows.columns))
+        if role == "id":
+            candidates = [header for header in candidates if header != headers.get("model")]
+        if candidates:
             columns[role], headers[role] = _first_filled(rows, candidates), candidates[0]
-            played |= set(candidates[:1] if role == "model" else candidates)
+            played |= set(candidates)
             if candidates[0] in ambiguous:
                 ambiguous[role] = ambiguous[candidates[0]]
         elif (constant := _constant(role, roles.chosen.get(role, ""))) is not None:
             columns[role] = pd.Series(f"{constant:.17e}", rows.index, TEXT)
+    if len(rates := roles.headers_of("learning_rate", list(rows.columns))) > 1:
+        columns[LOGGED_RATE] = rows[max(rates, key=lambda header: rows[header].nunique())]
+    for header in roles.headers_of(ACCUMULATION, list(rows.columns))[:1]:
+        columns[ACCUMULATION], played = rows[header], played | {header}
     asked_for = {table.column(key) for key in roles.filtered} - set(roles.known)
     rows = rows.drop(columns=list(played - asked_for), errors="ignore").assign(**columns)
     if (rows[FILE] != "").any():
@@ -118,6 +126,17 @@ def _by_corpus(rows: pd.DataFrame, roles: Roles) -> pd.DataFrame:
         for corpus, headers in matched.items()
     ]
     return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
+
+
+def _with_whole_batches(table: Table) -> Table:
+    """Accumulated gradients multiply a batch size, unless its header says that it has them."""
+    if not table.is_numeric(ACCUMULATION):
+        return table
+    rows = table.rows
+    batches = rows["batch_size"] if table.is_numeric("batch_size") else 1.0
+    if words_of(table.headers.get("batch_size", "")).isdisjoint({"global", "total", "effective"}):
+        rows = rows.assign(batch_size=batches * rows[ACCUMULATION].fillna(1))
+    return table.with_rows(rows.drop(columns=ACCUMULATION))
 
 
 def _without_strays(table: Table) -> Table:

@@ -13,7 +13,7 @@ import pandas as pd
 from ranklaw.errors import listing, note
 from ranklaw.models.training import run_and_step
 from ranklaw.tables.failures import without_failures
-from ranklaw.tables.roles import EVALUATED, FILE, RESULTS, RUN, RUN_NAME
+from ranklaw.tables.roles import EVALUATED, FILE, PLACE, RESULTS, RUN, RUN_NAME
 from ranklaw.tables.table import Table
 
 _FINAL = np.inf  # The step of a result that has none, beside checkpoints that do.
@@ -50,7 +50,11 @@ def runs_of(
     rows[RUN] = _run_numbers(table, rows, results, is_named)
     has_checkpoints = "step" in rows and rows.groupby(RUN)["step"].nunique().max() > 1
     if not (has_checkpoints or ("step" in rows and table.is_logged)):
-        rows[RUN] = np.arange(len(rows))
+        is_repeated = rows.duplicated(_present(rows, RUN, *_OF_A_RESULT), keep=False)
+        rows[RUN] = rows.groupby([RUN, rows[PLACE].where(is_repeated, "")], sort=False).ngroup()
+        if table.headers.get("learning_rate", "").startswith("train"):
+            # A tracker keeps the last rate that was logged, which is no setting to train with.
+            rows = rows.rename(columns={"learning_rate": "last_learning_rate"})
         kept = without_failures(table.with_rows(rows), results, wants_finished)
         return Runs(kept, rows.iloc[:0], is_named)
     rows["step"] = rows["step"].fillna(_FINAL)
@@ -69,6 +73,12 @@ def _with_steps(table: Table) -> pd.DataFrame:
     runs, steps = zip(*map(run_and_step, distinct), strict=True) if len(rows) else ((), ())
     rows[RUN_NAME] = pd.Categorical(runs).take(which)
     rows[FILE] = rows[FILE].astype("category").map(lambda file: run_and_step(file)[0])
+    if "id" in rows:
+        rows["id"] = (
+            rows["id"]
+            .astype("category")
+            .map(lambda name: run_and_step(name)[0], na_action="ignore")
+        )
     named_steps = np.array(steps, float)[which]
     if table.has("step"):
         own = table.numbers("step")

@@ -12,7 +12,7 @@ from ranklaw.files.decoding import File
 from ranklaw.files.header import Expected
 from ranklaw.files.records import SUFFIXES, Record, detect_format, frame_rows, read_records
 from ranklaw.models.training import run_and_step
-from ranklaw.tables.layouts.lm_eval import is_evaluation
+from ranklaw.tables.layouts import LAYOUTS
 
 # Where a folder has one of these, all else in it is what that program wrote beside its results.
 _MAIN_FILES = [re.compile(r"results_\d{4}-\d\d-\d\dT.*\.json"), re.compile(r"trainer_state\.json")]
@@ -58,13 +58,17 @@ def _run_names(paths: list[Path], folder: Path) -> list[str]:
     return [own if run == "." else run if run_and_step(run)[0] else f"{own}/{run}" for run in runs]
 
 
+def _is_record(value: Any) -> bool:
+    return any(layout.is_record(value) for layout in LAYOUTS)
+
+
 def _records(file: File, marks: Expected, run: str) -> Iterator[Record]:
     format = detect_format(file)
     if format not in ("json", "jsonl"):
         records = read_records(file, "csv" if format == "text" else format, marks)
         yield from (replace(record, file=run) for record in records) if run else records
         return
-    for place, value in json_values.read_values(file, format == "jsonl", is_evaluation):
+    for place, value in json_values.read_values(file, format == "jsonl", _is_record):
         if not isinstance(value, dict):
             cells = value if isinstance(value, list) else [value]
             value = {str(index): cell for index, cell in enumerate(cells)}

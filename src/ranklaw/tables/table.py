@@ -14,7 +14,16 @@ from ranklaw.conditions import Condition
 from ranklaw.errors import NothingSelectedError, RanklawError, collected_notes, listing, note
 from ranklaw.files.header import Ambiguous, plain_name
 from ranklaw.tables.cells import as_numbers, decimal_marks
-from ranklaw.tables.roles import AXES, LABELS, MEASURES, PLACE, ROLES, likeliest, may_be_setting
+from ranklaw.tables.roles import (
+    AXES,
+    LABELS,
+    LOGGED_RATE,
+    MEASURES,
+    PLACE,
+    ROLES,
+    likeliest,
+    may_be_setting,
+)
 from ranklaw.traits import UNNAMED_FAMILY
 
 _MOST_LISTED = 12
@@ -40,7 +49,7 @@ class Table:
         table, numbers = replace(self, marks_of_measures=marks), {}
         for column in self.rows.columns.difference([*LABELS, *self.ambiguous]):
             with suppress(RanklawError), collected_notes() as notes:
-                if not column.startswith("@"):
+                if column == LOGGED_RATE or not column.startswith("@"):
                     numbers[column] = table._parsed(column)
             for message in notes if column in ROLES else []:
                 note(message)

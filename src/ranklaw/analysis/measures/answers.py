@@ -7,9 +7,10 @@ from itertools import product
 
 import numpy as np
 
-from ranklaw.analysis.measures.metrics import bin_label, doubling_bins, perplexity_keys
+from ranklaw.analysis.measures.metrics import perplexity_keys
 from ranklaw.analysis.measures.task_metrics import example_weights, figures_of
 from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio, share
+from ranklaw.analysis.views.breakdowns.position import bin_label, doubling_bins
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
 from ranklaw.errors import NotApplicableError

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -49,12 +49,11 @@ class Changes:
 
     def add(self, side: int, chunk: Chunk) -> None:
         for sums, values in (self._nats, -chunk["logprob"]), (self._bytes, chunk["bytes"]):
-            np.add.at(sums[side], chunk["document"], values.astype(float))
+            first = chunk["document"].min()
+            more = np.bincount(chunk["document"] - first, values)
+            sums[side, first : first + len(more)] += more
 
-    def add_pair(self, a: Chunk, b: Chunk) -> None:
-        self.add(0, a)
-        self.add(1, b)
-        change = b["logprob"] - a["logprob"]
+    def add_tokens(self, a: Chunk, change: Any) -> None:
         for row in self._leading(change):
             self._tokens.append((float(change[row]), a["document"][row], a["position"][row]))
         self._tokens = sorted(self._tokens, key=lambda token: -abs(token[0]))[: self._top]
@@ -64,7 +63,9 @@ class Changes:
 
     def _leading(self, change: Any) -> list[int]:
         sizes = np.nan_to_num(np.abs(change), posinf=0)
-        return [row for row in np.argsort(-sizes, kind="stable")[: self._top] if sizes[row]]
+        least = np.partition(sizes, -self._top)[-self._top] if len(sizes) > self._top else 0
+        rows = np.flatnonzero((sizes >= least) & (sizes > 0))
+        return list(rows[np.argsort(-sizes[rows], kind="stable")[: self._top]])
 
     def _changed_tokens(self) -> Iterator[ChangedToken]:
         a, b = map(self._surroundings, self._views)
@@ -87,7 +88,8 @@ class Changes:
 
     def _surroundings(self, view: View) -> _Rows:
         rows = {}
-        for chunk in view.read(*_SHOWN) if self._tokens else ():
+        documents = {document for _, document, _ in self._tokens}
+        for chunk in replace(view, min_context=0).read(*_SHOWN, near=documents):
             for _, document, position in self._tokens:
                 distance = position - chunk["position"]
                 is_near = (distance >= 0) & (distance <= _PRECEDING_TOKENS)
@@ -100,7 +102,7 @@ class Changes:
             before, after = self._nats / self._bytes / math.log(2)
             change = after - before
         leading, names = self._leading(change), dict[int, str]()
-        for chunk in self._views[0].read("document_id") if leading else ():
+        for chunk in self._views[0].read("document_id", near=leading):
             rows = np.isin(chunk["document"], leading)
             names |= dict(zip(chunk["document"][rows], chunk["document_id"][rows], strict=True))
         for document in leading:

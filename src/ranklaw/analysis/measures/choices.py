@@ -5,8 +5,9 @@ from typing import Any
 
 from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.stats.resampling import bounded
+from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
-from ranklaw.analysis.views.view import View, in_parts
+from ranklaw.analysis.views.view import View
 from ranklaw.errors import NotApplicableError
 from ranklaw.results import Results
 from ranklaw.traits import ACCURACIES
@@ -38,10 +39,10 @@ def choice_accuracies(store: Source, by: str | None) -> Results[ChoiceAccuracy]:
         raise NotApplicableError(
             f"{store} holds no multiple choice. Score with --task or --choices-field."
         )
-    return Results(_row(view, group) for group, view in in_parts(views, by))
+    return Results(map(_row, split(views, by)))
 
 
-def _row(view: View, group: str | None) -> ChoiceAccuracy:
+def _row(view: View) -> ChoiceAccuracy:
     figures = figures_of(view)
     keys: dict[str, Any] = {}
     for metric in ACCURACIES:
@@ -53,7 +54,7 @@ def _row(view: View, group: str | None) -> ChoiceAccuracy:
     chances = (figures[metric].chance for metric in ACCURACIES if metric in figures)
     return ChoiceAccuracy(
         **view.names,
-        group=group,
+        group=view.part.get("group"),
         examples=max((len(figure.documents) for figure in figures.values()), default=0),
         chance=next(chances, None),
         **keys,

@@ -10,12 +10,11 @@ import numpy as np
 from ranklaw.analysis.measures.chains import OFF, Chain, gap_to_first
 from ranklaw.analysis.stats.resampling import Array, bounded, share
 from ranklaw.analysis.views.quantiles import quantiles
-from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
 from ranklaw.engines import ENGINES, USUAL_ENGINE, EngineTraits, engines_with
 from ranklaw.errors import NotApplicableError, RanklawError, listing, note
 from ranklaw.options.scoring import MOST_KEPT
-from ranklaw.results import Results, check_rate, whole_numbers
+from ranklaw.results import OfAPart, Results, check_rate, whole_numbers
 
 Shares = float | Iterable[float] | None
 
@@ -25,8 +24,8 @@ _MOST_UNDECIDED = 0.001  # Of the tokens. Beyond that, a coverage has only its b
 _NEUTRAL = {"repetition_penalty": 1, "typical_p": 1}  # Other settings are off at 0.
 
 
-@dataclass(frozen=True)
-class Coverage:
+@dataclass(frozen=True, kw_only=True)
+class Coverage(OfAPart):
     """The share of true tokens that one sampler on its own, or a chain of them, leaves in play."""
 
     model: str
@@ -49,10 +48,11 @@ class Coverage:
     context: int | None  # None where every example was read whole.
     deployment: str | None
     undecided: float  # The share of tokens for which the store holds too little to tell.
+    tokens: int
 
 
 def coverages(
-    store: Source,
+    views: list[View],
     top_k: int | Iterable[int] | None,
     top_p: Shares,
     min_p: Shares,
@@ -78,10 +78,10 @@ def coverages(
             raise RanklawError("--engine takes one value of each sampler, and no --target.")
         given = {sampler: values[0] for sampler, values in asked.items()}
         given |= {"temperature": temperature} if temperature else {}
-        return Results(_together(view, ENGINES[engine], given) for view in store.views())
+        return Results(_together(view, ENGINES[engine], given) for view in views)
     rows = Results(
         row
-        for view in store.views()
+        for view in views
         for sampler, values in (asked or USUAL).items()
         for row in _alone(view, sampler, values, target, temperature or 1.0)
     )
@@ -164,7 +164,9 @@ def _rows(view: View, chains: list[Chain], sampler: str, **keys: Any) -> Iterato
             settings |= dict.fromkeys(USUAL) | {"value": settings[sampler]}
         yield Coverage(
             **view.names,
+            **view.part,
             **keys | settings,
+            tokens=int(tokens.sum()),
             **bounded("coverage", value, (low, high)),
             undecided=undecided,
         )

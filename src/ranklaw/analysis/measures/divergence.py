@@ -5,17 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import bounded, positive_ratio, ratio, share
+from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.quantiles import quantiles
 from ranklaw.analysis.views.source import Source
-from ranklaw.analysis.views.view import View, in_parts
+from ranklaw.analysis.views.view import View
 from ranklaw.errors import NotApplicableError
-from ranklaw.results import Results
+from ranklaw.results import OfAPart, Results
 
 COLUMNS = ("kl", "acceptance", "logprob", "base_logprob", "top_token_id", "base_top_token_id")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Divergence:
+class Divergence(OfAPart):
     """p is the base's distribution of the next token, and q the model's."""
 
     base: str
@@ -44,14 +45,12 @@ class Divergence:
     file_bytes: int | None
     engine: str  # What ran the model.
     dtype: str = "float32"
-    group: str | None = None
     context: int | None  # None where every example was read whole.
     deployment: str | None
 
 
-def stored_divergences(store: Source, by: str | None = None) -> Results[Divergence]:
-    parts = in_parts(views_with_base(store), by)
-    return Results(_row(view, group) for group, view in parts)
+def divergences(views: list[View], by: str | None) -> Results[Divergence]:
+    return Results(map(_row, split(views, by)))
 
 
 def views_with_base(store: Source) -> list[View]:
@@ -63,7 +62,7 @@ def views_with_base(store: Source) -> list[View]:
     return views
 
 
-def _row(view: View, group: str | None) -> Divergence:
+def _row(view: View) -> Divergence:
     manifest, sums = view.manifest, np.zeros((6, view.units))
     assert manifest.base
     is_stored = "delta_p" in manifest.columns
@@ -99,5 +98,5 @@ def _row(view: View, group: str | None) -> Divergence:
         deployment=view.names["deployment"],
         context=manifest.context,
         dtype=manifest.settings.dtype,
-        group=group,
+        **view.part,
     )

@@ -8,8 +8,9 @@ import numpy as np
 
 from ranklaw.analysis.measures.own_grades import grades_from_tokens
 from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio
+from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
-from ranklaw.analysis.views.view import View, in_parts
+from ranklaw.analysis.views.view import View
 from ranklaw.errors import NotApplicableError, listing, note
 from ranklaw.grades import OUR_NAMES, Grade
 from ranklaw.results import Results
@@ -59,14 +60,14 @@ def task_metrics(store: Source, metric: str, by: str | None) -> Results[TaskMetr
     rows = Results(
         TaskMetric(
             **view.names,
-            group=group,
+            group=view.part.get("group"),
             metric=name,
             examples=len(figure.documents),
             **figure.estimate.keyed("score"),
             chance=figure.chance,
             higher_is_better=figure.higher_is_better,
         )
-        for group, view in in_parts(views, by)
+        for view in split(views, by)
         for name, figure in figures_of(view).items()
     )
     if metric == "all":
@@ -80,6 +81,8 @@ def task_metrics(store: Source, metric: str, by: str | None) -> Results[TaskMetr
 
 def figures_of(view: View, documents: Array | None = None) -> dict[str, Figure]:
     """By metric, on the view's documents, or on those of them that are given."""
+    if not view.has_whole_documents:
+        return {}
     if documents is None:
         return view.cache.get("figures", lambda: figures_of(view, np.arange(view.documents)))
     by_metric = defaultdict(list)

@@ -20,6 +20,7 @@ _DOUBT = 0.3  # In the logarithms of α and of the gain.
 _USUAL_SLOPE, _GAIN_WITH_SLOPE = 0.1, 0.3  # A loss that still falls steeply gains more.
 _MISFIT = 0.0009  # Of one checkpoint. Neighbours err alike, so more of them add nothing.
 _LONGEST_WARMUP = 0.1
+_SPIKE = 0.02
 _BOUNDS = [0, 0, -9, -9], [2, 2, 2, 0]
 
 
@@ -29,6 +30,7 @@ class Schedule:
 
     places: Array
     rates: Array
+    is_planned: bool = False  # Whether it goes on to the run's end.
 
     def share_at(self, places: Array) -> Array:
         return np.interp(places, self.places, self.rates / self.rates.max())
@@ -61,10 +63,8 @@ class AnnealingLaw:
         self._places, self._log_loss, self._noise = places, log_loss, noise
         self._schedule, self._spread = schedule, calibration.spread
         self._progress = schedule.progress_at(places[-1:])
-        first = min(
-            np.searchsorted(places, _SKIPPED * places[-1]), len(places) - FEWEST_CHECKPOINTS
-        )
-        used, heights = places[first:], log_loss[first:] - log_loss[-1]
+        rows = _to_fit(places, log_loss)
+        used, heights = places[rows], log_loss[rows] - log_loss[-1]
         inputs = self._inputs(used)
 
         slope = max(-np.polyfit(np.log(inputs[0]), heights, 1)[0], 0.005)
@@ -80,8 +80,9 @@ class AnnealingLaw:
         )
         fit = form.fit(heights, weight)
         self._parameters = fit.parameters
-        self._draws = noise[:, first:] * weight @ np.linalg.pinv(fit.jacobian)[:, : len(used)].T
-        self.residuals = np.concatenate([np.zeros(first), heights - form.formula(fit.parameters)])
+        self._draws = noise[:, rows] * weight @ np.linalg.pinv(fit.jacobian)[:, : len(used)].T
+        self.residuals = np.zeros(len(places))
+        self.residuals[rows] = heights - form.formula(fit.parameters)
 
     def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
         """`log_size` is the place in the run. Up to the last checkpoint, it is as measured."""
@@ -98,6 +99,17 @@ class AnnealingLaw:
     def _inputs(self, places: Array) -> tuple[Array, Array]:
         progress = self._schedule.progress_at(places) / self._progress
         return progress.clip(1e-9), self._schedule.share_at(places)
+
+
+def _to_fit(places: Array, log_loss: Array) -> Array:
+    """The later checkpoints, without spikes from which the run recovered."""
+    best_before = np.minimum.accumulate(log_loss)
+    best_after = np.minimum.accumulate(log_loss[::-1])[::-1]
+    excess = log_loss - np.maximum(best_before, best_after)
+    rows = np.flatnonzero(excess <= max(_SPIKE, 3 * np.median(np.abs(np.diff(log_loss)))))
+    rows = rows if len(rows) >= FEWEST_CHECKPOINTS else np.arange(len(places))
+    first = np.searchsorted(places[rows], _SKIPPED * places[-1])
+    return rows[min(int(first), len(rows) - FEWEST_CHECKPOINTS) :]
 
 
 def _curve(parameters: Array, progress: Array, rate: Array) -> Array:

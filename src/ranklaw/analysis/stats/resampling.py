@@ -1,6 +1,5 @@
 """Error bars by document, because the tokens of one document are correlated."""
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
@@ -93,13 +92,6 @@ def ratio(numerators: Array, denominators: Array, scale: Scale = "linear") -> Es
     # A long document pulls the value towards itself, which hides that share of its own error.
     influence = (numerators / total - value * shares) / np.sqrt(np.maximum(1 - shares, 1e-9))
     return Estimate(value, influence, float(1 / (shares @ shares)), scale)
-
-
-def paired_interval(gained: int, lost: int, examples: int) -> Interval:
-    """For a change in accuracy, after Agresti and Min. It has width even if nothing flipped."""
-    size, change = examples + 2, gained - lost
-    margin = Z95 * math.sqrt(gained + lost + 1 - change**2 / size)
-    return max(-1.0, (change - margin) / size), min(1.0, (change + margin) / size)
 
 
 def bounded(key: str, value: Any, interval: Any) -> dict[str, Any]:

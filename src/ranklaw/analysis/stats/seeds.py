@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ranklaw.analysis.stats.resampling import Z95, Array
+from ranklaw.analysis.stats.verdicts import Gap
 
 _MOST_RUNS = 1000
 
@@ -22,8 +23,16 @@ class TwoGroups:
     def difference(self) -> float:
         return float(self.b.mean() - self.a.mean())
 
+    def gap(self) -> Gap:
+        found = self._margin_and_freedom(more_runs=0)
+        return Gap.within(self.difference, *found) if found else Gap(self.difference, math.nan)
+
     def margin(self, more_runs: int = 0) -> float | None:
         """The half-width of the 95% interval, if each group had so many more runs like these."""
+        found = self._margin_and_freedom(more_runs)
+        return found[0] if found else None
+
+    def _margin_and_freedom(self, more_runs: int) -> tuple[float, float] | None:
         several = [runs for runs in (self.a, self.b) if len(runs) > 1]
         if not several:
             return None
@@ -37,7 +46,8 @@ class TwoGroups:
             # Welch's rule alone covers too little when the smaller group scatters more.
             welch = parts.sum() ** 2 / (parts**2 / (counts - 1)).sum()
             freedom = min(welch, 2 * (counts.min() - 1))
-        return math.hypot(stdtrit(freedom, 0.975) * math.sqrt(parts.sum()), Z95 * self.text_error)
+        of_seeds = stdtrit(freedom, 0.975) * math.sqrt(parts.sum())
+        return math.hypot(of_seeds, Z95 * self.text_error), float(freedom)
 
     def runs_needed(self) -> int | None:
         """How many more in each group would tell a difference of this size from none."""

@@ -22,7 +22,7 @@ def _subject(found: Measurement) -> tuple[object, ...]:
     return model.name, model.weights, corpus.name, corpus.text, found.manifest.conditions
 
 
-def views_of(measurements: list[Measurement]) -> list[View]:
+def views_of(measurements: list[Measurement], min_context: int) -> list[View]:
     """Each in full, by corpus, family and size."""
     ladders = defaultdict(list)
     for found in measurements:
@@ -30,7 +30,8 @@ def views_of(measurements: list[Measurement]) -> list[View]:
     views = []
     for found in measurements:
         kin = ladders[found.manifest.corpus.name, found.manifest.model.family]
-        views.append(View(found, _family(found.manifest, kin), found.manifest.corpus.documents))
+        family, documents = _family(found.manifest, kin), found.manifest.corpus.documents
+        views.append(View(found, family, documents, min_context=min_context))
     return sorted(views, key=lambda view: (view.names["corpus"], view.family, view.names["params"]))
 
 

@@ -15,7 +15,9 @@ from ranklaw.store.listing import holds_measurements
 def select(target: Store | Source, store: Source, corpus: str | None) -> list[View]:
     """`target` is a store, one measurement's folder, or `MODEL[:DTYPE]` within `store`."""
     if isinstance(target, Source) or holds_measurements(Path(target)):
-        views = Source.open_store(target, store.reading.conditions).views()
+        views = Source.open_store(
+            target, store.reading.conditions, store.reading.min_context
+        ).views()
     else:
         with collected_notes() as notes:
             everything = store.views()
@@ -23,7 +25,7 @@ def select(target: Store | Source, store: Source, corpus: str | None) -> list[Vi
             about = getattr(message, "about", "")
             note(message if Path(target).name in message else str(message), about)
         if not (views := named(everything, str(target))):
-            names = ", ".join(dict.fromkeys(_spelling(view) for view in everything))
+            names = ", ".join(dict.fromkeys(view.manifest.spelling for view in everything))
             raise RanklawError(
                 f"{target} is neither a store nor a model in {store}, which has: {names}. "
                 "Name one of those, or another --store."
@@ -32,11 +34,6 @@ def select(target: Store | Source, store: Source, corpus: str | None) -> list[Vi
     if corpus is not None and corpus not in corpora:
         raise RanklawError(f"{target} was not scored on {corpus}. Choose {' or '.join(corpora)}.")
     return [view for view in views if corpus in (None, view.names["corpus"])]
-
-
-def _spelling(view: View) -> str:
-    variant = view.manifest.settings.variant
-    return view.names["model"] + ("" if variant == "float32" else f":{variant}")
 
 
 def named(views: list[View], target: str) -> list[View]:

@@ -6,20 +6,32 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
-from ranklaw.analysis.views.view import Chunk, View
+from ranklaw.analysis.views.breakdowns.breakdown import Labeller
+from ranklaw.analysis.views.parts import rows_by_number
+from ranklaw.analysis.views.view import Chunk, View, take
 from ranklaw.spool import Spool
 
 _BUCKET_TOKENS = 1 << 17
 
 
-def paired_chunks(a: View, b: View, columns: Sequence[str]) -> Iterator[tuple[Chunk, Chunk]]:
-    """The tokens that both hold, row for row, with their `position`."""
+def have_the_same_rows(a: View, b: View) -> bool:
+    layouts = [(v.manifest.corpus.windows, [s.tokens for s in v.manifest.shards]) for v in (a, b)]
+    return layouts[0] == layouts[1] and a.renumbering is None and b.renumbering is None
+
+
+def paired_chunks(
+    a: View, b: View, columns: Sequence[str], labellers: Sequence[Labeller]
+) -> Iterator[tuple[Chunk, Chunk]]:
+    """The tokens that both hold, row for row, with their `position`. `a` gives the labels."""
+    chunks = a.read("position", *columns, labellers=labellers), b.read("position", *columns)
+    if have_the_same_rows(a, b):
+        yield from zip(*chunks, strict=True)
+        return
     lengths = np.zeros(a.documents, dtype=np.int64)
     for view in a, b:
         for chunk in view.read("position"):
             np.maximum.at(lengths, chunk["document"], chunk["position"].astype(np.int64) + 1)
-    starts = lengths.cumsum() - lengths
-    loaders = [_in_buckets(view, columns, starts) for view in (a, b)]
+    loaders = [_in_buckets(own, lengths.cumsum() - lengths) for own in chunks]
     for bucket in range(int(lengths.sum()) // _BUCKET_TOKENS + 1):
         left, right = (load(bucket) for load in loaders)
         if left and right:
@@ -28,22 +40,16 @@ def paired_chunks(a: View, b: View, columns: Sequence[str]) -> Iterator[tuple[Ch
                 yield take(left, ours), take(right, theirs)
 
 
-def take(chunk: Chunk, rows: Array) -> Chunk:
-    return {name: column[rows] for name, column in chunk.items()}
-
-
-def _in_buckets(view: View, columns: Sequence[str], starts: Array) -> Callable[[int], Chunk]:
+def _in_buckets(chunks: Iterator[Chunk], starts: Array) -> Callable[[int], Chunk]:
     """Sorts the tokens onto disk, by their place in the whole sample."""
     pieces_of = defaultdict(list)
 
     def pieces() -> Iterator[Chunk]:
         count = 0
-        for chunk in view.read("position", *columns):
+        for chunk in chunks:
             chunk["key"] = starts[chunk["document"]] + chunk["position"]
-            buckets = chunk["key"] // _BUCKET_TOKENS
-            order = np.argsort(buckets, kind="stable")
-            for rows in np.split(order, np.flatnonzero(np.diff(buckets[order])) + 1):
-                pieces_of[int(buckets[rows[0]])].append(count)
+            for bucket, rows in rows_by_number(chunk["key"] // _BUCKET_TOKENS):
+                pieces_of[bucket].append(count)
                 count += 1
                 yield take(chunk, rows)
 

@@ -13,7 +13,7 @@ from ranklaw.cache import Cache
 from ranklaw.conditions import Where, conditions_of
 from ranklaw.errors import NothingSelectedError, RanklawError
 from ranklaw.options.reading import Columns, Reading, Store, StoreOrTable
-from ranklaw.results import Traced
+from ranklaw.results import Traced, whole_numbers
 from ranklaw.store import Measurement, all_measurements, current_measurements
 from ranklaw.store.caveats import note_caveats
 from ranklaw.store.listing import is_store, latest
@@ -42,10 +42,11 @@ class Source:
         columns: Columns | None = None,
         encoding: str | None = None,
         axis_table: "StoreOrTable | None" = None,
+        min_context: int = 0,
     ) -> "Source":
         """One that is open already gets this filter, and keeps all that it has read."""
         if isinstance(location, Source):
-            return location.meeting(where)
+            return location.meeting(where).from_context(min_context)
         headers = {role: str(header) for role, header in (columns or {}).items()}
         reading = Reading(conditions_of(where), headers, encoding, axis_table)
         source = cls(location, is_store(location), reading)
@@ -54,21 +55,32 @@ class Source:
                 f"{'--column' if columns else '--encoding'} is for a table, not a store. Drop it, "
                 "or add --axis-table."
             )
-        return source
+        return source.from_context(min_context)
 
     @classmethod
-    def open_store(cls, store: "Store | Source", where: Where = ()) -> "Source":
+    def open_store(
+        cls, store: "Store | Source", where: Where = (), min_context: int = 0
+    ) -> "Source":
         if isinstance(store, Source):
-            return store.meeting(where)
+            return store.meeting(where).from_context(min_context)
         if not isinstance(store, str | PathLike):
             raise RanklawError(f"This {type(store).__name__} is no store. Give a store's folder.")
-        return cls(store, True, Reading(conditions_of(where)))
+        return cls(store, True, Reading(conditions_of(where))).from_context(min_context)
 
     def __str__(self) -> str:
         return str(self.location) if isinstance(self.location, str | PathLike) else "TABLE"
 
     def meeting(self, where: Where) -> "Source":
         return replace(self, reading=replace(self.reading, conditions=conditions_of(where)))
+
+    def from_context(self, min_context: int) -> "Source":
+        """Without the tokens that were predicted from fewer."""
+        if min_context and not self.is_store:
+            raise RanklawError(
+                "--min-context needs a store's tokens, and this is a table. Drop it."
+            )
+        least = whole_numbers(min_context, "--min-context")[0] if min_context else 0
+        return replace(self, reading=replace(self.reading, min_context=least))
 
     def entries(self) -> Traced[StoreEntry, Measurement]:
         """Every measurement of a store, from the oldest request to the newest."""
@@ -82,7 +94,8 @@ class Source:
         current = self.cache.get("measurements", self._current)
         chosen = current if every_base else one_per_model(current)
         folders = frozenset(found.folder for found in chosen)
-        views = self.cache.get(folders, lambda: views_of(chosen))
+        least = self.reading.min_context
+        views = self.cache.get((folders, least), lambda: views_of(chosen, least))
         if self.reading.conditions:
             views = self._some(
                 [view for view in views if self._keeps(vars(entry(view.measurement)) | view.names)]

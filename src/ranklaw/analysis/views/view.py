@@ -1,15 +1,17 @@
 """Streams the tokens that count, each with the unit that it is resampled in."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TypedDict
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypedDict
 
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
+from ranklaw.analysis.views.breakdowns import BREAKDOWNS
+from ranklaw.analysis.views.breakdowns.breakdown import Labeller
 from ranklaw.cache import Cache
-from ranklaw.errors import LimitError, NotApplicableError
+from ranklaw.errors import LimitError
 from ranklaw.store import Measurement
 from ranklaw.store.manifest import Manifest
 
@@ -25,7 +27,6 @@ _REREAD = (
     "top_logprob", "mass_above",
 )  # fmt: skip
 _OF_A_PAIR = "kl", "acceptance", "base_logprob", "top_token_id", "base_top_token_id", "delta_p"
-MAX_GROUPS = 1000
 
 
 class Names(TypedDict):
@@ -41,12 +42,15 @@ class Names(TypedDict):
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """A measurement, or the part of it that it shares with others."""
+    """A measurement, or some of its documents or tokens."""
 
     measurement: Measurement
     family: str
     documents: int
     renumbering: Array | None = None  # Each document's number among the shared ones, or -1.
+    min_context: int = 0
+    part: dict[str, Any] = field(default_factory=dict)  # As a row's key, such as kind="number".
+    own_chunks: Callable[[Sequence[str]], Iterator[Chunk]] | None = None  # A part's, by columns.
     cache: Cache = field(default_factory=Cache, init=False)
 
     @property
@@ -71,6 +75,10 @@ class View:
             deployment=str(manifest.deployment) if manifest.deployment else None,
         )
 
+    @property
+    def has_whole_documents(self) -> bool:
+        return not self.min_context and all(BREAKDOWNS[by].has_whole_documents for by in self.part)
+
     def has(self, column: str) -> bool:
         return column in self.manifest.columns
 
@@ -78,18 +86,44 @@ class View:
         """From their places in the sample to those in this view, or −1."""
         return documents if self.renumbering is None else self.renumbering[documents]
 
-    def read(self, *columns: str) -> Iterator[Chunk]:
-        """`columns`, with `document` and `unit`. In a task, only answer tokens count."""
-        is_task = self.manifest.corpus.is_task
-        wanted = {"document", *columns, *(["is_answer"] if is_task else [])}
-        for table in self.measurement.read(sorted(wanted)):
+    def read(
+        self,
+        *columns: str,
+        labellers: Sequence[Labeller] = (),
+        near: Collection[int] | None = None,
+    ) -> Iterator[Chunk]:
+        """`columns`, with `document` and `unit`. In a task, only answer tokens count.
+
+        With `near`, shards that hold none of those documents are passed over.
+        """
+        if self.own_chunks:
+            yield from self.own_chunks(columns)
+            return
+        filters = {"is_answer": self.manifest.corpus.is_task, "context": self.min_context > 0}
+        wanted = {"document", *columns, *filter(filters.get, filters)}
+        stored = wanted | {labeller.breakdown.column for labeller in labellers}
+        if near is not None and self.renumbering is not None:
+            near = np.flatnonzero(np.isin(self.renumbering, list(near))).tolist()
+        is_empty = near is None
+        for table in self.measurement.read(sorted(stored), near):
             chunk = {name: table[name].to_numpy() for name in wanted}
+            chunk |= {labeller.key: labeller.numbered(table) for labeller in labellers}
             chunk["document"] = self.renumbered(chunk["document"])
             keep = (chunk["document"] >= 0) & chunk.get("is_answer", True)
-            if not keep.all():
-                chunk = {name: column[keep] for name, column in chunk.items()}
+            if self.min_context:
+                keep &= chunk["context"] >= self.min_context
             if keep.any():
-                yield chunk | {"unit": chunk["document"] % self.units}
+                is_empty, chunk = False, chunk if keep.all() else take(chunk, keep)
+                yield chunk | {"unit": self.units_of(chunk["document"])}
+        if is_empty and self.min_context:
+            raise LimitError(
+                f"{self.measurement} has no token with {self.min_context} before it. "
+                "Lower --min-context."
+            )
+
+    def units_of(self, documents: Array) -> Array:
+        """As the type that numpy counts by, which spares each sum a conversion."""
+        return (documents % self.units if self.documents > MAX_UNITS else documents).astype(np.intp)
 
     def total(self, units: Array, values: Array | None = None) -> Array:
         """[units]: the sum of `values`, or the count, in each unit."""
@@ -98,42 +132,13 @@ class View:
     def count_up_to(self, units: Array, values: Array, bounds: Sequence[int]) -> Array:
         """[bounds, units]: how many of the non-negative `values` are at most each sorted bound."""
         # A lookup table is several times faster than a binary search per value.
-        bins = np.searchsorted(bounds, np.arange(values.max(initial=0) + 1))[values]
-        counts = np.bincount(bins * self.units + units, minlength=(len(bounds) + 1) * self.units)
+        firsts = np.searchsorted(bounds, np.arange(values.max(initial=0) + 1)) * self.units
+        counts = np.bincount(firsts.take(values) + units, minlength=(len(bounds) + 1) * self.units)
         return counts.reshape(-1, self.units)[:-1].cumsum(0)
 
 
-def groups_of(view: View) -> Iterator[tuple[str, View]]:
-    """A view of each group's documents."""
-    members: dict[str, set[int]] = defaultdict(set)
-    for table in view.measurement.read(["document", "group"]):
-        for row in table.group_by(["document", "group"]).aggregate([]).drop_null().to_pylist():
-            members[row["group"]].add(row["document"])
-        check_groups(view, len(members))
-    for group, documents in sorted(members.items()):
-        renumbering = np.full(view.documents, -1)
-        renumbering[sorted(documents)] = np.arange(len(documents))
-        yield group, replace(view, documents=len(documents), renumbering=renumbering)
-
-
-def in_parts(views: list[View], by: str | None) -> list[tuple[str | None, View]]:
-    """Each view whole, or with `by` its groups."""
-    if not by:
-        return [(None, view) for view in views]
-    parts: list[tuple[str | None, View]] = []
-    for view in views:
-        parts += groups_of(replace(view, measurement=held(view.measurement)))
-    if not parts:
-        raise NotApplicableError("No corpus here has groups. Score with --group-field.")
-    return parts
-
-
-def check_groups(view: View, count: int) -> None:
-    if count > MAX_GROUPS:
-        raise LimitError(
-            f"{view.names['corpus']} has over {MAX_GROUPS} groups. "
-            "Score with a --group-field that has fewer values."
-        )
+def take(chunk: Chunk, rows: Array) -> Chunk:
+    return {name: column[rows] for name, column in chunk.items()}
 
 
 def held(measurement: Measurement) -> Measurement:

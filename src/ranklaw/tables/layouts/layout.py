@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from ranklaw.files.records import Record
 
@@ -10,3 +11,5 @@ from ranklaw.files.records import Record
 class Layout:
     recognises: Callable[[Record], bool]  # By the first record of a file.
     rows: Callable[[Iterator[Record]], Iterator[Record]]  # With a column for each quantity.
+    # Whether a JSON file's whole value is one record, though it may look like a table.
+    is_record: Callable[[Any], bool] = lambda _: False

@@ -6,6 +6,7 @@ from typing import Any
 
 from ranklaw.files.records import Record
 from ranklaw.models.catalog import listed_params, training_tokens_of
+from ranklaw.models.training import tokens_in_name
 from ranklaw.tables.layouts.layout import Layout
 from ranklaw.tables.roles import EVALUATED, PROTOCOL
 
@@ -32,14 +33,14 @@ _QUANTISERS = (
 )  # fmt: skip
 
 
-def is_evaluation(value: Any) -> bool:
+def _is_evaluation(value: Any) -> bool:
     return (
         isinstance(value, dict) and isinstance(value.get("results"), dict) and "versions" in value
     )
 
 
 def _recognises(first: Record) -> bool:
-    return is_evaluation(first.values)
+    return _is_evaluation(first.values)
 
 
 def _rows(files: Iterator[Record]) -> Iterator[Record]:
@@ -67,7 +68,7 @@ def _model(file: Mapping[str, Any], file_name: str) -> dict[str, Any]:
         "model": model,
         "params": listed_params(name),
         "total_params": max(config.get("model_num_parameters") or 0, 0) or None,
-        "training_tokens": training_tokens_of(model),
+        "training_tokens": training_tokens_of(model) or tokens_in_name(model)[1],
         "quantization": ", ".join(_quantiser(key, arguments[key]) for key in quantisers),
         "dtype": "" if dtype == "auto" else dtype,
         f"{PROTOCOL}limit": f"limit {config.get('limit') or config.get('max_samples') or 'none'}",
@@ -147,4 +148,4 @@ def _examples_behind(cells: Mapping[str, Any]) -> int | None:
     return round(share * (1 - share) / error**2) + 1
 
 
-LAYOUT = Layout(_recognises, _rows)
+LAYOUT = Layout(_recognises, _rows, _is_evaluation)

@@ -9,12 +9,12 @@ from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.joint import PARAMETERS, JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.resampling import Array, bounded
 from ranklaw.errors import NotApplicableError, collected_notes, note
-from ranklaw.results import Traced, finite
+from ranklaw.results import OfAPart, Traced, finite
 from ranklaw.traits import Metric
 
 
 @dataclass(frozen=True, kw_only=True)
-class JointLaw:
+class JointLaw(OfAPart):
     """loss = floor + a / size^alpha + b / training_tokens^beta"""
 
     corpus: str
@@ -44,6 +44,7 @@ class JointLaw:
     size_exponent_low: float | None
     size_exponent_high: float | None
     r2: float | None
+    tokens: int | None  # How many each model was scored on.
 
     def loss_at(self, size: float, training_tokens: Array) -> Array:
         a, b = np.array([self.a, self.b], float)

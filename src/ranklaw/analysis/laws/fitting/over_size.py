@@ -8,12 +8,12 @@ from ranklaw.analysis.laws.fitting.sufficiency import note_untestable, sufficien
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.options.defaults import Method
-from ranklaw.results import Traced, finite
+from ranklaw.results import OfAPart, Traced, finite
 from ranklaw.traits import Metric
 
 
-@dataclass(frozen=True)
-class Law:
+@dataclass(frozen=True, kw_only=True)
+class Law(OfAPart):
     """loss = floor + c · size^−alpha, where the loss is −log of a rate, or cross-entropy."""
 
     corpus: str
@@ -37,6 +37,7 @@ class Law:
     gap: float | None  # alpha less the cross-entropy exponent of the same models.
     gap_low: float | None
     gap_high: float | None
+    tokens: int | None  # How many each model was scored on.
 
 
 def fit_series(all_series: list[Series], floor: bool = False) -> Traced[Law, Series]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -24,10 +25,11 @@ from ranklaw.analysis.laws.series.budgets import Costs
 from ranklaw.analysis.laws.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.views.source import Source
 from ranklaw.errors import NotApplicableError, collected_notes, note
 from ranklaw.options.defaults import Method
-from ranklaw.results import Results, finite
+from ranklaw.results import OfAPart, Results, finite
 from ranklaw.traits import PROGRESS_AXES, Metric
 
 _MOST_FITS = 25  # Per ladder, so that time grows no faster than the ladder.
@@ -35,8 +37,8 @@ _JOINT_STEP = 4
 _SHARES_OF_A_RUN = (0.2, 0.3, 0.5)
 
 
-@dataclass(frozen=True)
-class Backtest:
+@dataclass(frozen=True, kw_only=True)
+class Backtest(OfAPart):
     """One prediction of the largest model's loss: −log of a rate, or cross-entropy."""
 
     corpus: str
@@ -57,6 +59,11 @@ class Backtest:
     error: float  # predicted / measured − 1. Below zero, the forecast was too optimistic.
     covered: bool
     training_tokens: float | None = None
+    tokens: int | None  # How many each model was scored on.
+    success: float | None = None  # For a task: the rate that was predicted.
+    success_low: float | None = None
+    success_high: float | None = None
+    miss: float | None = None  # That rate less the measured one.
 
 
 def backtests(source: Source, request: Request, method: Method) -> Results[Backtest]:
@@ -115,10 +122,15 @@ def trials(series: Series, method: Method, known: Calibrations = CALIBRATED) -> 
             if series.is_along_compute and (reported := series.points[-1].compute):
                 place[1] = np.log(reported) - Costs(smaller).per_token(place[0])  # What it buys.
             loss, low, high = law.predict(*place).losses()[:, 0]
+            rates: dict[str, Any] = {}
+            if series.quantity.traits.is_task:
+                rate, *bounds, truth = series.value_of(np.array([loss, high, low, measured]))
+                rates = bounded("success", rate, bounds) | {"miss": float(rate - truth)}
             if np.isfinite(loss):
                 yield Backtest(
                     **series.names,
                     **vars(series.quantity),
+                    **rates,
                     method=method,
                     models=len(smaller.points),
                     size=run.size,

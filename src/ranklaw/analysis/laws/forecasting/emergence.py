@@ -1,6 +1,7 @@
 """Emergence: the chance of N true tokens in a row within the top k, and how it grows with size."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -8,7 +9,9 @@ from typing import Literal
 import numpy as np
 
 from ranklaw.analysis.laws.fitting.over_size import power_law
-from ranklaw.analysis.laws.forecasting.methods import Run, Verdict, verdict_on
+from ranklaw.analysis.laws.forecasting.forecaster import Forecaster
+from ranklaw.analysis.laws.forecasting.ladder_laws import LadderLaws
+from ranklaw.analysis.laws.forecasting.methods import Verdict
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.stats.mixture import FITTED_NS, Mixture
@@ -64,8 +67,8 @@ class EmergenceLaw:
     c: float | None
     r2: float | None
     target: float
-    params: float | None  # Where success reaches the target. None if that is unsupported.
-    verdict: Verdict
+    params: float | None = None  # Where success is forecast to reach the target.
+    verdict: Verdict = "unsupported"
 
 
 @dataclass(frozen=True)
@@ -87,16 +90,29 @@ def streak_laws(
         [seen for view in ladder for seen in observe(view, ks, ns)]
         for ladder in as_ladders(store.views())
     )
-    laws = Results(law for ladder in observed for law in ladder_laws(ladder, target))
+    laws = Results(law for ladder in observed for law in _ladder_laws(ladder, target))
     if not laws:
         raise NotApplicableError("No family has two sizes with some successes. Score more sizes.")
     return laws
 
 
-def ladder_laws(observed: list[Observation], target: float) -> Iterator[EmergenceLaw]:
+def _ladder_laws(observed: list[Observation], target: float) -> Iterator[EmergenceLaw]:
+    """The size that reaches the target is the one that `forecast -n --target` gives."""
+    points = defaultdict(list)
+    for seen in observed:
+        points[Quantity("streak", seen.row.k, seen.row.n)].append(
+            replace(seen.measured, noise=None)
+        )  # It would only slow the search.
+    ladder = LadderLaws(
+        [replace(_series(observed, own), quantity=q) for q, own in points.items()], "calibrated"
+    )
     ns = sorted({seen.row.n for seen in observed})
     for k in sorted({seen.row.k for seen in observed}):
-        yield from _laws([seen for seen in observed if seen.row.k == k], ns, target)
+        for law in _laws([seen for seen in observed if seen.row.k == k], ns, target):
+            if series := ladder.series.get(Quantity("streak", k, law.n)):
+                size, verdict = Forecaster(series, ladder).size_for(target)
+                law = replace(law, params=size, verdict=verdict)
+            yield law
 
 
 def observe(view: View, ks: list[int], ns: list[int]) -> list[Observation]:
@@ -176,16 +192,6 @@ def _law(series: Series, at_n: list[Observation], hits: Hits, target: float) -> 
     margin = law.parameter_margins()[1]
     with np.errstate(over="ignore"):
         c = np.exp(law.log_c + log_n)
-        size = (
-            np.exp((law.log_c + log_n - math.log(-math.log(target))) / law.alpha)
-            if law.alpha > 0
-            else np.inf
-        )
-    smallest = series.points[0].size
-    verdict = "already met" if size < smallest else verdict_on(series, Run(size))
-    if _is_contradicted(size, [seen.row for seen in at_n], target):
-        note("A size that the measured rates contradict is left out, as unsupported.")
-        verdict = "unsupported"
     return EmergenceLaw(
         corpus=series.corpus,
         family=series.family,
@@ -198,17 +204,4 @@ def _law(series: Series, at_n: list[Observation], hits: Hits, target: float) -> 
         c=finite(c),
         r2=finite(law.r2),
         target=target,
-        params=None if verdict == "unsupported" else float(max(size, smallest)),
-        verdict=verdict,
     )
-
-
-def _is_contradicted(size: float, rows: list[Emergence], target: float) -> bool:
-    """Whether a model from `size` up misses the target, or a smaller one meets it."""
-    for row in (row for row in rows if row.measured is not None):
-        rate = row.measured or 0.0
-        # That the smallest model meets it already is a matter of record, not of a fit.
-        highest = rate if size < rows[0].params else row.measured_high or rate
-        if highest < target if row.params >= size else (row.measured_low or rate) > target:
-            return True
-    return False

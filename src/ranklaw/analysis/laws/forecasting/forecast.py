@@ -14,7 +14,12 @@ from ranklaw.analysis.laws.forecasting.progress import runs_in_progress
 from ranklaw.analysis.laws.forecasting.row import Forecast
 from ranklaw.analysis.laws.forecasting.schedules import Shape, planned_end, scheduled
 from ranklaw.analysis.laws.forecasting.shaping import for_a_split, shaped
-from ranklaw.analysis.laws.forecasting.versus import across_tokenizers, family_named, versus_rows
+from ranklaw.analysis.laws.forecasting.versus import (
+    Spending,
+    across_tokenizers,
+    family_named,
+    versus_rows,
+)
 from ranklaw.analysis.laws.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.laws.series.request import Request
@@ -147,8 +152,8 @@ def _answers(
 
     if goal.versus is not None:
         rival = family_named(goal.versus, all_series)
-        is_split = request.joint and not (goal.size or goal.training_tokens)
-        return versus_rows(forecasters, rival, answer, is_split)
+        spending: Spending = "same tokens" if goal.size or goal.training_tokens else "best split"
+        return versus_rows(forecasters, rival, answer, spending if request.joint else "own tokens")
     rows = Traced((answer(forecaster), forecaster) for forecaster in forecasters)
     for row, forecaster in rows.pairs:
         if forecaster.series.is_joint and not request.joint and row.training_tokens:
@@ -168,11 +173,11 @@ def _leading(all_series: list[Series], goal: Goal) -> list[Series]:
     ladders = by_ladder(all_series)
     metrics_of = defaultdict(list)
     for ladder in ladders:
-        metrics_of[ladder[0].corpus].append({series.quantity.metric for series in ladder})
+        metrics_of[ladder[0].text].append({series.quantity.metric for series in ladder})
     leading = []
     for ladder in ladders:
         own = {series.quantity.metric for series in ladder}
-        shared = own.intersection(*metrics_of[ladder[0].corpus]) if goal.versus else own
+        shared = own.intersection(*metrics_of[ladder[0].text]) if goal.versus else own
         metric = next(name for name in [*TRAITS, *own] if name in (shared or own))
         leading += [series for series in ladder if series.quantity.metric == metric]
     return leading

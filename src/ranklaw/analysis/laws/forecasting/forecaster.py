@@ -32,7 +32,7 @@ from ranklaw.errors import NotApplicableError, note
 from ranklaw.quantities import format_size
 from ranklaw.traits import Quantity
 
-GRID_POINTS = 2000
+_STEPS = 50  # Of each round of a search.
 
 RunPath = Callable[[Array], tuple[Array, Array]]  # From a logarithm to log(size) and log(tokens).
 
@@ -71,6 +71,7 @@ class Forecaster:
 
     def blank(self, verdict: Verdict) -> Forecast:
         tests = list(trials(self.series, self.ladder.method))
+        misses = [abs(test.miss) for test in tests if test.miss is not None]
         return Forecast(
             **self.series.names,
             **vars(self.series.quantity),
@@ -79,6 +80,7 @@ class Forecaster:
             backtests=len(tests),
             backtest_error=float(np.mean([abs(test.error) for test in tests])) if tests else None,
             backtest_coverage=float(np.mean([test.covered for test in tests])) if tests else None,
+            backtest_miss=float(np.mean(misses)) if misses else None,
             schedule=next(iter(self.series.schedules), None),
             is_schedule_assumed=len(self.series.schedules) > 1 if self.series.schedules else None,
         )
@@ -163,9 +165,7 @@ class Forecaster:
     ) -> Forecast:
         """Finds the size, or the tokens for a size, or with `is_budget` the least compute."""
         key, measured, path = self._search(size, tokens, is_budget)
-        reach = math.log(MAX_EXTRAPOLATION) * (2 if key == "compute" else 1)
-        grid = np.linspace(measured.min(), measured.max() + reach, GRID_POINTS)
-        found, low, high = crossings(grid, self.losses(*path(grid)), self.series.loss_of(target))
+        found, low, high = self._crossings(target, key, measured, path)
         if found is None:
             note(
                 f"{self.series}: {self.series.quantity} is not forecast to reach {target:g} within "
@@ -179,8 +179,31 @@ class Forecaster:
             row = self._split(found)
         else:
             row = self.at(Run(size or found, found if size else tokens))
-        verdict = "already met" if math.isclose(math.log(found), grid[0]) else row.verdict
+        verdict = "already met" if math.isclose(math.log(found), measured.min()) else row.verdict
         return replace(row, **bounded(key, found, (low, high)), target=target, verdict=verdict)
+
+    def size_for(self, target: float) -> tuple[float | None, Verdict]:
+        """The size and the verdict of `reaching`, without the cost of its backtests."""
+        found, _, _ = self._crossings(target, *self._search(None, None, is_budget=False))
+        if found is None:
+            return None, "unsupported"
+        is_met = math.isclose(found, self.series.points[0].size)
+        return found, "already met" if is_met else verdict_on(self.series, Run(found))
+
+    def _crossings(
+        self, target: float, key: str, measured: Array, path: RunPath
+    ) -> list[float | None]:
+        reach = math.log(MAX_EXTRAPOLATION) * (2 if key == "compute" else 1)
+        coarse, step = np.linspace(measured.min(), measured.max() + reach, _STEPS, retstep=True)
+        # The forecast passes through the measured runs, so a first crossing may be at any of them.
+        coarse, loss = (
+            np.union1d(coarse, measured[:: len(measured) // _STEPS + 1]),
+            self.series.loss_of(target),
+        )
+        near = np.log(list(filter(None, crossings(coarse, self.losses(*path(coarse)), loss))))
+        fine = np.add.outer(near, np.linspace(-step, step, _STEPS)).clip(coarse[0], coarse[-1])
+        grid = np.union1d(coarse, fine)
+        return list(crossings(grid, self.losses(*path(grid)), loss))
 
     def _search(
         self, size: float | None, tokens: float | None, is_budget: bool

@@ -48,5 +48,5 @@ def crossings(log_grid: Array, losses: Array, target_loss: float) -> Iterator[fl
             yield None
         else:
             first = int(np.argmax(excess <= 0))
-            around = [first, max(first - 1, 0)]
+            around = [first, first - 1] if first and excess[first - 1] > 0 else [first]
             yield math.exp(np.interp(0, excess[around], log_grid[around]))

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from ranklaw.analysis.laws.forecasting.methods import Verdict
 from ranklaw.options.defaults import Method
-from ranklaw.results import Standing
+from ranklaw.results import OfAPart, Standing
 from ranklaw.traits import Metric
 
 
 @dataclass(frozen=True, kw_only=True)
-class Forecast:
+class Forecast(OfAPart):
     """One answer. `_low` and `_high` bound 95% intervals; a bound out of reach is None."""
 
     corpus: str
@@ -64,3 +64,10 @@ class Forecast:
     batch_size: float | None = None
     schedule: str | None = None  # Of the rest of a run in progress.
     is_schedule_assumed: bool | None = None
+    tokens: int | None = None  # How many each model was scored on.
+    lead: float | None = None  # This family's rate less that of `versus`.
+    lead_low: float | None = None
+    lead_high: float | None = None
+    p_value: float | None = None
+    corpora: int | None = None  # How many the row for all of them stands for.
+    backtest_miss: float | None = None  # For a task: the mean error of its rate.

@@ -70,14 +70,14 @@ def is_a_run(series: Series) -> bool:
 
 
 def planned_end(series: Series) -> float | None:
-    known, now = series.points[-1].schedule, series.points[-1].size
-    return float(known.places[-1]) if known and known.places[-1] > now * (1 + 1e-9) else None
+    known = series.points[-1].schedule
+    return float(known.places[-1]) if known and known.is_planned else None
 
 
 def scheduled(series: Series, end: float, shape: Shape | None) -> Series:
     """With its learning rates up to `end`. Where those are unknown, with each usual schedule."""
     known, now = series.points[-1].schedule, series.points[-1].size
-    if known and shape is None and end <= known.places[-1] * 1.02 and planned_end(series):
+    if known and known.is_planned and shape is None and end <= known.places[-1] * 1.02:
         return replace(series, schedules={PLANNED: known})
     if known and shape:
         known = up_to(known, now)

@@ -1,4 +1,4 @@
-"""Finds the column that explains why runs of one size and token count differ."""
+"""Finds the column that explains why runs differ, where their size and tokens do not."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -30,8 +30,10 @@ def explaining_column(series: Series) -> str | None:
     series = series.usable()
     names = dict.fromkeys(name for point in series.points for name in point.settings)
     columns = [_Column(series, name) for name in names if name not in (*SWEPT, "seed")]
+    apart = [column for column in columns if not column.varies and column.has_ladders_side_by_side]
     columns = [column for column in columns if column.varies]
-    if splitting := [column for column in columns if column.makes_families and column.explains()]:
+    candidates = [column for column in columns if column.makes_families]
+    if splitting := [column for column in candidates if column.explains(len(candidates))]:
         return max(splitting, key=lambda column: column.as_categories.share).name
     for column in columns:
         if not column.makes_families and column.surely_explains():
@@ -40,7 +42,11 @@ def explaining_column(series: Series) -> str | None:
                 f"so they are not seeds, and its {column.count} values are too many for a family "
                 "each. Keep one with --where, or add --repeats best or --repeats mean."
             )
-    return None
+    tests = {column.name: column.beside_the_trend() for column in apart}
+    clear = [
+        name for name, test in tests.items() if test.share >= 0.5 and test.p * len(tests) < 0.01
+    ]
+    return max(clear, key=lambda name: tests[name].share, default=None)
 
 
 def split_by(family: list[Series], column: str) -> list[list[Series]]:
@@ -55,7 +61,7 @@ def split_by(family: list[Series], column: str) -> list[list[Series]]:
             parts[value].append(replace(series, family=name, points=own))
     in_order = [parts[value] for value in sorted(parts, key=lambda v: (isinstance(v, str), v))]
     note(
-        f"The column {column} explains how runs of one size differ, so each of its values is a "
+        f"The column {column} explains how the runs differ, so each of its values is a "
         f"family: {listing([part[0].family for part in in_order], most=4)}."
     )
     return in_order
@@ -116,14 +122,44 @@ class _Column:
             return bool(has_ladder.mean() >= 0.5 and runs.min() > 1)
         return bool(has_ladder.any() or (self.count == 2 and runs.max() > 1))
 
-    def explains(self) -> bool:
-        if not _PRECISIONS.isdisjoint(words_of(self.name)):
-            return True
+    def explains(self, among: int) -> bool:
+        """The more columns it is `among`, the likelier it is to do so by chance."""
         plain, sizes = self.as_categories, self.series.log_size[:, None]
-        if plain.share >= 0.5 or plain.p < 0.01:
+        if not _PRECISIONS.isdisjoint(words_of(self.name)) or plain.p * among < 0.01:
+            return True
+        if plain.share >= 0.5 and (plain.freedom < 2 or plain.p * among < 0.05):
             return True
         # Two recipes may cross, and be level on average.
-        return self._test(np.hstack([self._categories, self._categories * sizes])).p < 0.01
+        return self._test(np.hstack([self._categories, self._categories * sizes])).p * among < 0.01
+
+    @property
+    def has_ladders_side_by_side(self) -> bool:
+        """Whether each value has a ladder of its own, over much the same sizes and lengths."""
+        if not 1 < self.count <= _FEW_VALUES or self._is_a_result or not self.series.is_over_size:
+            return False
+        members = [self._values == value for value in range(self.count)]
+        if any(len(set(self.series.log_size[own])) < _LADDER for own in members):
+            return False
+        sizes = np.log([point.active_params or point.size for point in self.series.points])
+        tokens = np.nan_to_num(self.series.log_tokens)
+        return all(
+            max(place[own].min() for own in members)
+            < min(place[own].max() for own in members) + 0.1
+            for place in (sizes, tokens, tokens - sizes)
+        )
+
+    def beside_the_trend(self) -> Explained:
+        """For ladders that share no size. Of a sweep, only the best run of each place counts."""
+        by_loss = self.series.log_loss.argsort()
+        rows = by_loss[np.unique(place_numbers(self.series)[by_loss], return_index=True)[1]]
+        n, d = (
+            x[rows] - x[rows].mean()
+            for x in (self.series.log_size, np.nan_to_num(self.series.log_tokens))
+        )
+        trend = np.column_stack([n, d, n * n, d * d, n * d])
+        return explained(
+            self.series.log_loss[rows], np.zeros(len(rows), int), self._categories[rows], trend
+        )
 
     def surely_explains(self) -> bool:
         if self._is_a_result:
@@ -144,6 +180,13 @@ class _Column:
 
     @property
     def _is_a_result(self) -> bool:
+        """By its name, or because it follows the loss over all sizes."""
+        if self._numbers is not None and self.count > _LADDER:
+            ranks = (
+                np.unique(x, return_inverse=True)[1] for x in (self._numbers, self.series.log_loss)
+            )
+            if abs(np.corrcoef(list(ranks))[0, 1]) > 0.9:
+                return True
         return not _RESULTS.isdisjoint(words_of(self.name))
 
     def _test(self, predictors: Array) -> Explained:

@@ -9,13 +9,15 @@ from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.laws.series.stored_runs import ModelFacts, last_checkpoints
 from ranklaw.analysis.measures.answers import answer_ranks
-from ranklaw.analysis.measures.metrics import bits_per_byte, totals
+from ranklaw.analysis.measures.metrics import Totals, bits_per_byte, totals
 from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.measures.task_metrics import figures_of
+from ranklaw.analysis.views.breakdowns import BREAKDOWNS
 from ranklaw.analysis.views.ladders import as_ladders
+from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
-from ranklaw.errors import NotApplicableError, listing, note
+from ranklaw.errors import NotApplicableError, RanklawError, listing, note
 from ranklaw.traits import ACCURACIES, PROGRESS_AXES, Quantity, traits_of
 
 _OF_TOKENS = ("rbp", "cross_entropy", "bits_per_byte")
@@ -37,13 +39,21 @@ def store_series(store: Source, request: Request) -> Iterator[Series]:
         place=facts.place,
     )
     views = [view for ladder in ladders for view in ladder]
+    is_of_examples = request.answers or request.metric not in (None, *_OF_TOKENS)
+    parts = split(views, request.by)
+    if is_of_examples and not all(part.has_whole_documents for part in parts):
+        raise NotApplicableError(
+            "A task's metric counts whole examples. Drop --min-context, and use no --by but group."
+        )
+    if request.ns and request.by and not BREAKDOWNS[request.by].has_whole_documents:
+        raise RanklawError("Tokens in a row span the parts. With -n, use no --by but group.")
     if request.answers and not any(view.manifest.corpus.is_task for view in views):
         raise NotApplicableError(
             "The store holds no task. Score with --prompt-field and --answer-field."
         )
     if request.metric and request.metric not in _OF_TOKENS:
         _check_task_metric(request.metric, views)
-    for view in views:
+    for view in parts:
         for series in _view_series(view, facts, request):
             yield replace(series, has_more_checkpoints=len(chosen) < len(every))
 
@@ -75,16 +85,20 @@ def _view_series(view: View, facts: ModelFacts, request: Request) -> Iterator[Se
             about=model.name,
         )
         return
-    answer_tokens = None
+    sums = totals(view, _ks_of(request))
+    tokens_scored, answer_tokens = int(sums.tokens.sum()), None
     if view.manifest.corpus.is_task:
-        answer_tokens = totals(view, [1]).tokens.sum() / view.documents
-    for quantity, point, chance in _points(view, size, request):
+        answer_tokens = (
+            view.manifest.tokens / view.documents if view.part else tokens_scored / view.documents
+        )
+    for quantity, point, chance in _points(view, sums, size, request):
         yield Series(
             view.names["corpus"],
             view.family,
             request.axis,
             quantity,
-            [facts.described(point, view)],
+            [facts.described(replace(point, tokens=tokens_scored), view)],
+            part=view.part,
             costing_axis="active_params",
             tokenizer=model.tokenizer,
             answer_tokens=answer_tokens,
@@ -93,12 +107,16 @@ def _view_series(view: View, facts: ModelFacts, request: Request) -> Iterator[Se
         )
 
 
-def _points(view: View, size: float, request: Request) -> Iterator[tuple[Quantity, Point, float]]:
-    model, ns = view.names["model"], request.ns
-    ks = sorted({*(request.ks or request.store_ks), *request.further_ks})
-    sums = totals(view, ks)
+def _ks_of(request: Request) -> list[int]:
+    return sorted({*(request.ks or request.store_ks), *request.further_ks})
+
+
+def _points(
+    view: View, sums: Totals, size: float, request: Request
+) -> Iterator[tuple[Quantity, Point, float]]:
+    model, ks, ns = view.names["model"], _ks_of(request), request.ns
     for index, k in enumerate(ks if request.wants("rbp") else []):
-        measure = partial(Point.of_rate, model, size, sums.rbp(index), int(sums.tokens.sum()))
+        measure = partial(Point.of_rate, model, size, sums.rbp(index))
         yield Quantity("rbp", k), view.cache.get(("rbp", k, size), measure), 0
     if request.wants("cross_entropy"):
         yield Quantity("cross_entropy"), Point.of_loss(model, size, sums.cross_entropy()), 0

@@ -17,7 +17,7 @@ from ranklaw.errors import NothingSelectedError, RanklawError, listing, note
 from ranklaw.options.defaults import Measure
 from ranklaw.options.flags import check_choice
 from ranklaw.tables import facts
-from ranklaw.tables.roles import PLACE, RESULTS, RUN, RUN_NAME
+from ranklaw.tables.roles import LOGGED_RATE, PLACE, RESULTS, RUN, RUN_NAME
 from ranklaw.tables.runs import Runs, runs_of
 from ranklaw.tables.table import Table
 from ranklaw.traits import ACCURACIES, PROGRESS_AXES, SWEPT, Quantity
@@ -25,13 +25,18 @@ from ranklaw.traits import ACCURACIES, PROGRESS_AXES, SWEPT, Quantity
 _PER_TOKEN = ["rbp", "neg_log_rbp", "cross_entropy"]
 _LOSSES = [*_PER_TOKEN, "bits_per_byte"]
 _GREATEST_LOSS = 1e6
+_PRECISIONS = {
+    spelling: names[0]
+    for names in [("bfloat16", "bf16"), ("float16", "fp16", "half"), ("float32", "fp32")]
+    for spelling in names
+}
 
 _Row = dict[str, Any]  # None for an empty cell.
 
 
 def table_series(source: Source, request: Request) -> Iterator[Series]:
-    if request.ns or request.answers:
-        raise RanklawError("-n and --answers need a store, not a table. Drop them.")
+    if request.ns or request.answers or request.by:
+        raise RanklawError("-n, --answers and --by need a store, not a table. Drop them.")
     check_choice("metric", request.metric, Measure)
     table = source.table([request.axis, *RESULTS])
     choices = _measures_by_preference(table, request)
@@ -187,7 +192,7 @@ def _settings(table: Table, needed: list[str]) -> list[dict[str, str | float]]:
     for name, cells in columns.items():
         for row, cell, is_given in zip(settings, cells.tolist(), cells.notna(), strict=True):
             if is_given:
-                row[str(name)] = cell
+                row[str(name)] = _PRECISIONS.get(str(cell).lower().removeprefix("torch."), cell)
     return settings
 
 
@@ -202,15 +207,21 @@ def _names_recipes(table: Table) -> bool:
 
 def _schedules(runs: Runs, axis: str) -> dict[Hashable, Schedule]:
     """Each run's learning rates so far, and any that its rows plan."""
-    if not all(runs.results.is_numeric(name) for name in (axis, "learning_rate")) or runs.log.empty:
+    column = LOGGED_RATE if runs.results.is_numeric(LOGGED_RATE) else "learning_rate"
+    if not (runs.results.is_numeric(axis) and runs.results.is_numeric(column)) or runs.log.empty:
         return {}
-    log = runs.log[np.isfinite(runs.log[[axis, "learning_rate"]]).all(axis=1)]
-    rates = log.groupby([RUN, axis])["learning_rate"].last()
-    return {
-        run: Schedule(own.index.get_level_values(axis).to_numpy(), own.to_numpy())
-        for run, own in rates.groupby(RUN)
-        if own.max() > 0
-    }
+    log, schedules = runs.log[np.isfinite(runs.log[[axis, column]]).all(axis=1)], {}
+    evaluated = dict(iter(runs.results.rows.groupby(RUN)[axis]))
+    for run, own in log.groupby([RUN, axis])[column].last().groupby(RUN):
+        places, measured = (
+            own.index.get_level_values(axis).to_numpy(),
+            np.unique([0, *evaluated[run]]),
+        )
+        # Rates are logged more often than results, so a few beyond the last result are no plan.
+        is_planned = places[-1] - measured[-1] > np.diff(measured).max(initial=0)
+        if own.max() > 0:
+            schedules[run] = Schedule(places, own.to_numpy(), bool(is_planned))
+    return schedules
 
 
 class _Repeats:

@@ -37,7 +37,7 @@ def load_series(source: Source, request: Request, shaped: Shaping | None = None)
 
 def with_leading_metric(source: Source, request: Request) -> Request:
     """Of a store of multiple choice, users want accuracy, unless they ask for something else."""
-    if not (source.is_store and request.is_open):
+    if not (source.is_store and request.is_open and request.by in (None, "group")):
         return request
     with collected_notes():
         first, *others = [rates_of(view) if view.has("choice") else [] for view in source.views()]
@@ -92,9 +92,7 @@ def _with_checkpoints(series: Series, fuller: Series | None) -> Series:
 
 def _note_seeds(all_series: list[Series]) -> None:
     for series in all_series:
-        places = Counter(
-            (p.size, p.training_tokens) for p in series.points if "seed" not in p.settings
-        )
+        places = Counter((p.size, p.training_tokens, p.settings.get("seed")) for p in series.points)
         if max(places.values(), default=0) > 1:
             note(
                 f"{series}: some runs share a size and token count, and no column explains "

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypedDict
+from typing import Any
 
 import numpy as np
 
@@ -43,12 +43,12 @@ class Point:
         return cls(model, size, loss.value, loss.deviations() / (loss.value or 1))
 
     @classmethod
-    def of_rate(cls, model: str, size: float, rate: Estimate, tokens: int | None = None) -> "Point":
+    def of_rate(cls, model: str, size: float, rate: Estimate) -> "Point":
         if not 0 < rate.value < 1:
-            return cls(model, size, 0.0 if rate.value == 1 else np.inf, None, tokens)
+            return cls(model, size, 0.0 if rate.value == 1 else np.inf)
         loss = -np.log(rate.value)
         # To first order, so that a resample with no misses at all does no harm.
-        return cls(model, size, loss, -rate.deviations() / (rate.value * loss), tokens)
+        return cls(model, size, loss, -rate.deviations() / (rate.value * loss))
 
     @classmethod
     def of_accuracy(
@@ -67,12 +67,6 @@ class Point:
         return bool(0 < self.loss < np.inf)
 
 
-class SeriesNames(TypedDict):
-    corpus: str
-    family: str
-    axis: str
-
-
 @dataclass(frozen=True, eq=False)
 class Series:
     corpus: str
@@ -87,6 +81,7 @@ class Series:
     sweep: Sequence[Point] = ()  # All runs, where `points` are the best of them.
     has_more_checkpoints: bool = False  # Than the last of each run, which it holds.
     costing_axis: str | None = None  # What its points' `active_params` are called.
+    part: dict[str, Any] = field(default_factory=dict)  # As a row's key, such as kind="number".
     tokenizer: str | None = None
     answer_tokens: float | None = None  # In a task or a chat, those of a typical answer.
     vocabulary: int | None = None
@@ -95,11 +90,16 @@ class Series:
     loss_from: float | None = None  # The rate at which the loss is infinite, if that is not chance.
 
     def __str__(self) -> str:
-        return f"{self.family} on {self.corpus}"
+        return f"{self.family} on {self.text}"
+
+    @property
+    def text(self) -> str:
+        """Its corpus, or its part of that."""
+        return self.corpus + "".join(f" ({by} {label})" for by, label in self.part.items())
 
     @property
     def key(self) -> tuple[str, str, Quantity]:
-        return self.corpus, self.family, self.quantity
+        return self.text, self.family, self.quantity
 
     @property
     def is_over_size(self) -> bool:
@@ -111,8 +111,10 @@ class Series:
         return self.is_joint or self.is_along_compute
 
     @property
-    def names(self) -> SeriesNames:
-        return SeriesNames(corpus=self.corpus, family=self.family, axis=self.axis)
+    def names(self) -> dict[str, Any]:
+        """The keys that each row about it has."""
+        names = {"corpus": self.corpus, "family": self.family, "axis": self.axis, **self.part}
+        return names | {"tokens": self.points[-1].tokens}
 
     @cached_property
     def log_size(self) -> Array:
@@ -166,5 +168,5 @@ class Series:
 def by_ladder(all_series: Iterable[Series]) -> list[list[Series]]:
     ladders: dict[tuple[str, str], list[Series]] = {}
     for series in all_series:
-        ladders.setdefault((series.corpus, series.family), []).append(series)
+        ladders.setdefault((series.text, series.family), []).append(series)
     return list(ladders.values())

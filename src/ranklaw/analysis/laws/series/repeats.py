@@ -8,8 +8,9 @@ from itertools import groupby
 import numpy as np
 
 from ranklaw.analysis.laws.series.families import explaining_column, split_by
-from ranklaw.analysis.laws.series.places import place_numbers, setting_numbers
+from ranklaw.analysis.laws.series.places import ALIKE, place_numbers, setting_numbers
 from ranklaw.analysis.laws.series.points import Point, Series
+from ranklaw.analysis.laws.series.shapes import levels
 from ranklaw.errors import listing, note
 from ranklaw.options.defaults import Repeats
 from ranklaw.traits import DIVERGED
@@ -69,14 +70,18 @@ def _best_runs(series: Series) -> Series:
 
 
 def _without_diverged(series: Series) -> Series:
-    if series.quantity.is_rate:
+    """Those that end far above a run that was no larger and no longer. They can only be a few."""
+    is_of_a_table = all(point.noise is None for point in series.points)
+    if series.quantity.is_rate or not (series.is_over_size and is_of_a_table):
         return series
-    best: dict[object, float] = {}
+    steps = [point.training_tokens or point.step or 1 for point in series.points]
+    lengths = levels(np.log(steps), ALIKE if len(steps) < 1000 else 0.2)
+    least = np.full(lengths.max() + 1, np.inf)  # So far, of each length or any below.
     kept, diverged = list[Point](), list[Point]()
-    for point in series.points:
-        least = best.setdefault((point.size, point.training_tokens, point.step), point.loss)
-        (diverged if point.loss > DIVERGED * least else kept).append(point)
-    if not diverged:
+    for point, length in zip(series.points, lengths, strict=True):
+        (diverged if point.loss > DIVERGED * least[length] else kept).append(point)
+        least[length:] = np.minimum(least[length:], point.loss)
+    if not 0 < len(diverged) <= len(kept) / 2:
         return series
     names = listing([f"{point.model} ({point.loss:.3g})" for point in diverged])
     note(f"{series}: left out {names}, which diverged. --repeats mean keeps them.", about=series)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.grades import OUR_NAMES
-from ranklaw.options.defaults import DEFAULT_KS, Repeats
+from ranklaw.options.defaults import DEFAULT_KS, By, Repeats
 from ranklaw.options.flags import check_choice
 from ranklaw.options.reading import Counts
 from ranklaw.results import whole_numbers
@@ -23,6 +23,7 @@ class Request:
     axis: str = "params"
     repeats: Repeats | None = None
     checkpoints: bool = False
+    by: By | None = None
     store_ks: Sequence[int] = DEFAULT_KS
     further_ks: Sequence[int] = ()  # Read beside those asked for. A table then gives all it has.
     across_families: bool = False  # Whether families will be compared.
@@ -41,8 +42,10 @@ class Request:
         axis: str = "params",
         repeats: Repeats | None = None,
         checkpoints: bool = False,
+        by: By | None = None,
     ) -> "Request":
         """From a user's keywords."""
+        check_choice("by", by, By)
         check_choice("repeats", repeats, Repeats)
         if (n is not None) + answers + (metric is not None) > 1:
             raise RanklawError("-n, --answers and --metric exclude each other. Keep one.")
@@ -55,6 +58,7 @@ class Request:
             axis=axis,
             repeats=repeats,
             checkpoints=checkpoints,
+            by=by,
         )
 
     def __post_init__(self) -> None:

@@ -75,7 +75,8 @@ def one_ladder(series: Series) -> Series:
     if not differs_in_tokens(series) or is_in_step(series):
         return series
     advice = "For the law over both, use --joint, --training-tokens or --compute."
-    if _has_several_lengths(series) and not np.isnan(series.log_tokens).any():
+    has_all_tokens = not np.isnan(series.log_tokens).any()
+    if has_all_tokens and (_has_several_lengths(series) or _most_are_alike(series)):
         points, which = _alike_in_length(series)
         note(
             f"{series}: the runs differ in training tokens, so only {which} count. {advice}",
@@ -88,6 +89,11 @@ def one_ladder(series: Series) -> Series:
         about=series,
     )
     return series
+
+
+def _most_are_alike(series: Series) -> bool:
+    most = np.bincount(levels(series.log_tokens, _NOTICEABLE / 2)).max()
+    return bool(most >= _JOINT_LEVELS and most > len(series.points) * 2 / 3)
 
 
 def _has_several_lengths(series: Series) -> bool:

@@ -119,4 +119,6 @@ def _schedule(model: ModelInfo, place: float) -> Schedule | None:
     if not (model.learning_rates and model.step):
         return None
     steps, rates = np.transpose(model.learning_rates)
-    return Schedule(steps * place / model.step, rates) if rates.max() > 0 else None
+    return (
+        Schedule(steps * place / model.step, rates, _is_going(model)) if rates.max() > 0 else None
+    )

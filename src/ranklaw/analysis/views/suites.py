@@ -1,0 +1,33 @@
+"""The weight of each corpus in a verdict on all of them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection
+
+_WITH_SUBJECTS = re.compile(
+    r"((leaderboard_)?(mmlu_pro|[ck]?mmlu|hendrycksTest|ceval-valid|agieval|bbh|blimp|gpqa|musr"
+    r"|(minerva_|hendrycks_)math|math(?=_.*hard)|crows_pairs|arithmetic|anli|ethics))[_-].+"
+)
+
+
+def suite_weights(corpora: Collection[str], are_tasks: bool) -> dict[str, float]:
+    """Each weighs the same, except that a task's subjects share one weight.
+
+    If the task has a result of its own beside its subjects, that one stands for them.
+    """
+    members = defaultdict(list)
+    for corpus in corpora:
+        members[_task_of(corpus, corpora if are_tasks else ())].append(corpus)
+    counted = [[task] if task in own else own for task, own in members.items()]
+    return {corpus: 1 / len(counted) / len(own) for own in counted for corpus in own}
+
+
+def _task_of(corpus: str, tasks: Collection[str]) -> str:
+    name, space, protocol = corpus.partition(" ")
+    known = _WITH_SUBJECTS.fullmatch(name)
+    if known and not name.endswith("mmlu_pro"):
+        return known[1].replace("hendrycksTest", "mmlu") + space + protocol
+    stem = name.rpartition("_")[0]
+    siblings = sum(other.startswith(f"{stem}_") for other in tasks)
+    is_subject = stem + space + protocol in tasks and siblings > 1 and not known
+    return stem + space + protocol if is_subject else corpus

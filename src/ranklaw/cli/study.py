@@ -1,0 +1,41 @@
+"""--study: a TOML file of keywords, which become the command's defaults."""
+
+import tomllib
+from collections.abc import Collection
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from ranklaw.errors import RanklawError
+from ranklaw.options.flags import Flag
+
+
+def defaults_from(path: Path, flags: list[Flag], keywords: Collection[str]) -> dict[str, Any]:
+    """For one command's `flags`, as they would be typed. `keywords` are those of all commands."""
+    from ranklaw.files.decoding import File  # It would slow --help.
+
+    try:
+        study = tomllib.loads(File(path, str(path)).text())
+    except tomllib.TOMLDecodeError as error:
+        raise RanklawError(f"{path} is not valid TOML: {error}. Correct that line.") from None
+    for key in (key for key in study if key not in keywords):
+        likely = get_close_matches(key, keywords, n=1)
+        advice = f"Write {likely[0]}, or remove it" if likely else "Remove it"
+        raise RanklawError(f"{path} has the key {key}, which no command takes. {advice}.")
+    own = (flag for flag in flags if flag.keyword in study)
+    return {
+        flag.keyword: flag.typed(study[flag.keyword])
+        for flag in own
+        if _fits(flag, study[flag.keyword])
+    }
+
+
+def _fits(flag: Flag, value: object) -> bool:
+    """Two keywords have a second meaning: `inspect`'s target, and the name of one stored corpus."""
+    if flag.keyword == "target" and flag.is_argument:
+        return isinstance(value, str) and not value.endswith("%")
+    return flag.keyword != "corpus" or flag.is_repeatable or not _names_files(value)
+
+
+def _names_files(corpus: object) -> bool:
+    return not isinstance(corpus, str) or Path(corpus).exists() or ":" in corpus or "*" in corpus

@@ -1,0 +1,86 @@
+"""The report's comparisons: of models of one size, and of a table's families."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+from ranklaw.analysis.views.breakdowns import BREAKDOWNS
+from ranklaw.drawing.comparisons import forest_figures
+from ranklaw.errors import note
+from ranklaw.questions.comparing import COMPARE
+from ranklaw.questions.phrases import by_subject
+from ranklaw.questions.question import Rows
+from ranklaw.questions.verdicts import leads_of
+from ranklaw.reporting.asking import Answers, Asker
+from ranklaw.reporting.topics import Section, Topic
+
+_MOST_PAIRS = 6
+_MOST_BREAKDOWNS = 4  # Each takes a pass over both models' tokens.
+
+
+def of_models(asker: Asker, ks: list[int] | None, entries: Answers) -> Iterator[Section]:
+    couples = _couples(entries)
+    if len(couples) > _MOST_PAIRS:
+        note(
+            f"The report compares {_MOST_PAIRS} of {len(couples)} pairs. "
+            "`ranklaw compare` does any other."
+        )
+    differences, parts, tokens, documents = Answers(), Answers(), Answers(), Answers()
+    for number, (a, b) in enumerate(couples[:_MOST_PAIRS]):
+        differences += asker.ask(COMPARE, a=a, b=b, k=ks, top=5, only="differences")
+        tokens += asker.ask(COMPARE, a=a, b=b, top=5, only="tokens")
+        documents += asker.ask(COMPARE, a=a, b=b, top=5, only="documents")
+        for by in BREAKDOWNS if number < _MOST_BREAKDOWNS else ():
+            keywords = {"by": by, "metric": "cross_entropy", "only": "differences"}
+            parts += asker.ask(COMPARE, a=a, b=b, notes="never", **keywords)
+    yield Section("comparisons", Topic.PAIRS, differences, _suites(differences), lead=0)
+    forests = [forest for answer in parts for forest in _by_corpus(answer.rows)]
+    yield Section("comparison_parts", Topic.PAIRS, parts, forest_figures(forests, "parts"))
+    yield Section("changed_tokens", Topic.PAIRS, tokens)
+    yield Section("changed_documents", Topic.PAIRS, documents)
+
+
+def of_families(asker: Asker, ks: list[int] | None) -> Section:
+    """Each against the first, wherever they have runs of one size."""
+    differences = Answers()
+    first, *others = asker.families() or [""]
+    for other in others[:_MOST_PAIRS]:
+        differences += asker.ask(COMPARE, a=first, b=other, k=ks, only="differences")
+    return Section("recipes", Topic.RECIPES, differences, _suites(differences), lead=0)
+
+
+def _couples(entries: Answers) -> list[tuple[str, str]]:
+    """Models of one size and tokenizer are a quantised, tuned or later copy of one another.
+
+    Each goes by its name, which stands for it on all corpora, unless it has several measurements.
+    """
+    twins: dict[object, dict[str, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    for row, found in entries.pairs:
+        if row.status == "current" and not row.base:  # A divergence says more.
+            twins[row.params, found.manifest.model.tokenizer][found.manifest.spelling].append(found)
+    couples: list[tuple[str, str]] = []
+    for alike in twins.values():
+        folders = defaultdict(list)
+        for found in (found for own in alike.values() for found in own):
+            folders[found.manifest.corpus.name].append(found.folder.name)
+        is_named = all(
+            len({f.manifest.corpus.name for f in own}) == len(own) for own in alike.values()
+        )
+        for names in [list(alike)] if is_named else folders.values():
+            couples += pairwise(names)
+    return couples
+
+
+def _suites(differences: Answers) -> Any:
+    forests = []
+    for answer in differences:
+        if len(subjects := by_subject(answer.rows, ["corpus"])) > 1:
+            leads = list(leads_of(subjects).values())
+            forests.append(("Each corpus", [row for row in leads if row.metric == leads[0].metric]))
+    return forest_figures(forests, "suite")
+
+
+def _by_corpus(rows: Rows) -> Iterator[tuple[str, Rows]]:
+    for corpus in dict.fromkeys(row.corpus for row in rows):
+        yield f"{corpus}, by {rows[0].part.partition(' ')[0]}", rows.where(corpus=corpus)
