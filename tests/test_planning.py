@@ -276,3 +276,12 @@ def test_a_spike_or_a_few_more_logged_rates_do_not_mislead():
     logged = so_far.assign(cross_entropy=so_far.cross_entropy[4::7])
     with pytest.raises(RanklawError, match="--training-tokens"):
         ranklaw.forecast(logged)
+
+
+def test_a_stray_cell_neither_hides_a_sweep_nor_makes_a_family():
+    runs = sweep().astype({"lr": object})
+    runs.loc[0, "remarks"] = "check this"
+    assert ranklaw.fit(runs) == ranklaw.fit(sweep())
+    runs.loc[3, "lr"] = "about 0.1"
+    with pytest.raises(RanklawError, match="row 4, column learning_rate"):
+        ranklaw.fit(runs)

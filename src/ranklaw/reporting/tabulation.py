@@ -43,9 +43,8 @@ class Table:
             terms.append("Brackets: 95% intervals.")
         hidden = [counted(self.hidden_rows, "more row")] if self.hidden_rows else []
         if self.hidden_columns:
-            hidden.append(
-                f"{counted(len(self.hidden_columns), 'more column')} ({', '.join(self.hidden_columns)})"
-            )
+            count = counted(len(self.hidden_columns), "more column")
+            hidden.append(f"{count} ({', '.join(self.hidden_columns)})")
         if hidden:
             terms.append(f"--full or --json gives {' and '.join(hidden)}.")
         return terms

@@ -42,6 +42,9 @@ def table_series(source: Source, request: Request) -> Iterator[Series]:
     choices = _measures_by_preference(table, request)
     measures = [measure for choice in choices for measure in choice]
     table.require(*measures)
+    for role in filter(table.has, [*SWEPT, "active_params", "compute"]):
+        if table.rows[role].nunique() > 1:  # A cell that is no number must not switch the role off.
+            table = table.with_rows(table.rows.assign(**{role: table.numbers(role)}))
     wants_all = request.checkpoints or request.by_run or table.column(request.axis) in PROGRESS_AXES
     is_filtered = any(
         table.column(key) in (*PROGRESS_AXES, "status") for key in source.filtered_keys
@@ -187,7 +190,8 @@ def _settings(table: Table, needed: list[str]) -> list[dict[str, str | float]]:
     columns = columns.drop(columns=list(map(table.column, needed)), errors="ignore")
     if _names_recipes(table):
         columns = columns.assign(model=table.rows[RUN_NAME].astype(str))
-    columns = columns.loc[:, columns.nunique(dropna=False) > 1]
+    is_a_remark = columns.count() < 2  # On a single row.
+    columns = columns.loc[:, (columns.nunique(dropna=False) > 1) & ~is_a_remark]
     settings: list[dict[str, str | float]] = [{} for _ in range(len(columns))]
     for name, cells in columns.items():
         for row, cell, is_given in zip(settings, cells.tolist(), cells.notna(), strict=True):
