@@ -285,3 +285,8 @@ def test_a_stray_cell_neither_hides_a_sweep_nor_makes_a_family():
     runs.loc[3, "lr"] = "about 0.1"
     with pytest.raises(RanklawError, match="row 4, column learning_rate"):
         ranklaw.fit(runs)
+
+
+def test_a_grid_is_no_run_in_progress():
+    with pytest.raises(RanklawError, match="needs --size and --training-tokens"):
+        ranklaw.forecast(grid(), training_tokens=1e12)

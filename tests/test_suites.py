@@ -122,3 +122,27 @@ def test_a_few_flips_get_an_exact_test(gained, lost):
     p = binomtest(gained, gained + lost).pvalue if gained else 1
     assert flips.p == pytest.approx(p)
     assert (flips.interval()[0] > 0) == (p < 0.05)
+
+
+@pytest.mark.slow
+def test_short_and_noisy_ladders_seldom_get_a_false_verdict():
+    def is_called(draw):
+        runs = pd.DataFrame(product("ab", np.geomspace(1e7, 1e9, 5)), columns=["family", "params"])
+        luck = np.random.default_rng(draw).normal(0, 0.03, len(runs))
+        runs["cross_entropy"] = 3 * (runs.params / 1e8) ** -0.08 + luck
+        return ranklaw.forecast(runs, size=2e9, versus="a")[0].standing in CLEAR
+
+    assert np.mean([is_called(draw) for draw in range(200)]) < 0.06
+
+
+def test_a_gate_shows_what_broke_it_and_fails_without_a_corpus(tmp_path):
+    runs = suite(0, corpora=40)
+    runs.cross_entropy += (runs.family == "new") * np.where(runs.corpus == "set 7", 0.3, -0.5)
+    gate = "compare", "old", "new", "--store", tmp_path / "runs.csv", "--require", "verdict!=worse"
+    runs.to_csv(tmp_path / "runs.csv", index=False)
+    printed = cli(*gate, "--markdown").stdout
+    assert "| set 7 |" in printed
+    assert "**Failed:** 1 of 41 rows" in printed
+    runs.query("family == 'old' or corpus != 'set 7'").to_csv(tmp_path / "runs.csv", index=False)
+    assert cli(*gate).exit_code == 3
+    assert cli(*gate, "--corpus", "set 1", "--corpus", "set 2").exit_code == 0

@@ -64,5 +64,5 @@ Where = str | Iterable[str | Condition]
 
 
 def conditions_of(where: Where) -> tuple[Condition, ...]:
-    given = [where] if isinstance(where, str) else where
-    return tuple(one if isinstance(one, Condition) else Condition.parse(one) for one in given)
+    given = where if isinstance(where, Iterable) and not isinstance(where, str) else [where]
+    return tuple(one if isinstance(one, Condition) else Condition.parse(str(one)) for one in given)

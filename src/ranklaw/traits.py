@@ -72,6 +72,9 @@ FLOPS_PER_PARAMETER_AND_TOKEN = 6
 SIZE_AXES = ("params", "total_params", "active_params")
 PROGRESS_AXES = ("training_tokens", "step")
 SWEPT = ("learning_rate", "batch_size")  # Runs that differ in these are a sweep.
+WHOLE_EXAMPLES = (
+    "A task's metric counts whole examples. Drop --min-context, and use no --by but group."
+)
 UNNAMED_FAMILY = "models"
 DIVERGED = 1.5  # A loss this many times what its run or its seeds reached has diverged.
 # The law counts as holding at a k while α is positive and both of these are met.

@@ -21,6 +21,7 @@ from ranklaw.options.flags import Flag
 from ranklaw.printable import printable
 from ranklaw.questions import QUESTIONS
 from ranklaw.questions.question import Output, Question
+from ranklaw.reporting.markdown import inert, markdown
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -89,7 +90,14 @@ def _add_command(question: Question) -> None:
             with redirect_stdout(sys.stderr):  # Other libraries print too.
                 output = question.answer(with_corpora(keywords) if question.scores else keywords)
             _print(output, form, typed["full"])
-            _enforce(require or [], output, notes)
+            if failures := _failures(require or [], output, notes):
+                say("\n".join(f"failed: {failure}" for failure in failures))
+                if form == "markdown":  # A comment must not look like a pass.
+                    print(
+                        "".join(f"\n**Failed:** {inert(failure)}.\n" for failure in failures),
+                        end="",
+                    )
+                raise typer.Exit(_REQUIREMENT_BROKEN)
 
     # Typer reads a command's options from its signature and annotations.
     parameters = [
@@ -166,7 +174,6 @@ def _guarded(is_slow: bool, is_gate: bool) -> Iterator[list[str]]:
 
 
 def _print(output: Output, form: str | None, is_full: bool) -> None:
-    from ranklaw.reporting.markdown import markdown
     from ranklaw.reporting.terminal import show
 
     try:
@@ -189,19 +196,19 @@ def _omits(notes: list[str]) -> bool:
     return any(isinstance(message, Note) and message.is_omission for message in notes)
 
 
-def _enforce(conditions: list[str], output: Output, notes: list[str]) -> None:
+def _failures(conditions: list[str], output: Output, notes: list[str]) -> list[str]:
     if conditions and not output.rows:
         raise RanklawError("--require needs rows to check, and there are none. Drop it.")
-    broken = {}
+    failures = []
     for text, condition in zip(conditions, conditions_of(conditions), strict=True):
         rows = output.gated(condition.key) if output.gated else output.rows
-        broken[text] = len(rows.breaking(text))
-        if broken[text]:
-            say(f"failed: {broken[text]} of {len(rows)} rows break {text}")
-    if is_partial := conditions and _omits(notes):
-        say("failed: some measurements are missing or doubtful, so --require cannot hold")
-    if is_partial or any(broken.values()):
-        raise typer.Exit(_REQUIREMENT_BROKEN)
+        if broken := rows.breaking(text):
+            nulls = len(broken.where(**{condition.key: None}))
+            cause = f", {nulls} of them by having no {condition.key}" if nulls else ""
+            failures.append(f"{len(broken)} of {len(rows)} rows break {text}{cause}")
+    if conditions and _omits(notes):
+        failures.append("some measurements are missing or doubtful, so --require cannot hold")
+    return failures
 
 
 COMMANDS = [RUN, *QUESTIONS, REPORT]

@@ -31,11 +31,7 @@ def defaults_from(path: Path, flags: list[Flag], keywords: Collection[str]) -> d
 
 
 def _fits(flag: Flag, value: object) -> bool:
-    """Two keywords have a second meaning: `inspect`'s target, and the name of one stored corpus."""
+    """Two keywords have a second meaning for `inspect`: its target, and one stored corpus."""
     if flag.keyword == "target" and flag.is_argument:
         return isinstance(value, str) and not value.endswith("%")
-    return flag.keyword != "corpus" or flag.is_repeatable or not _names_files(value)
-
-
-def _names_files(corpus: object) -> bool:
-    return not isinstance(corpus, str) or Path(corpus).exists() or ":" in corpus or "*" in corpus
+    return flag.keyword != "corpus" or flag.is_repeatable or isinstance(value, str)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -21,7 +22,7 @@ from ranklaw.options.reading import Columns, Counts, Store, StoreOrTable
 from ranklaw.quantities import format_points, format_rate, format_size
 from ranklaw.questions import verdicts
 from ranklaw.questions.columns import AXIS, PART, SCORED, Column, detail, key, label
-from ranklaw.questions.measuring import A_TARGET, IN_STORE, ON_CORPUS
+from ranklaw.questions.measuring import A_TARGET, IN_STORE
 from ranklaw.questions.question import (
     SERVE,
     Keywords,
@@ -31,6 +32,7 @@ from ranklaw.questions.question import (
     Rows,
 )
 from ranklaw.results import Results, whole_numbers
+from ranklaw.traits import WHOLE_EXAMPLES, traits_of
 
 if TYPE_CHECKING:
     from ranklaw.analysis.measures.compare import Comparison
@@ -45,7 +47,7 @@ def compare(
     k: Counts | None = None,
     *,
     store: StoreOrTable = DEFAULT_STORE,
-    corpus: str | None = None,
+    corpus: str | Sequence[str] = (),
     metric: str | None = None,
     top: int = _USUAL_TOP,
     only: _Part | None = None,
@@ -75,6 +77,7 @@ def compare(
     from ranklaw.analysis.views.source import Source
 
     check_choice("only", only, _Part)
+    corpora = list(dict.fromkeys([corpus] if isinstance(corpus, str) else corpus or ()))
     request = Request.of(
         k, metric=metric, axis=axis, repeats=repeats, checkpoints=checkpoints, by=by
     )
@@ -89,8 +92,8 @@ def compare(
             raise RanklawError(
                 "Families have no changed tokens or documents. Drop --top and --only."
             )
-        result = Comparison(compare_recipes(opened, str(a), str(b), request), Results(), Results())
-        differences = _with_value(result.differences, "corpus", corpus)
+        differences = compare_recipes(opened, str(a), str(b), request, corpora)
+        result = Comparison(differences, Results(), Results())
     else:
         if (
             axis != "params"
@@ -104,24 +107,30 @@ def compare(
                 f"{a} and {b} are models, and options for tables need families. Drop them."
             )
         (top,) = whole_numbers(top, "top")
-        result = compare_models(a, b, list(request.ks or DEFAULT_KS), opened, corpus, top, by)
+        result = compare_models(a, b, list(request.ks or DEFAULT_KS), opened, corpora, top, by)
         differences = result.differences
     if only in ("tokens", "documents") and (k is not None or metric or by):
         raise RanklawError(f"The changed {only} depend on no -k, --metric or --by. Drop those.")
-    differences = Results(judged_together(_with_value(differences, "metric", request.metric)))
+    is_of_examples = request.metric and traits_of(request.metric).is_task
+    if is_of_examples and (min_context or by not in (None, "group")):
+        raise RanklawError(WHOLE_EXAMPLES)
+    differences = Results(judged_together(_in_metric(differences, request.metric)))
+    compared = {row.corpus for row in differences}
     return Comparison(
         differences if only in (None, "differences") else Results(),
-        result.tokens if only in (None, "tokens") else Results(),
-        result.documents if only in (None, "documents") else Results(),
+        Results(row for row in result.tokens if row.corpus in compared)
+        if only in (None, "tokens")
+        else Results(),
+        Results(row for row in result.documents if row.corpus in compared)
+        if only in (None, "documents")
+        else Results(),
     )
 
 
-def _with_value(rows: Rows, key: str, value: str | None) -> Rows:
-    if value is None:
-        return rows
-    if not (kept := rows.where(**{key: value})):
-        known = listing(sorted({getattr(row, key) for row in rows}))
-        raise RanklawError(f"The two have no {key} {value} in common. Choose from {known}.")
+def _in_metric(rows: Rows, metric: str | None) -> Rows:
+    if not (kept := rows if metric is None else rows.where(metric=metric)):
+        known = listing(sorted({row.metric for row in rows}))
+        raise RanklawError(f"The two have no metric {metric} in common. Choose from {known}.")
     return kept
 
 
@@ -158,7 +167,7 @@ COMPARE = Question(
         replace(A_TARGET, keyword="a"),
         replace(A_TARGET, keyword="b"),
         replace(IN_STORE, help="The store that holds the models. For two families, or a table."),
-        ON_CORPUS,
+        Flag("corpus", list[str] | None, "Only this one of their corpora. Repeatable."),
         Flag("top", int, "How many changed tokens and documents."),
         Flag("only", _Part | None, "One of the three tables. --json gives the first unless told."),
     ],

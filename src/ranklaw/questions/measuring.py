@@ -38,6 +38,7 @@ from ranklaw.questions.phrases import (
     Subjects,
     each,
     leader,
+    other_families,
     place_name,
     scope,
     short_name,
@@ -55,7 +56,7 @@ from ranklaw.questions.question import (
 from ranklaw.questions.scoring import score
 from ranklaw.questions.tasks import TASK_METRICS, further_metrics
 from ranklaw.results import Results, whole_numbers
-from ranklaw.traits import Quantity
+from ranklaw.traits import WHOLE_EXAMPLES, Quantity
 
 if TYPE_CHECKING:
     from ranklaw.analysis.measures.inspection import Token
@@ -98,9 +99,7 @@ def metrics(
     if is_of_tokens or metric is None:
         return token_metrics(opened, ks, by, metric)
     if by not in (None, "group") or min_context:
-        raise RanklawError(
-            "A task's metric counts whole examples. Drop --min-context, and use no --by but group."
-        )
+        raise RanklawError(WHOLE_EXAMPLES)
     return task_metrics(opened, metric, by)
 
 
@@ -183,7 +182,10 @@ def _all_metrics(subjects: Subjects) -> str:
         else f"{short_name(model)}'s"
     )
     extent = spread(values, format_rate if key == "rbp" else "{:.3f}")
-    return f"Over {scope(subjects)}, {lead} {Quantity(key, first.k)} goes {extent}."
+    return (
+        f"Over {scope(subjects)}, {lead} {Quantity(key, first.k)} goes {extent}."
+        + other_families(subjects, first.family)
+    )
 
 
 def _entries(first: StoreEntry, rows: Rows) -> str:

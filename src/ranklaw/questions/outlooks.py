@@ -6,6 +6,7 @@ import shlex
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from ranklaw.errors import listing
 from ranklaw.quantities import format_points, format_rate, format_size
 from ranklaw.questions.phrases import (
     Subjects,
@@ -26,12 +27,17 @@ if TYPE_CHECKING:
     from ranklaw.analysis.laws.forecasting.row import Forecast
 
 
+_UNLIKE = "The other families have other tokenizers, so compare them with --versus."
+
+
 def of_forecasts(first: Forecast, rows: Rows) -> str:
     rivals = _like(first, rows)
     if len(rivals) > 1 and first.versus:
         return _against_one(rivals)
     if len(rivals) < 2 or first.target:
         return _one_forecast(first)
+    if not _are_comparable(rivals):
+        return f"{_one_forecast(first)} {_UNLIKE}"
     best, second, *_ = _best_first(rivals)
     if first.schedule:
         return f"{_one_forecast(best)} That is the best of {len(rivals)} runs."
@@ -58,11 +64,14 @@ def of_all_forecasts(subjects: Subjects) -> str:
         reaching = f"{first.family} reaches {format(first.target)}"
         return f"{over}, {what} at which {reaching} goes {needs}.{rest}"
     family, wins = leader(each(alike, "family", lambda rows: _best_first(rows)[0]))
+    is_ranked = all(map(_are_comparable, alike.values()))
     values = each(
         alike, quantity.traits.key, lambda rows: next(iter(rows.where(family=family)), None)
     )
     place = f"{first.compute:.2g} FLOPs" if first.size_exponent else _run(first)
     outcome = f"should reach {spread(values, format)} in {quantity}"
+    if not is_ranked:
+        return f"{over}, at {place}, {family} {outcome}. {_UNLIKE}"
     if all(len(rows) == 1 for rows in alike.values()):
         return f"{over}, at {place}, {family} {outcome}.{_how(first) if first.schedule else ''}"
     return (
@@ -80,6 +89,15 @@ def _like(first: Forecast, rows: Rows) -> Rows:
     return rows.where(**{key: getattr(first, key) for key in keys})
 
 
+def _are_comparable(rows: Rows) -> bool:
+    return len({row.tokenizer for row in rows}) == 1 or _quantity(rows[0]).traits.spans_tokenizers
+
+
+def _worse_families(rows: Rows, but: str) -> str:
+    names = [row.family for row in rows if row.standing == "worse" and row.family != but]
+    return f" Clearly worse than {rows[0].versus}: {listing(names, most=3)}." if names else ""
+
+
 def _best_first(rows: Rows) -> list[Any]:
     traits = traits_of(rows[0].metric or "rbp")
     return sorted(rows, key=lambda row: getattr(row, traits.key) or 0, reverse=traits.is_rate)
@@ -92,7 +110,9 @@ def _standings(rows: list[Any]) -> str:
 
 def _against_one(rows: Rows) -> str:
     best = min(rows, key=lambda row: row.difference or 0)
-    return f"{_versus(best)} That is the best of {len(rows)} families."
+    return f"{_versus(best)} That is the best of {len(rows)} families." + _worse_families(
+        rows, best.family
+    )
 
 
 def _versus_on_all(first: Forecast, subjects: Subjects) -> str:
@@ -101,7 +121,9 @@ def _versus_on_all(first: Forecast, subjects: Subjects) -> str:
         first = min(subjects[first.corpus], key=lambda row: row.difference or 0)
     own = [row for rows in singles.values() for row in rows.where(family=first.family)]
     counts = f"Of {scope(singles)}, {first.family} is {_standings(own)}."
-    return f"{_versus(first)} {counts}" if first.corpora else counts
+    if not first.corpora:
+        return counts
+    return f"{_versus(first)} {counts}" + _worse_families(subjects[first.corpus], first.family)
 
 
 def _one_forecast(first: Forecast) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ranklaw.errors import listing
 from ranklaw.models.training import STEP_IN_NAME
 from ranklaw.results import Results
 from ranklaw.traits import Quantity
@@ -13,14 +14,18 @@ Subjects = Mapping[str, Results[Any]]  # The rows of each corpus, ladder or part
 
 def by_subject(rows: Results[Any], keys: Sequence[str]) -> dict[str, Results[Any]]:
     """Each is named by what tells it from the others."""
-    names = [[getattr(row, key, "") for key in ("family", "corpus", "part")] for row in rows]
-    counts = [len(set(column)) for column in zip(*names, strict=True)]
-    is_telling = "family" in keys and counts[0] > 1, counts[1] > 1, counts[2] > 1
+
+    def tells_apart(key: str) -> bool:
+        return len({getattr(row, key, "") for row in rows}) > 1
+
+    by_family = "family" in keys and tells_apart("family")
+    by_corpus, by_part = tells_apart("corpus"), tells_apart("part")
     groups: dict[str, list[Any]] = {}
-    for row, (family, corpus, part) in zip(rows, names, strict=True):
-        label = part.partition(" ")[2] if part.startswith(("group", "kind")) else part
-        text = " in ".join(filter(None, [label * is_telling[2], corpus * is_telling[1]]))
-        groups.setdefault(" on ".join(filter(None, [family * is_telling[0], text])), []).append(row)
+    for row in rows:
+        texts = [row.part.removeprefix("group ").removeprefix("kind ")] if by_part else []
+        texts += [row.corpus] if by_corpus else []
+        names = [row.family if by_family else "", " in ".join(texts)]
+        groups.setdefault(" on ".join(filter(None, names)), []).append(row)
     return {name: Results(own) for name, own in groups.items()}
 
 
@@ -54,6 +59,14 @@ def spread(values: Mapping[str, Any], format: Callable[[Any], str] | str) -> str
 def each(subjects: Subjects, key: str, pick: Callable[[Results[Any]], Any]) -> dict[str, Any]:
     """One value of each subject, from the row that `pick` takes."""
     return {name: getattr(pick(rows), key, None) for name, rows in subjects.items()}
+
+
+def other_families(subjects: Subjects, family: str) -> str:
+    """For a sentence that is about one, since figures per token do not compare across them."""
+    others = dict.fromkeys(
+        r.family for rows in subjects.values() for r in rows if r.family != family
+    )
+    return f" The table also has {listing(list(others), most=3)}." if others else ""
 
 
 def leader(winners: Mapping[str, Any]) -> tuple[str, str]:

@@ -12,7 +12,15 @@ from ranklaw.options.flags import Flag, check_choice, counts, shares
 from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate, parse_number
 from ranklaw.questions.columns import MISSING, NAME, PART, SCORED, Column, key, label
-from ranklaw.questions.phrases import Subjects, each, scope, short_name, spread, with_interval
+from ranklaw.questions.phrases import (
+    Subjects,
+    each,
+    other_families,
+    scope,
+    short_name,
+    spread,
+    with_interval,
+)
 from ranklaw.questions.question import (
     SERVE,
     Layout,
@@ -81,7 +89,10 @@ def _all_coverages(subjects: Subjects) -> str:
         )
     setting = f"{row.rule}'s samplers" if row.rule else f"{sampler} {row.value:.6g}"
     kept = spread(values, format_rate)
-    return f"{start}{short_name(row.model)} keeps {kept} of true tokens under {setting}."
+    return (
+        f"{start}{short_name(row.model)} keeps {kept} of true tokens under {setting}."
+        + other_families(subjects, row.family)
+    )
 
 
 def _coverage(first: Coverage, rows: Rows) -> str:
@@ -105,7 +116,7 @@ def _coverage(first: Coverage, rows: Rows) -> str:
     tightest = min(
         range(len(own)), key=lambda index: own[index].coverage or own[index].coverage_low or 0
     )
-    advice = ", the fewest of these settings, so loosen that one first" if len(own) > 1 else ""
+    advice = ", the fewest of these settings" if len(own) > 1 else ""
     return f"{subject} {_share(own[tightest])} of true tokens under {settings[tightest]}{advice}."
 
 

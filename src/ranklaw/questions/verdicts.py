@@ -49,7 +49,9 @@ def leading_rows(rows: Rows) -> Rows:
         return rows.where(metric=leads[0].metric, k=leads[0].k)[::-1]
     place = {"params": leads[0].params, "training_tokens": leads[0].training_tokens}
     overall = [row for row in rows.where(**place) if row.corpora and row.k in (None, 1, leads[0].k)]
-    return Results([*overall, *(row for row in leads if not row.corpora)])
+    shown = {row.corpus for row in leads if row.metric == "accuracy" or row.corpora}
+    accuracies = [row for row in rows.where(metric="accuracy", **place) if row.corpus not in shown]
+    return Results([*overall, *accuracies, *(row for row in leads if not row.corpora)])
 
 
 def of_one(first: Difference, rows: Rows) -> str:
@@ -62,7 +64,7 @@ def of_one(first: Difference, rows: Rows) -> str:
             f" The {option} “{label}” stands out, at {named.standout_difference:+.3g} in "
             f"cross-entropy: see --by {option}."
         )
-    return _verdict(row, f"On {row.corpus}") + standout
+    return _verdict(row, f"On {row.corpus}") + _elsewhere(row, rows) + standout
 
 
 def of_all(subjects: Subjects) -> str:
@@ -84,10 +86,15 @@ def of_all(subjects: Subjects) -> str:
             [lead] if lead.corpora == len(singles) or not covering else [lead, _leading(covering)]
         )
         verdicts = [
-            _verdict(row, f"Over {'all ' * (row.corpora == len(singles))}{row.corpora} corpora")
+            _verdict(
+                row, f"Over {'all ' if row.corpora == len(singles) else ''}{row.corpora} corpora"
+            )
             for row in rows
         ]
-        return " ".join([*verdicts, f"Taken one by one, {b} is {tally}."])
+        metrics = {str(Quantity(row.metric, row.k)) for row in leads.values()}
+        in_what = f" in {metrics.pop()}" if len(metrics) == 1 else ""
+        singly = f" Taken one by one{in_what}, {b} is {tally}."
+        return " ".join(verdicts) + _elsewhere(lead, overall[0]) + singly
     sentence = f"Of {scope(singles)}, against {a}, {b} is {tally}."
     shares = {name: row for name, row in leads.items() if row.share is not None}
     if not shares or len({row.corpus for row in leads.values()}) > 1:
@@ -96,6 +103,16 @@ def of_all(subjects: Subjects) -> str:
     return (
         f"{sentence} The most, {row.share:.0%} of the whole, is in “{name}”, where {_change(row)}."
     )
+
+
+def _elsewhere(lead: Difference, rows: Rows) -> str:
+    """Two recipes may trade places as they grow."""
+    others = [row for row in rows.where(metric=lead.metric, k=lead.k) if row is not lead]
+    counts = {word: sum(row.verdict == word for row in others) for word in ("better", "worse")}
+    said = [f"{word} at {count}" for word, count in counts.items() if count]
+    if not any(count for word, count in counts.items() if word != lead.verdict):
+        return ""
+    return f" Of {len(others)} other sizes and lengths, it is {' and '.join(said)}."
 
 
 def _names(row: Difference) -> tuple[str, str]:

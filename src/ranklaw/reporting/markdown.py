@@ -24,16 +24,16 @@ def markdown(results: Results[Any], is_full: bool = True) -> str:
     rule = ["---:" if is_numeric else "---" for is_numeric in table.is_numeric]
     header, *rows = ([_cell(text) for text in row] for row in (table.headers, *table.rows))
     lines = "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
-    sentence = _inert(headline(results))
-    blocks = [sentence and f"**{sentence}**", _inert(table.caption), lines]
-    return "\n\n".join(filter(None, [*blocks, _inert(" ".join(table.terms))])) + "\n"
+    sentence = inert(headline(results))
+    blocks = [sentence and f"**{sentence}**", inert(table.caption), lines]
+    return "\n\n".join(filter(None, [*blocks, inert(" ".join(table.terms))])) + "\n"
 
 
 def _cell(text: str) -> str:
-    return _inert(text).replace("|", r"\|")
+    return inert(text).replace("|", r"\|")
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """Any other word becomes code, in which Markdown and GitHub change nothing."""
     words = printable(text).split(" ")
     is_plain = (not w or (_HARMLESS.fullmatch(w) and not _LINKED.search(w)) for w in words)

@@ -8,6 +8,7 @@ from typing import Any
 from ranklaw.analysis.views.breakdowns import BREAKDOWNS
 from ranklaw.drawing.comparisons import forest_figures
 from ranklaw.errors import note
+from ranklaw.quantities import format_size
 from ranklaw.questions.comparing import COMPARE
 from ranklaw.questions.phrases import by_subject
 from ranklaw.questions.question import Rows
@@ -77,7 +78,10 @@ def _suites(differences: Answers) -> Any:
     for answer in differences:
         if len(subjects := by_subject(answer.rows, ["corpus"])) > 1:
             leads = list(leads_of(subjects).values())
-            forests.append(("Each corpus", [row for row in leads if row.metric == leads[0].metric]))
+            size = f" at {format_size(leads[0].params)}" if leads[0].params else ""
+            forests.append(
+                (f"Each corpus{size}", [row for row in leads if row.metric == leads[0].metric])
+            )
     return forest_figures(forests, "suite")
 
 

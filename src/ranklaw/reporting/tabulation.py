@@ -11,6 +11,7 @@ from ranklaw.questions.columns import MISSING, Column, is_a_share, key
 from ranklaw.results import Results
 
 _LONG, _SHORT = 20, 16  # Rows. A table of more than the first is cut to at most the second.
+_OF_EACH_VERDICT = 6
 _TELLING_APART = ("dtype", "family", "step", "stride", "folder")
 
 
@@ -71,7 +72,7 @@ def tabulate(
     layout, count = layout_of(results), len(results)
     if is_short and count > _LONG:
         results = layout.essential(results)
-        results = results[:_SHORT] if len(results) > _LONG else results
+        results = _first_with_both_verdicts(results) if len(results) > _LONG else results
     records, columns = results.to_records(), list(layout.columns)
     for column, values in (extra or {}).items():
         columns.append(column)
@@ -96,6 +97,16 @@ def tabulate(
         is_numeric=[not any(isinstance(r[column.key], str) for r in records) for column in shown],
         hidden_rows=count - len(records),
     )
+
+
+def _first_with_both_verdicts(rows: Results[Any]) -> Results[Any]:
+    """However many rows are better, some of the worse ones show, and the other way round."""
+    verdicts = [getattr(row, "standing", None) or getattr(row, "verdict", None) for row in rows]
+    clear = [[n for n, own in enumerate(verdicts) if own == word] for word in ("worse", "better")]
+    chosen = dict.fromkeys(
+        [*clear[0][:_OF_EACH_VERDICT], *clear[1][:_OF_EACH_VERDICT], *range(_SHORT)]
+    )
+    return Results(rows[n] for n in sorted(list(chosen)[:_SHORT]))
 
 
 def _told_apart(columns: list[Column], records: list[dict[str, Any]]) -> list[Column]:

@@ -15,6 +15,7 @@ from ranklaw.models.training import run_and_step
 from ranklaw.tables.failures import without_failures
 from ranklaw.tables.roles import EVALUATED, FILE, PLACE, RESULTS, RUN, RUN_NAME
 from ranklaw.tables.table import Table
+from ranklaw.traits import SIZE_AXES
 
 _FINAL = np.inf  # The step of a result that has none, beside checkpoints that do.
 _OF_A_RUN = ["id", "family", "seed", "params", "total_params", "active_params"]
@@ -43,9 +44,15 @@ def runs_of(
     With `is_history`, training tokens stand in for steps where there are none.
     """
     rows = _with_steps(table)
-    if is_history and "step" not in rows and table.has("training_tokens"):
-        rows["step"] = table.numbers("training_tokens")
     is_named = _names_its_runs(rows)
+    has_one_size = (rows.filter(SIZE_AXES).nunique() <= 1).all()
+    if (
+        is_history
+        and "step" not in rows
+        and table.has("training_tokens")
+        and (is_named or has_one_size)
+    ):
+        rows["step"] = table.numbers("training_tokens")
     results = [table.column(name) for name in measures if table.has(name)]
     rows[RUN] = _run_numbers(table, rows, results, is_named)
     has_checkpoints = "step" in rows and rows.groupby(RUN)["step"].nunique().max() > 1

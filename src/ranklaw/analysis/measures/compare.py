@@ -28,6 +28,8 @@ from ranklaw.options.reading import Store
 from ranklaw.results import Results, finite
 from ranklaw.traits import Metric, name_of_all, traits_of
 
+_ANY = (None,)
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -45,15 +47,24 @@ class _Found:
 
 
 def compare_models(
-    a: Store, b: Store, ks: list[int], store: Source, corpus: str | None, top: int, by: str | None
+    a: Store, b: Store, ks: list[int], store: Source, corpora: list[str], top: int, by: str | None
 ) -> Comparison:
-    sides = [_one_per_corpus(select(target, store, corpus), target) for target in (a, b)]
+    sides = [
+        _one_per_corpus(
+            [view for name in corpora or _ANY for view in select(target, store, name)], target
+        )
+        for target in (a, b)
+    ]
     if all(len(side) == 1 for side in sides):  # One text may go by two names.
         pairs = [(*sides[0].values(), *sides[1].values())]
     else:
         pairs = [(view, sides[1][name]) for name, view in sides[0].items() if name in sides[1]]
         for name in sorted(sides[0].keys() ^ sides[1].keys()) if pairs else ():
-            note(f"Only one of the two was scored on {name}, so it is left out.", about=name)
+            note(
+                f"Only one of the two was scored on {name}, so it is left out.",
+                name,
+                is_omission=True,
+            )
     if not pairs:
         raise RanklawError(f"{a} and {b} share no corpus. Score both on the same one.")
     if any(first.measurement.folder == second.measurement.folder for first, second in pairs):

@@ -31,6 +31,8 @@ def select(target: Store | Source, store: Source, corpus: str | None) -> list[Vi
                 "Name one of those, or another --store."
             )
     corpora = sorted({view.names["corpus"] for view in views})
+    if corpus is not None and corpus not in corpora and Path(corpus).stem in corpora:
+        corpus = Path(corpus).stem  # A study names it by its file.
     if corpus is not None and corpus not in corpora:
         raise RanklawError(f"{target} was not scored on {corpus}. Choose {' or '.join(corpora)}.")
     return [view for view in views if corpus in (None, view.names["corpus"])]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,7 +14,7 @@ from ranklaw.cache import Cache
 from ranklaw.conditions import Where, conditions_of
 from ranklaw.errors import NothingSelectedError, RanklawError
 from ranklaw.options.reading import Columns, Reading, Store, StoreOrTable
-from ranklaw.results import Traced, whole_numbers
+from ranklaw.results import Traced
 from ranklaw.store import Measurement, all_measurements, current_measurements
 from ranklaw.store.caveats import note_caveats
 from ranklaw.store.listing import is_store, latest
@@ -79,8 +80,9 @@ class Source:
             raise RanklawError(
                 "--min-context needs a store's tokens, and this is a table. Drop it."
             )
-        least = whole_numbers(min_context, "--min-context")[0] if min_context else 0
-        return replace(self, reading=replace(self.reading, min_context=least))
+        if not isinstance(min_context, Integral) or min_context < 0:
+            raise RanklawError(f"--min-context cannot be {min_context!r}. Give 0 or more tokens.")
+        return replace(self, reading=replace(self.reading, min_context=min_context))
 
     def entries(self) -> Traced[StoreEntry, Measurement]:
         """Every measurement of a store, from the oldest request to the newest."""

@@ -52,8 +52,11 @@ class _Cell:
     text_error: float  # What the choice of documents adds to the difference.
 
 
-def compare_recipes(source: Source, a: str, b: str, request: Request) -> Results[Difference]:
-    pairs = _pairs(source, a, b, request)
+def compare_recipes(
+    source: Source, a: str, b: str, request: Request, chosen: list[str]
+) -> Results[Difference]:
+    """On the `chosen` corpora, or else on all."""
+    pairs = _pairs(source, a, b, request, chosen)
     places = _places([point for sides in pairs for series in sides for point in series.points])
     cells: dict[object, dict[int, list[_Cell]]] = defaultdict(lambda: defaultdict(list))
     for sides in pairs:
@@ -86,7 +89,9 @@ def _order(row: Difference) -> tuple[str, float, float]:
     return row.corpus, row.params or 0, row.training_tokens or 0
 
 
-def _pairs(source: Source, a: str, b: str, request: Request) -> list[list[Series]]:
+def _pairs(
+    source: Source, a: str, b: str, request: Request, chosen: list[str]
+) -> list[list[Series]]:
     request = replace(request, across_families=True, families=(a, b), is_for_a_law=False)
     views = source.views() if source.is_store else []
     found: dict[object, dict[str, Series]] = defaultdict(dict)
@@ -108,7 +113,20 @@ def _pairs(source: Source, a: str, b: str, request: Request) -> list[list[Series
             f"{unknown[0]} is none of the families here, which are {listing(families)}. Name two "
             "of those, or say which column has them with --column family=HEADER."
         )
+    corpora = sorted({series.corpus for sides in found.values() for series in sides.values()})
+    if absent := [name for name in chosen if name not in corpora]:
+        raise RanklawError(f"The two have no corpus {absent[0]}. Choose from {listing(corpora)}.")
+    found = {
+        key: own
+        for key, own in found.items()
+        if next(iter(own.values())).corpus in (chosen or corpora)
+    }
     pairs = [[sides[a], sides[b]] for sides in found.values() if a in sides and b in sides]
+    texts = [{own[name].text for own in found.values() if name in own} for name in (a, b)]
+    for text in sorted(texts[0] ^ texts[1]):
+        note(
+            f"Only one of the two has results on {text}, so it is left out.", text, is_omission=True
+        )
     comparable = [
         [ours, theirs]
         for ours, theirs in pairs

@@ -80,6 +80,7 @@ class Forecaster:
             backtests=len(tests),
             backtest_error=float(np.mean([abs(test.error) for test in tests])) if tests else None,
             backtest_coverage=float(np.mean([test.covered for test in tests])) if tests else None,
+            tokenizer=self.series.tokenizer and self.series.tokenizer[:12],
             backtest_miss=float(np.mean(misses)) if misses else None,
             schedule=next(iter(self.series.schedules), None),
             is_schedule_assumed=len(self.series.schedules) > 1 if self.series.schedules else None,

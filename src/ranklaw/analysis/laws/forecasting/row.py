@@ -65,6 +65,7 @@ class Forecast(OfAPart):
     schedule: str | None = None  # Of the rest of a run in progress.
     is_schedule_assumed: bool | None = None
     tokens: int | None = None  # How many each model was scored on.
+    tokenizer: str | None = None  # A fingerprint. Figures per token compare only under one.
     lead: float | None = None  # This family's rate less that of `versus`.
     lead_low: float | None = None
     lead_high: float | None = None

@@ -5,9 +5,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Literal
 
 import numpy as np
+from scipy.special import stdtrit
 
 from ranklaw.analysis.laws.forecasting.forecaster import Forecaster
 from ranklaw.analysis.laws.forecasting.ladder_laws import LadderLaws, crossings
@@ -35,6 +37,7 @@ UNSHARED_FORM = 0.5
 # How each family trains: on the same tokens, on those of its own ladder, or by its best split.
 Spending = Literal["same tokens", "own tokens", "best split"]
 _FEWEST_PAIRS, _GRID_POINTS = 4, 2000
+_BENDING_PARAMETERS = 2
 _REACH = math.log(MAX_EXTRAPOLATION)
 
 
@@ -72,9 +75,14 @@ def versus_rows(
             note(
                 f"{ours.series} is left out, since {rival} has no law to set beside it.",
                 about=ours.series,
+                is_omission=True,
             )
     if not matches:
         raise NotApplicableError(f"No other family shares a corpus with {rival}. Add one.")
+    matched = {(match.row.family, match.ours.series.text) for match in matches}
+    texts = {one.series.text for one in forecasters if one.series.family == rival}
+    for family, text in sorted(set(product({family for family, _ in matched}, texts)) - matched):
+        note(f"{family} has no law on {text}, so that is left out.", about=text, is_omission=True)
     rows = [match.result for match in matches]
     if len({(row.corpus, row.part) for row in rows}) == 1:
         return Results(rows)
@@ -148,7 +156,9 @@ class Match:
             keys = bounded("difference", loss, bounds)
             if self.ours.series.quantity.is_rate:
                 keys |= bounded("lead", self.gaps[0], self.gaps[:0:-1])
-            p = Gap.within(float((a.log_loss - b.log_loss)[0]) + self.shift, self.margin).p
+            p = Gap.within(
+                float((a.log_loss - b.log_loss)[0]) + self.shift, self.margin, self._freedom
+            ).p
             row = replace(row, **keys, crossover=self._crossover(), p_value=finite(p))
         if row.verdict == "unsupported" or self._is_rival_unsupported():
             return replace(row, verdict="unsupported")
@@ -170,7 +180,18 @@ class Match:
         a, b = self.predictions
         form = (a.form - b.form) ** 2 + UNSHARED_FORM**2 * a.form * b.form
         scatter = a.scatter**2 + b.scatter**2 - 2 * self._likeness() * a.scatter * b.scatter
+        if np.isfinite(self._freedom):  # The laws take their scatter for known.
+            scatter *= (stdtrit(self._freedom, 0.975) / Z95) ** 2 * (1 + 3 / self._freedom)
         return float(np.sqrt(form + scatter + Z95**2 * (a.draws - b.draws).var(axis=0))[0])
+
+    @property
+    def _freedom(self) -> float:
+        """What two short ladders leave to tell their scatter by. Other laws allow for their own."""
+        both = self.ours.series, self.theirs.series
+        is_bending = self.row.method == "calibrated" and not both[0].quantity.traits.is_task
+        if not is_bending or any(series.is_joint or series.schedules for series in both):
+            return math.inf
+        return max(sum(len(series.points) - _BENDING_PARAMETERS for series in both), 1)
 
     @property
     def _our_losses(self) -> Array:
@@ -272,7 +293,8 @@ class Match:
             residuals = side.ladder.law(series.quantity).residuals
             strays.append(dict(zip(map(tuple, runs), residuals, strict=False)))
         a, b = np.array([[side[run] for run in strays[0] if run in strays[1]] for side in strays])
-        if len(a) < _FEWEST_PAIRS or not (a @ a and b @ b):
+        pairs = len(a) - (_BENDING_PARAMETERS if np.isfinite(self._freedom) else 0)
+        if pairs < _FEWEST_PAIRS or not (a @ a and b @ b):
             return 0.0
         correlation = np.clip(a @ b / np.sqrt((a @ a) * (b @ b)), 0, 1 - 1e-6)
-        return float(np.tanh(max(0, np.arctanh(correlation) - 1 / np.sqrt(len(a) - 3))))
+        return float(np.tanh(max(0, np.arctanh(correlation) - 1 / np.sqrt(pairs - 3))))

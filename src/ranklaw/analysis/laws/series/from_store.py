@@ -18,7 +18,7 @@ from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
 from ranklaw.errors import NotApplicableError, RanklawError, listing, note
-from ranklaw.traits import ACCURACIES, PROGRESS_AXES, Quantity, traits_of
+from ranklaw.traits import ACCURACIES, PROGRESS_AXES, WHOLE_EXAMPLES, Quantity, traits_of
 
 _OF_TOKENS = ("rbp", "cross_entropy", "bits_per_byte")
 
@@ -42,9 +42,7 @@ def store_series(store: Source, request: Request) -> Iterator[Series]:
     is_of_examples = request.answers or request.metric not in (None, *_OF_TOKENS)
     parts = split(views, request.by)
     if is_of_examples and not all(part.has_whole_documents for part in parts):
-        raise NotApplicableError(
-            "A task's metric counts whole examples. Drop --min-context, and use no --by but group."
-        )
+        raise NotApplicableError(WHOLE_EXAMPLES)
     if request.ns and request.by and not BREAKDOWNS[request.by].has_whole_documents:
         raise RanklawError("Tokens in a row span the parts. With -n, use no --by but group.")
     if request.answers and not any(view.manifest.corpus.is_task for view in views):

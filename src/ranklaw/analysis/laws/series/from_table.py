@@ -90,7 +90,8 @@ def _series(
         losses = _losses(row)
         if not (losses and all(row[name] for name in axes)):
             # In a log, a row with other results is about something else.
-            if losses or not (table.is_logged and row["has_other_results"]):
+            is_about_other_things = table.is_logged or not request.is_for_a_law
+            if losses or not (is_about_other_things and row["has_other_results"]):
                 skipped.append(row["place"].removeprefix(f"{table.name}, "))
             continue
         ks.add(row["k"])

@@ -46,6 +46,8 @@ class Request:
     ) -> "Request":
         """From a user's keywords."""
         check_choice("by", by, By)
+        if not isinstance(metric, str | None):
+            raise RanklawError(f"metric cannot be {metric!r}. Name one, such as 'rbp'.")
         check_choice("repeats", repeats, Repeats)
         if (n is not None) + answers + (metric is not None) > 1:
             raise RanklawError("-n, --answers and --metric exclude each other. Keep one.")
