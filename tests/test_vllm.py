@@ -99,8 +99,12 @@ def test_an_adapter_on_another_base_is_refused(served, tmp_path):
     assert ranklaw.score(tmp_path / "lora", TEXTS, tmp_path, server=served.url)
 
 
+# Building a model seeds torch for all threads, so the server's may not do it during a test.
+UNCHANGED = tiny_model()
+
+
 def changed_far_in(ids):
-    output = tiny_model()(ids)
+    output = UNCHANGED(ids)
     output.logits[:, 65:] *= 9
     return output
 
