@@ -176,7 +176,7 @@ def test_divergence_equals_float64_over_full_logits(model, tmp_path, ending):
         )
         change = q.gather(1, TRUE) - p.gather(1, TRUE)
         assert row.delta_p_rms == pytest.approx(change.square().mean().sqrt().item(), rel=1e-2)
-    assert set(ranklaw.divergence(tmp_path)) == set(rows)
+    assert set(ranklaw.divergence(tmp_path, min_context=0)) == set(rows)
     assert len(ranklaw.metrics(tmp_path, 1)) == 4
 
 

@@ -174,7 +174,9 @@ def test_a_store_with_engines_and_their_columns_opens():
         assert row.rbp == (stored_tokens(entry)["rank"] <= 100).mean()
     (quantised,) = entries.where(engine="llama.cpp")
     tokens = stored_tokens(quantised)
-    assert ranklaw.divergence(store)[0].kl == pytest.approx(tokens.kl.mean())
+    assert ranklaw.divergence(store, min_context=0)[0].kl == pytest.approx(tokens.kl.mean())
+    later = tokens[tokens.position > tokens.position.min()]
+    assert ranklaw.divergence(store)[0].kl == pytest.approx(later.kl.mean())
     assert {"delta_p", "base_p_of_top"} < set(tokens)
     (chain,) = ranklaw.sampling(quantised.folder, engine="llama.cpp", top_k=5, top_p=0.999, min_p=0)
     assert chain.coverage == (tokens["rank"] <= 5).mean()
@@ -275,7 +277,7 @@ def grow(store):
 
 
 def test_a_store_with_the_later_columns_opens():
-    (row,), (choice,) = ranklaw.divergence(GROWN), ranklaw.choices(GROWN)
+    (row,), (choice,) = ranklaw.divergence(GROWN, min_context=0), ranklaw.choices(GROWN)
     tokens = stored_tokens(*ranklaw.measurements(GROWN).where(base=row.base))
     assert (row.kl, row.kl_max) == pytest.approx((tokens.kl.mean(), tokens.kl.max()))
     (kept,) = ranklaw.sampling(GROWN, top_p=0.9).where(model=row.model, corpus="mixed")
