@@ -29,6 +29,8 @@ class Behaviour:
     mishaps: list = field(default_factory=list)
     dies_after: float = float("inf")
     completions: int = 0
+    # Its own, since a request still in flight would disturb a model that the test is building.
+    generator: torch.Generator = field(default_factory=lambda: torch.Generator().manual_seed(0))
 
     def reply(self, path, body, authorization):
         if self.key and authorization != f"Bearer {self.key}":
@@ -78,7 +80,7 @@ class Behaviour:
     @torch.no_grad()
     def positions(self, model, ids, top):
         logits = model(torch.tensor([ids])).logits[0]
-        logits += self.noise * torch.randn_like(logits)
+        logits += self.noise * torch.randn(logits.shape, generator=self.generator)
         if self.is_rounded:
             logits = (logits + 30).bfloat16().float()
         positions = [None]
