@@ -117,7 +117,7 @@ def _of_a_part(tally: Tally, number: int, names: dict[str, Any]) -> Iterator[_Fo
         names["top1_agreement"] = tally.agreeing[number] / tokens
     documents = np.arange(tally.views[0].documents)
     if tally.labeller:
-        documents = np.array([own for own, part in tally.part_of.items() if part == number], int)
+        documents = np.fromiter(tally.documents.get(number, ()), int)
     of_the_task = {one.row.metric: one for one in _in_task_metrics(tally.views, documents, names)}
     yield from of_the_task.values()
     before, after = (_estimates(sums[number], tally.ks) for sums in tally.sums)

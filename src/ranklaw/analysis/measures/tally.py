@@ -28,7 +28,8 @@ class Tally:
     is_by_token: bool = True
     sums: list[dict[int, Totals]] = field(default_factory=lambda: [{}, {}])
     agreeing: dict[int, int] = field(default_factory=dict)  # Tokens with the same first choice.
-    part_of: dict[int, int] = field(default_factory=dict)  # Each document's, if it lies in one.
+    # Each part's, if it has whole documents.
+    documents: dict[int, set[int]] = field(default_factory=dict)
 
     def parts(self, chunk: Chunk) -> list[tuple[int, Array | slice]]:
         if self.labeller is None:
@@ -37,7 +38,8 @@ class Tally:
         numbers = chunk[self.labeller.key]
         if self.labeller.breakdown.has_whole_documents:
             documents, first = np.unique(chunk["document"], return_index=True)
-            self.part_of.update(zip(documents.tolist(), numbers[first].tolist(), strict=True))
+            for document, number in zip(documents.tolist(), numbers[first].tolist(), strict=True):
+                self.documents.setdefault(number, set()).add(document)
         return list(rows_by_number(numbers))
 
     def add(self, side: int, chunk: Chunk, parts: list[tuple[int, Array | slice]]) -> None:
