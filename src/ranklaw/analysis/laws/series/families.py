@@ -96,9 +96,14 @@ class _Column:
         places, settings = place_numbers(self.series), setting_numbers(self.series)
         if self._numbers is not None or settings.max() == places.max():
             return np.arange(len(settings)), settings
+        rows = self._best_of_each(numbered(places, self._values))
+        return rows, places[rows]
+
+    def _best_of_each(self, cells: Array) -> Array:
+        """The row with the lowest loss in each cell."""
         by_loss = self.series.log_loss.argsort()
-        _, first = np.unique(numbered(places, self._values)[by_loss], return_index=True)
-        return by_loss[first], places[by_loss[first]]
+        _, first = np.unique(cells[by_loss], return_index=True)
+        return by_loss[first]
 
     @property
     def varies(self) -> bool:
@@ -150,8 +155,7 @@ class _Column:
 
     def beside_the_trend(self) -> Explained:
         """For ladders that share no size. Of a sweep, only the best run of each place counts."""
-        by_loss = self.series.log_loss.argsort()
-        rows = by_loss[np.unique(place_numbers(self.series)[by_loss], return_index=True)[1]]
+        rows = self._best_of_each(place_numbers(self.series))
         n, d = (
             x[rows] - x[rows].mean()
             for x in (self.series.log_size, np.nan_to_num(self.series.log_tokens))
