@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Callable
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +55,7 @@ def of_all_forecasts(subjects: Subjects) -> str:
     if first.versus:
         return _versus_on_all(first, alike)
     quantity, over = _quantity(first), f"Over {scope(alike)}"
-    format = format_rate if quantity.is_rate else "{:.3f}".format
+    format = _format_of(quantity)
     if first.target:
         key = "k" if first.k_low or first.k_high else "size"
         needs = spread(each(alike, key, lambda rows: rows[0]), format_size)
@@ -82,6 +83,10 @@ def of_all_forecasts(subjects: Subjects) -> str:
 
 def _quantity(row: Forecast) -> Quantity:
     return Quantity(row.metric or "rbp", row.k, row.n, row.answer_length)
+
+
+def _format_of(quantity: Quantity) -> Callable[[float], str]:
+    return format_rate if quantity.is_rate else "{:.3f}".format
 
 
 def _like(first: Forecast, rows: Rows) -> Rows:
@@ -129,7 +134,7 @@ def _versus_on_all(first: Forecast, subjects: Subjects) -> str:
 def _one_forecast(first: Forecast) -> str:
     quantity = _quantity(first)
     value = quantity.traits.key
-    format = format_rate if quantity.is_rate else "{:.3f}".format
+    format = _format_of(quantity)
     subject, target = ladder_name(first), format(first.target or 0)
     if first.target and getattr(first, value) is None:
         return (
