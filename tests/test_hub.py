@@ -12,15 +12,10 @@ DOWNLOAD = "from ranklaw.scoring.engines.hf.hub import download; download('owner
 
 
 @pytest.mark.parametrize("status", [429, 503])
-def test_a_busy_hub_is_asked_again(tmp_path, status):
-    """It then says that there is no such model, which must be the cause that is given."""
-    statuses = [status]
-
+def test_a_busy_hub_is_named_as_the_cause(tmp_path, status):
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
-            is_busy = statuses and self.path.startswith("/api/models")
-            self.send_response(statuses.pop() if is_busy else 404)
-            self.send_header("X-Error-Code", "" if is_busy else "RepoNotFound")
+            self.send_response(status)
             self.send_header("Content-Length", "0")
             self.end_headers()
 
@@ -31,5 +26,4 @@ def test_a_busy_hub_is_asked_again(tmp_path, status):
             [sys.executable, "-c", DOWNLOAD], env=os.environ | hub, capture_output=True, text=True
         )
         server.shutdown()
-    assert not statuses
-    assert "neither a folder here nor a model" in done.stderr.splitlines()[-1]
+    assert f"busy or limits your requests (HTTP {status})" in done.stderr.splitlines()[-1]

@@ -4,7 +4,6 @@ import hashlib
 import re
 import threading
 import time
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +14,6 @@ from huggingface_hub import (
     snapshot_download,
     try_to_load_from_cache,
 )
-from huggingface_hub.utils._headers import build_hf_headers
-from huggingface_hub.utils._http import http_backoff
 from huggingface_hub.utils.tqdm import tqdm
 
 from ranklaw.errors import RanklawError, first_line
@@ -60,27 +57,14 @@ def download(name: str, weights: list[str] | None = None, commit: str | None = N
     The folder is named for the commit.
     """
     repository, _, revision = name.partition("@")
-    fetch = partial(
-        snapshot_download,
-        repository,
-        revision=commit or revision or None,
-        allow_patterns=weights or _SMALL_FILES,
-        ignore_patterns=None if weights else ["*/*"],
-        tqdm_class=_PatientBar,
-    )
     try:
-        try:
-            folder = fetch()
-        except Exception as error:
-            # The Hub's client backs off for files, but not for the list of them.
-            if not (busy := _busy_response(error)) or (
-                not weights and _cached(repository, revision)
-            ):
-                raise
-            http_backoff(
-                "GET", str(busy.url), retry_on_status_codes=_BUSY, headers=build_hf_headers()
-            )
-            folder = fetch()
+        folder = snapshot_download(
+            repository,
+            revision=commit or revision or None,
+            allow_patterns=weights or _SMALL_FILES,
+            ignore_patterns=None if weights else ["*/*"],
+            tqdm_class=_PatientBar,
+        )
     except Exception as error:  # The HTTP library's errors come through unwrapped.
         # transformers caches only the files that it needs, which the Hub calls incomplete.
         cached = None if weights or isinstance(error, _REFUSALS) else _cached(repository, revision)
