@@ -241,7 +241,9 @@ class TrainerCallback:
         """A figure on other text cannot be set against the best so far."""
         texts = scorer.on_first_rank(lambda: {s.name: s.fingerprint[:12] for s in scorer.samples})
         earlier = state.stateful_callbacks.setdefault(_TEXTS_KEY, {})
-        for name in (name for name in texts if earlier.get(name, texts[name]) != texts[name]):
+        for name, text in texts.items():
+            if earlier.get(name, text) == text:
+                continue
             if self._best_key:
                 raise RanklawError(
                     f"{name} has changed since the checkpoint, so {self._best_key} would not "

@@ -156,8 +156,9 @@ def _guarded(is_slow: bool, is_gate: bool) -> Iterator[list[str]]:
             try:
                 yield notes
             finally:
-                for message in [] if is_slow else merged(notes):
-                    tell(message)
+                if not is_slow:
+                    for message in merged(notes):
+                        tell(message)
         return
     except RanklawError as error:
         say(f"error: {error}")

@@ -18,7 +18,7 @@ def defaults_from(path: Path, flags: list[Flag], keywords: Collection[str]) -> d
         study = tomllib.loads(File(path, str(path)).text())
     except tomllib.TOMLDecodeError as error:
         raise RanklawError(f"{path} is not valid TOML: {error}. Correct that line.") from None
-    for key in (key for key in study if key not in keywords):
+    if key := next((key for key in study if key not in keywords), None):
         likely = get_close_matches(key, keywords, n=1)
         advice = f"Write {likely[0]}, or remove it" if likely else "Remove it"
         raise RanklawError(f"{path} has the key {key}, which no command takes. {advice}.")

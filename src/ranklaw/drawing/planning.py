@@ -53,8 +53,9 @@ def setting_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) ->
     """Each setting over size or over tokens, whichever it changes with more."""
     grid = Grid()
     for row, forecaster in forecasts:
-        for setting in forecaster.settings if row.k in (None, k) else []:
-            _draw_setting(grid, row, forecaster.series, setting)
+        if row.k in (None, k):
+            for setting in forecaster.settings:
+                _draw_setting(grid, row, forecaster.series, setting)
     yield from grid.finish("best_settings", columns=2)
 
 

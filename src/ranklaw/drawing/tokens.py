@@ -151,9 +151,9 @@ def lognormal_figures(fits: Results[RankFit], papers_fits: Results[RankFit]) -> 
                     )
             key(panel, "shifted lognormal", ls="-")
             key(panel, "the paper's", ls=":")
-        for part, symbol in (
-            {"mu": "μ", "sigma": "σ", "shift": "s"}.items() if ours[0].mu is not None else ()
-        ):
+        if ours[0].mu is None:
+            continue
+        for part, symbol in {"mu": "μ", "sigma": "σ", "shift": "s"}.items():
             if panel := shapes.panel(
                 f"{symbol} over size",
                 "RBP = Φ((log(k − 1 + s) − μ) / σ)",

@@ -6,10 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ranklaw.conditions import Where
-from ranklaw.options.defaults import (
-    DEFAULT_NS,
-    DEFAULT_STORE,
-)
+from ranklaw.options.defaults import DEFAULT_NS, DEFAULT_STORE
 from ranklaw.options.flags import Flag
 from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import counted, format_rate, format_size, parse_number
@@ -33,12 +30,7 @@ from ranklaw.questions.phrases import (
     spread,
     with_interval,
 )
-from ranklaw.questions.question import (
-    LAW,
-    Layout,
-    Question,
-    Rows,
-)
+from ranklaw.questions.question import LAW, Layout, Question, Rows
 from ranklaw.results import Results, whole_numbers
 
 if TYPE_CHECKING:
@@ -86,10 +78,15 @@ def emergence_laws(
     return streak_laws(opened, whole_numbers(k, "k"), whole_numbers(n, "n"), target)
 
 
+def _longest_seen(rows: Rows) -> int:
+    """The longest streak that is common enough to quote, or else the shortest."""
+    return max((row.n for row in rows if row.successes >= _FEWEST_SUCCESSES), default=rows[0].n)
+
+
 def _emergence(first: Emergence, rows: Rows) -> str:
     own = rows.where(corpus=first.corpus, family=first.family, k=first.k)
     own = own.where(model=own[-1].model)
-    row = [own[0], *(row for row in own if row.successes >= _FEWEST_SUCCESSES)][-1]
+    row = own.where(n=_longest_seen(own))[-1]
     return (
         f"On {row.corpus}, {short_name(row.model)} ranks {counted(row.n, 'true token')} in a row "
         f"{place_name(row.k)} "
@@ -101,17 +98,7 @@ def _emergence(first: Emergence, rows: Rows) -> str:
 def _all_emergences(subjects: Subjects) -> str:
     first = next(iter(subjects.values()))[0]
     last = {name: rows.where(model=rows[-1].model, k=first.k) for name, rows in subjects.items()}
-    ns = [row.n for row in next(iter(last.values()))]
-    n = [
-        ns[0],
-        *(
-            n
-            for n in ns
-            if all(
-                r.successes >= _FEWEST_SUCCESSES for own in last.values() for r in own.where(n=n)
-            )
-        ),
-    ][-1]
+    n = min(map(_longest_seen, filter(None, last.values())))
     rates = {name: row.measured for name, own in last.items() for row in own.where(n=n)}
     return (
         f"Over {scope(subjects)}, the largest model ranks {counted(n, 'true token')} in a row "

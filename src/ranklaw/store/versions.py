@@ -18,8 +18,10 @@ def names_of_earlier_versions(current: list[Measurement]) -> dict[tuple[str, str
             by_name[corpus.name].setdefault(corpus.text, found)
     names = {}
     for name, by_text in by_name.items():
+        if len(by_text) == 1:
+            continue
         versions: list[_Version] = []
-        for text, found in by_text.items() if len(by_text) > 1 else ():
+        for text, found in by_text.items():
             own = _Version(found)
             number = next((n for n, v in enumerate(versions) if v.agrees_with(own)), len(versions))
             if number == len(versions):

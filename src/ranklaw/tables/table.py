@@ -51,8 +51,9 @@ class Table:
             with suppress(RanklawError), collected_notes() as notes:
                 if column == LOGGED_RATE or not column.startswith("@"):
                     numbers[column] = table._parsed(column)
-            for message in notes if column in ROLES else []:
-                note(message)
+            if column in ROLES:
+                for message in notes:
+                    note(message)
         return table.with_rows(self.rows.assign(**numbers))
 
     def meeting(self, condition: Condition) -> "Table":

@@ -25,7 +25,9 @@ def without_twins(family: list[View]) -> list[View]:
     twins = defaultdict(list)
     for view in sorted(family, key=lambda view: view.manifest.model.step or math.inf):
         twins[view.manifest.model.weights].append(view)
-    for own in (own for own in twins.values() if len(own) > 1):
+    for own in twins.values():
+        if len(own) == 1:
+            continue
         title, names = title_of(own), [view.names["model"] for view in own]
         note(f"{title}: {listing(names)} have the same weights, and count once.", about=title)
     return [view for view in family if view is twins[view.manifest.model.weights][0]]
@@ -58,7 +60,9 @@ def without_offshoots(family: list[View], place: Place) -> list[list[View]]:
     if len(by_place) == 1:  # It has no law in any case.
         return [family]
     title, offshoots = title_of(family), defaultdict(list)
-    for rivals in (rivals for rivals in by_place.values() if len(rivals) > 1):
+    for rivals in by_place.values():
+        if len(rivals) == 1:
+            continue
         names = [view.names["model"] for view in rivals]
         if not _is_guessed(rivals[0]):
             note(f"{title}: {listing(names)} repeat a size, and count as seeds.", about=title)

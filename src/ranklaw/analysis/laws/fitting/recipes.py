@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -71,14 +72,18 @@ def compare_recipes(
     single = [cell for own in cells.values() for alike in own.values() for cell in alike]
     row_of = {id(cell): _difference(cell, names) for cell in single}
     rows = list(row_of.values())
+    if request.by is not None:  # Parts are not pooled over corpora.
+        return Results(sorted(rows, key=_order))
     corpora, overall = {row.corpus for row in rows}, []
-    for own in cells.values() if request.by is None else ():
+    for own in cells.values():
         pooled = [(_pooled(alike), len(alike)) for alike in own.values() if len(alike) > 1]
+        if not pooled:
+            continue
         keys = names | {"corpus": name_of_all(corpora)}
         at_places = [_difference(cell, keys | {"corpora": count}) for cell, count in pooled]
         overall += [*_over_places(at_places, [cell for cell, _ in pooled]), *at_places]
         of_corpora = defaultdict(list)
-        for cell in (cell for alike in own.values() for cell in alike if pooled):
+        for cell in chain.from_iterable(own.values()):
             of_corpora[cell.series.corpus].append(cell)
         for alike in of_corpora.values():
             rows += _over_places([row_of[id(cell)] for cell in alike], alike)

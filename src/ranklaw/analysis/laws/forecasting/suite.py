@@ -17,7 +17,9 @@ def mean_series(all_series: list[Series], weights: Array, corpus: str) -> Series
     first, by_place = all_series[0], [_by_place(series) for series in all_series]
     chance = float(weights @ [series.chance for series in all_series])
     mean = replace(first, corpus=corpus, chance=chance, points=[], sweep=(), answer_tokens=None)
-    for place in (place for place in by_place[0] if all(place in other for other in by_place)):
+    for place in by_place[0]:
+        if not all(place in other for other in by_place):
+            continue
         alike = [own[place] for own in by_place]
         # Seeds are in the order of their losses, which takes them to be as lucky on every corpus.
         if len(set(map(len, alike))) > 1:

@@ -32,10 +32,10 @@ class SurfacePoint:
     k: int | None
     alpha: float | None
     alpha_predicted: float | None  # For cross-entropy, from the distribution's entropy.
-    holds: bool | None  # Whether the law holds at this k, by the rule of `sweep`.
-    holds_predicted: bool | None  # Whether the largest model should still miss 20 tokens.
-    backtest_error: float | None  # Of the surface, in predicting the largest model.
-    calibrated_error: float | None  # Of this k's own calibrated forecast.
+    holds: bool | None = None  # Whether the law holds at this k, by the rule of `sweep`.
+    holds_predicted: bool | None = None  # Whether the largest model should still miss 20 tokens.
+    backtest_error: float | None = None  # Of the surface, in predicting the largest model.
+    calibrated_error: float | None = None  # Of this k's own calibrated forecast.
 
 
 def surface_points(source: Source, request: Request, vocab_size: int) -> Results[SurfacePoint]:
@@ -88,8 +88,14 @@ def _rows(ladder: list[Series], vocab_size: int) -> Iterator[SurfacePoint]:
     for series in (s.usable() for s in ladder if s.quantity.metric == "cross_entropy"):
         entropies = np.array([shifted.entropy(shape, vocabulary) for shape in shapes.T])
         alpha = power_law(series).alpha if series.distinct_sizes > 1 else None
-        names = series.corpus, series.family
-        yield SurfacePoint(*names, "cross_entropy", None, alpha, exponent(entropies), *[None] * 4)
+        yield SurfacePoint(
+            corpus=series.corpus,
+            family=series.family,
+            metric="cross_entropy",
+            k=None,
+            alpha=alpha,
+            alpha_predicted=exponent(entropies),
+        )
 
 
 def _fit(over_k: list[Series], vocabulary: int) -> Callable[[Array], Array]:

@@ -67,7 +67,9 @@ def versus_rows(
 ) -> Results[Forecast]:
     by_key = {forecaster.series.key: forecaster for forecaster in forecasters}
     matches = []
-    for ours in (forecaster for forecaster in forecasters if forecaster.series.family != rival):
+    for ours in forecasters:
+        if ours.series.family == rival:
+            continue
         if theirs := by_key.get((ours.series.text, rival, ours.series.quantity)):
             matches.append(Match(answer(ours), ours, theirs, spending))
             matches[-1].note_unequal_tokens()
@@ -98,7 +100,9 @@ def _for_all_corpora(
     for match in matches:
         alike[match.row.family, match.ours.series.quantity][match.row.corpus] = match
     name = name_of_all({match.row.corpus for match in matches})
-    for of_corpora in (own for own in alike.values() if len(own) > 1):
+    for of_corpora in alike.values():
+        if len(of_corpora) < 2:
+            continue
         first = next(iter(of_corpora.values()))
         weight_of = suite_weights(of_corpora, first.ours.series.quantity.traits.is_task)
         own, weights = [of_corpora[c] for c in weight_of], np.array(list(weight_of.values()))

@@ -36,9 +36,9 @@ def whole_weights(model: Any) -> Iterator[None]:
                 stack.callback(setattr, module, hooks, getattr(module, hooks))
                 setattr(module, hooks, OrderedDict())
         whole: dict[int, torch.nn.Parameter] = {}  # Tied weights stay tied.
-        for module in model.modules() if sharded else ():
+        for module in model.modules():
             for name, part in list(module._parameters.items()):
-                if hasattr(part, "full_tensor"):
+                if sharded and hasattr(part, "full_tensor"):
                     if id(part) not in whole:
                         whole[id(part)] = torch.nn.Parameter(part.detach().full_tensor(), False)
                     stack.callback(module._parameters.__setitem__, name, part)
