@@ -10,12 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from ranklaw.analysis.laws.forecasting.methods import (
-    CALIBRATED,
-    Run,
-    predictor,
-    prepared,
-)
+from ranklaw.analysis.laws.forecasting.methods import CALIBRATED, Run, predictor, prepared
 from ranklaw.analysis.laws.series.loading import load_series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.stats.accuracy import AccuracyCalibration

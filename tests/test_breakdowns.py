@@ -7,7 +7,7 @@ import pytest
 
 import ranklaw
 from ranklaw import Corpus, RanklawError
-from ranklaw.analysis.views.breakdowns import BREAKDOWNS
+from ranklaw.breakdowns import BREAKDOWNS
 from ranklaw.questions import headline
 from support import ROOT, TEXTS
 from synthetic import write_measurement

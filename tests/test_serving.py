@@ -17,15 +17,7 @@ from ranklaw.analysis.measures.chains import Chain
 from ranklaw.engines import ENGINES
 from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.kernels import rows as whole_rows
-from support import (
-    ROOT,
-    TEXTS,
-    assert_same_scores,
-    cli,
-    cli_json,
-    expected_scores,
-    stored_tokens,
-)
+from support import ROOT, TEXTS, assert_same_scores, cli, cli_json, expected_scores, stored_tokens
 from tiny import VOCABULARY, piece_tokenizer, save, tiny_model, tiny_tokenizer
 
 WARPERS = {"top_k": TopKLogitsWarper, "top_p": TopPLogitsWarper, "min_p": MinPLogitsWarper}

@@ -6,10 +6,7 @@ from ranklaw.analysis.laws.fitting.simulation import Simulation
 from ranklaw.analysis.laws.fitting.sweep import SweepPoint
 from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
 from ranklaw.analysis.laws.forecasting.backtest import Backtest
-from ranklaw.analysis.laws.forecasting.emergence import (
-    Emergence,
-    EmergenceLaw,
-)
+from ranklaw.analysis.laws.forecasting.emergence import Emergence, EmergenceLaw
 from ranklaw.analysis.laws.forecasting.row import Forecast
 from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
 from ranklaw.analysis.measures.answers import AnswerRate

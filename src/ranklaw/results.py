@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, overload
 
 from ranklaw.conditions import conditions_of
@@ -14,21 +14,6 @@ if TYPE_CHECKING:
 Row = TypeVar("Row", covariant=True)
 Origin = TypeVar("Origin", covariant=True)
 Standing = Literal["better", "worse", "too close to tell"]
-
-
-@dataclass(frozen=True, kw_only=True)
-class OfAPart:
-    """A row that --by can break down. One of these then says which part it is of."""
-
-    group: str | None = None
-    position: str | None = None  # A range of the number of tokens that the model could see.
-    kind: str | None = None
-
-    @property
-    def part(self) -> str:
-        """As in "kind number". Empty for the whole."""
-        labels = {key.name: getattr(self, key.name) for key in fields(OfAPart)}
-        return ", ".join(f"{key} {label}" for key, label in labels.items() if label is not None)
 
 
 class Results(Sequence[Row]):

@@ -27,13 +27,7 @@ from ranklaw.options.reading import Columns, Counts, Store, StoreOrTable
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.printable import printable
 from ranklaw.questions.measuring import metrics
-from ranklaw.questions.question import (
-    MEASURE,
-    Keywords,
-    Output,
-    Question,
-    Rows,
-)
+from ranklaw.questions.question import MEASURE, Keywords, Output, Question, Rows
 from ranklaw.questions.scoring import MODELS, SCORING_FLAGS, score
 from ranklaw.questions.tasks import answers, choices, further_metrics, with_an_accuracy
 from ranklaw.results import Results, whole_numbers

@@ -10,10 +10,7 @@ from ranklaw.analysis.measures.metrics import Metrics, token_metrics
 from ranklaw.analysis.views.source import Source
 from ranklaw.corpus.selection import with_tasks
 from ranklaw.options.corpus import Corpora
-from ranklaw.options.defaults import (
-    DEFAULT_CORPUS,
-    DEFAULT_KS,
-)
+from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import Results, whole_numbers

@@ -35,6 +35,6 @@ def forest_figures(forests: Sequence[tuple[str, Sequence[Any]]], name: str) -> F
             key(panel, verdict, marker="o", ls="", color=_COLOURS.get(verdict, GREY))
         panel.axvline(0, color=GREY, lw=0.8)
         panel.locator_params("x", nbins=4)
-        names = [label(row.part.partition(" ")[2] or row.corpus, 20) for row in shown]
+        names = [label(row.label or row.corpus, 20) for row in shown]
         panel.set_yticks(range(len(shown)), names, fontsize=7.5)
     yield from grid.finish(name)

@@ -6,16 +6,7 @@ import numpy as np
 
 from ranklaw.analysis.measures.coverage import Coverage
 from ranklaw.analysis.measures.divergence import Divergence
-from ranklaw.drawing.canvas import (
-    RATE,
-    Figures,
-    Grid,
-    columns,
-    grouped,
-    model_label,
-    ramp,
-    thinned,
-)
+from ranklaw.drawing.canvas import RATE, Figures, Grid, columns, grouped, model_label, ramp, thinned
 from ranklaw.results import Results
 
 

@@ -11,7 +11,6 @@ DEFAULT_NS = (1, 2, 4, 8, 16, 32)
 SWEEP_KS = tuple(step * 10**power for power in range(7) for step in (1, 2, 3, 5))
 PYTHIA_VOCABULARY = 50_304
 
-By = Literal["group", "position", "kind"]
 ByGroup = Literal["group"]
 DocumentPer = Literal["file", "paragraph", "line"]
 Dtype = Literal["float32", "bfloat16", "float16"]

@@ -1,12 +1,12 @@
 """The columns of tables, and those that several tables share."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
+from ranklaw.breakdowns import BREAKDOWNS
 from ranklaw.printable import printable
 from ranklaw.quantities import format_points, format_rate, format_size
-from ranklaw.results import OfAPart
 from ranklaw.traits import ACCURACIES
 
 MISSING = "–"
@@ -75,7 +75,7 @@ def unless_plain(verdict: str) -> str:
 
 
 CONTEXT = Column("context", "context", is_label=True, if_null="whole")
-PART = [key(part.name) for part in fields(OfAPart)]
+PART = [key(name) for name in BREAKDOWNS]
 LADDER = [label("corpus"), label("family")]
 NAME = [
     label("corpus"),

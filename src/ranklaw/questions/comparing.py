@@ -11,26 +11,14 @@ from typing import TYPE_CHECKING, Literal
 
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError, listing
-from ranklaw.options.defaults import (
-    DEFAULT_KS,
-    DEFAULT_STORE,
-    By,
-    Repeats,
-)
+from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE, Repeats
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Columns, Counts, Store, StoreOrTable
 from ranklaw.quantities import format_points, format_rate, format_size
 from ranklaw.questions import verdicts
 from ranklaw.questions.columns import AXIS, PART, SCORED, Column, detail, key, label
 from ranklaw.questions.measuring import A_TARGET, IN_STORE
-from ranklaw.questions.question import (
-    SERVE,
-    Keywords,
-    Layout,
-    Output,
-    Question,
-    Rows,
-)
+from ranklaw.questions.question import SERVE, Keywords, Layout, Output, Question, Rows
 from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import WHOLE_EXAMPLES, traits_of
 
@@ -55,7 +43,7 @@ def compare(
     axis_table: StoreOrTable | None = None,
     repeats: Repeats | None = None,
     checkpoints: bool = False,
-    by: By | None = None,
+    by: str | None = None,
     min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,

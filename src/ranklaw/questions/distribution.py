@@ -7,21 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ranklaw.conditions import Where
-from ranklaw.options.defaults import (
-    DEFAULT_STORE,
-    PYTHIA_VOCABULARY,
-    Form,
-)
+from ranklaw.options.defaults import DEFAULT_STORE, PYTHIA_VOCABULARY, Form
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Columns, Store, StoreOrTable
 from ranklaw.quantities import format_rate
 from ranklaw.questions.columns import CROSS_ENTROPY, MISSING, NAME, SIZE, Column, detail, label
-from ranklaw.questions.question import (
-    LAW,
-    Layout,
-    Question,
-    Rows,
-)
+from ranklaw.questions.question import LAW, Layout, Question, Rows
 from ranklaw.results import Results
 
 if TYPE_CHECKING:

@@ -7,17 +7,13 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any, cast
 
+from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
 from ranklaw.errors import RanklawError
 from ranklaw.models.names import Model, Models, model_sources
 from ranklaw.options.corpus import Corpora
-from ranklaw.options.defaults import (
-    DEFAULT_CORPUS,
-    DEFAULT_STORE,
-    By,
-    Dtype,
-)
+from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_STORE, Dtype
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
@@ -32,12 +28,7 @@ from ranklaw.questions.phrases import (
     spread,
     with_interval,
 )
-from ranklaw.questions.question import (
-    SERVE,
-    Layout,
-    Question,
-    Rows,
-)
+from ranklaw.questions.question import SERVE, Layout, Question, Rows
 from ranklaw.questions.scoring import SCORING_FLAGS
 from ranklaw.results import Results
 
@@ -52,7 +43,7 @@ def divergence(
     corpus: Corpora = DEFAULT_CORPUS,
     out: Store = DEFAULT_STORE,
     *,
-    by: By | None = None,
+    by: str | None = None,
     min_context: int = 2,
     where: Where = (),
     task: str | Sequence[str] = (),
@@ -83,7 +74,7 @@ def divergence(
     from ranklaw.analysis.views.source import Source
     from ranklaw.scoring.start import started_driver
 
-    check_choice("by", by, By)
+    check_choice("by", by, BREAKDOWN_NAMES)
     if models is None:
         is_usual = isinstance(corpus, str) and corpus == DEFAULT_CORPUS and out == DEFAULT_STORE
         if not is_usual or replace(options, progress=True) != ScoringOptions():

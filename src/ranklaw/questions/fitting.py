@@ -6,11 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
-from ranklaw.options.defaults import (
-    DEFAULT_STORE,
-    By,
-    Repeats,
-)
+from ranklaw.options.defaults import DEFAULT_STORE, Repeats
 from ranklaw.options.flags import Flag
 from ranklaw.options.reading import Columns, Counts, StoreOrTable
 from ranklaw.questions.columns import (
@@ -34,12 +30,7 @@ from ranklaw.questions.phrases import (
     spread,
     with_interval,
 )
-from ranklaw.questions.question import (
-    LAW,
-    Layout,
-    Question,
-    Rows,
-)
+from ranklaw.questions.question import LAW, Layout, Question, Rows
 from ranklaw.results import Results
 from ranklaw.traits import MIN_R2
 
@@ -61,7 +52,7 @@ def fit(
     axis_table: StoreOrTable | None = None,
     repeats: Repeats | None = None,
     checkpoints: bool = False,
-    by: By | None = None,
+    by: str | None = None,
     min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,

@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from ranklaw.options.defaults import By, Method, Repeats
+from ranklaw.breakdowns import BREAKDOWN_NAMES
+from ranklaw.options.defaults import Method, Repeats
 from ranklaw.options.flags import Flag, counts, pairs
 
 COMMON_FLAGS = [
@@ -21,7 +22,7 @@ COMMON_FLAGS = [
         str | None,
         "Only rbp, cross_entropy, bits_per_byte, accuracy, accuracy_norm, or a task's own.",
     ),
-    Flag("by", By | None, "One row for each group, range of positions, or kind of token."),
+    Flag("by", BREAKDOWN_NAMES | None, "One row for each part of the tokens."),
     Flag("min_context", int, "Leave out tokens that were predicted from fewer than so many."),
     Flag("joint", bool, "Over size and training tokens together."),
     Flag("method", Method, "line is the paper's plain fit."),

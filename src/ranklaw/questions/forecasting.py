@@ -6,12 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ranklaw.conditions import Where
-from ranklaw.options.defaults import (
-    DEFAULT_STORE,
-    By,
-    Method,
-    Repeats,
-)
+from ranklaw.options.defaults import DEFAULT_STORE, Method, Repeats
 from ranklaw.options.flags import Flag
 from ranklaw.options.reading import Columns, Counts, StoreOrTable
 from ranklaw.quantities import format_points, format_rate, format_size, parse_number, parse_size
@@ -33,11 +28,7 @@ from ranklaw.questions.columns import (
     unless_plain,
     yes_or_no,
 )
-from ranklaw.questions.question import (
-    PLAN,
-    Layout,
-    Question,
-)
+from ranklaw.questions.question import PLAN, Layout, Question
 from ranklaw.results import Results
 
 if TYPE_CHECKING:
@@ -64,7 +55,7 @@ def forecast(
     axis_table: StoreOrTable | None = None,
     repeats: Repeats | None = None,
     checkpoints: bool = False,
-    by: By | None = None,
+    by: str | None = None,
     min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,
@@ -116,7 +107,7 @@ def backtest(
     axis_table: StoreOrTable | None = None,
     repeats: Repeats | None = None,
     checkpoints: bool = False,
-    by: By | None = None,
+    by: str | None = None,
     min_context: int = 0,
     where: Where = (),
     columns: Columns | None = None,

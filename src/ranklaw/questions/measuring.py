@@ -7,15 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
 from ranklaw.models.names import model_sources
 from ranklaw.options.corpus import Corpus
-from ranklaw.options.defaults import (
-    DEFAULT_KS,
-    DEFAULT_STORE,
-    By,
-)
+from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import counted, format_rate
@@ -45,14 +42,7 @@ from ranklaw.questions.phrases import (
     spread,
     with_interval,
 )
-from ranklaw.questions.question import (
-    MEASURE,
-    Keywords,
-    Layout,
-    Output,
-    Question,
-    Rows,
-)
+from ranklaw.questions.question import MEASURE, Keywords, Layout, Output, Question, Rows
 from ranklaw.questions.scoring import score
 from ranklaw.questions.tasks import TASK_METRICS, further_metrics
 from ranklaw.results import Results, whole_numbers
@@ -75,7 +65,7 @@ def metrics(
     store: Store = DEFAULT_STORE,
     k: Counts = DEFAULT_KS,
     *,
-    by: By | None = None,
+    by: str | None = None,
     metric: str | None = None,
     min_context: int = 0,
     where: Where = (),
@@ -89,7 +79,7 @@ def metrics(
     from ranklaw.analysis.measures.task_metrics import figures_of, task_metrics
     from ranklaw.analysis.views.source import Source
 
-    check_choice("by", by, By)
+    check_choice("by", by, BREAKDOWN_NAMES)
     opened, ks = Source.open_store(store, where, min_context), whole_numbers(k, "k")
     is_of_tokens = metric in (None, "rbp", "cross_entropy", "bits_per_byte")
     if metric == "bits_per_byte" and by in (None, "group"):

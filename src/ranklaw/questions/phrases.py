@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ranklaw.breakdowns import BREAKDOWNS, OfAPart
 from ranklaw.errors import listing
 from ranklaw.models.training import STEP_IN_NAME
 from ranklaw.results import Results
@@ -22,27 +23,27 @@ def by_subject(rows: Results[Any], keys: Sequence[str]) -> dict[str, Results[Any
     by_corpus, by_part = tells_apart("corpus"), tells_apart("part")
     groups: dict[str, list[Any]] = {}
     for row in rows:
-        texts = [row.part.removeprefix("group ").removeprefix("kind ")] if by_part else []
+        texts = [_part_name(row)] if by_part else []
         texts += [row.corpus] if by_corpus else []
         names = [row.family if by_family else "", " in ".join(texts)]
         groups.setdefault(" on ".join(filter(None, names)), []).append(row)
     return {name: Results(own) for name, own in groups.items()}
 
 
+def _part_name(row: OfAPart) -> str:
+    return row.label if row.by and BREAKDOWNS[row.by].labels_are_names else row.part
+
+
 def scope(subjects: Subjects) -> str:
     """As in "7 corpora", "6 kinds of token on code" or "4 ladders"."""
     firsts = [rows[0] for rows in subjects.values()]
     corpora = {row.corpus for row in firsts}
-    nouns = {
-        "group": "groups",
-        "position": "ranges of position",
-        "kind": "kinds of token",
-        "": "corpora",
-    }
     places = {(row.corpus, getattr(row, "part", "")) for row in firsts}
-    noun = nouns.get(getattr(firsts[0], "part", "").partition(" ")[0], "parts")
-    if len(places) < len(firsts) or (noun != "corpora" and len(corpora) > 1):
-        noun = "ladders" if noun == "corpora" else "parts"
+    has_several_families = len(places) < len(firsts)
+    if by := getattr(firsts[0], "by", None):
+        noun = "parts" if has_several_families or len(corpora) > 1 else BREAKDOWNS[by].plural
+    else:
+        noun = "ladders" if has_several_families else "corpora"
     return f"{len(firsts)} {noun}" + (f" on {firsts[0].corpus}" if len(corpora) == 1 else "")
 
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES
-from ranklaw.options.defaults import DEFAULT_STORE, By
+from ranklaw.options.defaults import DEFAULT_STORE
 from ranklaw.options.flags import Flag, check_choice, counts, shares
 from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate, parse_number
@@ -21,12 +22,7 @@ from ranklaw.questions.phrases import (
     spread,
     with_interval,
 )
-from ranklaw.questions.question import (
-    SERVE,
-    Layout,
-    Question,
-    Rows,
-)
+from ranklaw.questions.question import SERVE, Layout, Question, Rows
 from ranklaw.results import Results
 
 if TYPE_CHECKING:
@@ -42,7 +38,7 @@ def sampling(
     target: float | None = None,
     temperature: float | None = None,
     engine: str | None = None,
-    by: By | None = None,
+    by: str | None = None,
     min_context: int = 0,
     where: Where = (),
 ) -> Results[Coverage]:
@@ -56,7 +52,7 @@ def sampling(
     from ranklaw.analysis.views.source import Source
 
     check_choice("--engine", engine, ENGINE_NAMES)
-    check_choice("by", by, By)
+    check_choice("by", by, BREAKDOWN_NAMES)
     views = split(Source.open_store(store, where, min_context).views(), by)
     return coverages(views, top_k, top_p, min_p, target, temperature, engine)
 

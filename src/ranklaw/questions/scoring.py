@@ -8,18 +8,11 @@ from typing import TYPE_CHECKING
 
 from ranklaw.models.names import Models
 from ranklaw.options.corpus import Corpora
-from ranklaw.options.defaults import (
-    DEFAULT_CORPUS,
-    DEFAULT_STORE,
-    Dtype,
-)
+from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_STORE, Dtype
 from ranklaw.options.flags import Flag, flags_of
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
-from ranklaw.questions.question import (
-    MEASURE,
-    Question,
-)
+from ranklaw.questions.question import MEASURE, Question
 from ranklaw.results import Results
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
-from ranklaw.analysis.views.breakdowns import BREAKDOWNS
+from ranklaw.breakdowns import BREAKDOWNS
 from ranklaw.drawing.comparisons import forest_figures
 from ranklaw.errors import note
 from ranklaw.quantities import format_size
@@ -32,7 +32,9 @@ def of_models(asker: Asker, ks: list[int] | None, entries: Answers) -> Iterator[
         differences += asker.ask(COMPARE, a=a, b=b, k=ks, top=5, only="differences")
         tokens += asker.ask(COMPARE, a=a, b=b, top=5, only="tokens")
         documents += asker.ask(COMPARE, a=a, b=b, top=5, only="documents")
-        for by in BREAKDOWNS if number < _MOST_BREAKDOWNS else ():
+        if number >= _MOST_BREAKDOWNS:
+            continue
+        for by in BREAKDOWNS:
             keywords = {"by": by, "metric": "cross_entropy", "only": "differences"}
             parts += asker.ask(COMPARE, a=a, b=b, notes="never", **keywords)
     yield Section("comparisons", Topic.PAIRS, differences, _suites(differences), lead=0)
@@ -87,4 +89,4 @@ def _suites(differences: Answers) -> Any:
 
 def _by_corpus(rows: Rows) -> Iterator[tuple[str, Rows]]:
     for corpus in dict.fromkeys(row.corpus for row in rows):
-        yield f"{corpus}, by {rows[0].part.partition(' ')[0]}", rows.where(corpus=corpus)
+        yield f"{corpus}, by {rows[0].by}", rows.where(corpus=corpus)

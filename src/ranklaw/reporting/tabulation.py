@@ -88,9 +88,9 @@ def tabulate(
             labels.append(f"{column.header} {cells[0]}")
         elif set(cells) != {MISSING}:
             shown[column] = _without_owner(cells) if column.key == "model" else cells
-    part = getattr(results[0], "part", "")
+    by = getattr(results[0], "by", None)
     return Table(
-        title=layout.title + (f", by {part.partition(' ')[0]}" if part else ""),
+        title=layout.title + (f", by {by}" if by else ""),
         labels=labels,
         columns=list(shown),
         rows=[list(row) for row in zip(*shown.values(), strict=True)],

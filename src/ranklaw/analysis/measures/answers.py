@@ -10,9 +10,9 @@ import numpy as np
 from ranklaw.analysis.measures.metrics import perplexity_keys
 from ranklaw.analysis.measures.task_metrics import example_weights, figures_of
 from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio, share
-from ranklaw.analysis.views.breakdowns.position import bin_label, doubling_bins
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
+from ranklaw.breakdowns.position import bin_label, doubling_bins
 from ranklaw.errors import NotApplicableError
 from ranklaw.results import Results
 from ranklaw.store.caveats import has_split_examples

@@ -15,13 +15,13 @@ from ranklaw.analysis.measures.tally import Tally, tally_of
 from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.stats.resampling import Array, Estimate
 from ranklaw.analysis.stats.verdicts import Flips, Gap, mean_gap
-from ranklaw.analysis.views.breakdowns.group import NO_GROUP
 from ranklaw.analysis.views.ladders import on_common_documents
 from ranklaw.analysis.views.lookup import select
 from ranklaw.analysis.views.parts import NO_GROUPS
 from ranklaw.analysis.views.source import Source
-from ranklaw.analysis.views.suites import suite_weights
+from ranklaw.analysis.views.suites import bare_name, suite_weights
 from ranklaw.analysis.views.view import View
+from ranklaw.breakdowns.group import NO_GROUP
 from ranklaw.errors import LimitError, NotApplicableError, RanklawError, note
 from ranklaw.grades import USUAL_GRADING
 from ranklaw.options.reading import Store
@@ -55,17 +55,7 @@ def compare_models(
         )
         for target in (a, b)
     ]
-    if all(len(side) == 1 for side in sides):  # One text may go by two names.
-        pairs = [(*sides[0].values(), *sides[1].values())]
-    else:
-        pairs = [(view, sides[1][name]) for name, view in sides[0].items() if name in sides[1]]
-        for name in sorted(sides[0].keys() ^ sides[1].keys()) if pairs else ():
-            note(
-                f"Only one of the two was scored on {name}, so it is left out.",
-                name,
-                is_omission=True,
-            )
-    if not pairs:
+    if not (pairs := _pairs(*sides)):
         raise RanklawError(f"{a} and {b} share no corpus. Score both on the same one.")
     if any(first.measurement.folder == second.measurement.folder for first, second in pairs):
         raise RanklawError(f"{a} and {b} name the same measurement. Score the other one first.")
@@ -82,6 +72,18 @@ def compare_models(
         raise NotApplicableError(NO_GROUPS)
     rows = [*([] if by else _for_all_corpora(found)), *(one.row for one in found)]
     return Comparison(Results(rows), Results(tokens), Results(documents))
+
+
+def _pairs(ours: dict[str, View], theirs: dict[str, View]) -> list[tuple[View, View]]:
+    if len(ours) == len(theirs) == 1:  # One text may go by two names.
+        return list(zip(ours.values(), theirs.values(), strict=True))
+    if ours.keys().isdisjoint(theirs):
+        return []
+    for name in sorted(ours.keys() ^ theirs.keys()):
+        note(
+            f"Only one of the two was scored on {name}, so it is left out.", name, is_omission=True
+        )
+    return [(view, theirs[name]) for name, view in ours.items() if name in theirs]
 
 
 def _compared(
@@ -142,7 +144,9 @@ def _in_task_metrics(
         return
     shared = np.intersect1d(np.concatenate(examples[0]), np.concatenate(examples[1]))
     first, second = (figures_of(view, np.intersect1d(shared, documents)) for view in views)
-    for metric in filter(second.__contains__, first):
+    for metric in first:
+        if metric not in second:
+            continue
         a, b = first[metric], second[metric]
         gap, keys = Gap.of(b.estimate - a.estimate), names | {"metric": metric, "k": None}
         if a.is_right is not None and b.is_right is not None and len(a.is_right) == len(b.is_right):
@@ -157,7 +161,7 @@ def _in_task_metrics(
 def _with_shares(found: list[_Found], tally: Tally) -> list[_Found]:
     """A part adds its difference times its tokens, or for bits per byte its bytes, to the whole."""
     assert tally.labeller
-    by, numbers = tally.labeller.breakdown.name, tally.labeller.numbers
+    by, numbers = tally.labeller.by, tally.labeller.numbers
 
     def amount(one: _Found) -> float:
         sums = tally.sums[0][numbers[getattr(one.row, by)]]
@@ -189,9 +193,7 @@ def _for_all_corpora(found: list[_Found]) -> Iterator[Difference]:
         own, weights = [of_corpora[c] for c in weight_of], np.array(list(weight_of.values()))
         # One task with other shots has the same examples, as one text under two names does.
         tasks: dict[str, str] = {}
-        names_of_tasks = [
-            tasks.setdefault(one.text, one.row.corpus.partition(" (")[0]) for one in own
-        ]
+        names_of_tasks = [tasks.setdefault(one.text, bare_name(one.row.corpus)) for one in own]
         clusters = np.unique(names_of_tasks, return_inverse=True)[1]
         gap = mean_gap([one.gap for one in own], weights, clusters)
         a, b = (weights @ [(one.row.a, one.row.b) for one in own]).tolist()

@@ -11,10 +11,11 @@ from ranklaw.analysis.measures.chains import OFF, Chain, gap_to_first
 from ranklaw.analysis.stats.resampling import Array, bounded, share
 from ranklaw.analysis.views.quantiles import quantiles
 from ranklaw.analysis.views.view import View
+from ranklaw.breakdowns import OfAPart
 from ranklaw.engines import ENGINES, USUAL_ENGINE, EngineTraits, engines_with
 from ranklaw.errors import NotApplicableError, RanklawError, listing, note
 from ranklaw.options.scoring import MOST_KEPT
-from ranklaw.results import OfAPart, Results, check_rate, whole_numbers
+from ranklaw.results import Results, check_rate, whole_numbers
 
 Shares = float | Iterable[float] | None
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.stats.verdicts import Gap, are_clear
-from ranklaw.results import OfAPart, Standing, finite, standing
+from ranklaw.breakdowns import OfAPart
+from ranklaw.results import Standing, finite, standing
 from ranklaw.traits import Metric
 
 

@@ -9,8 +9,9 @@ from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.quantiles import quantiles
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
+from ranklaw.breakdowns import OfAPart
 from ranklaw.errors import NotApplicableError
-from ranklaw.results import OfAPart, Results
+from ranklaw.results import Results
 
 COLUMNS = ("kl", "acceptance", "logprob", "base_logprob", "top_token_id", "base_top_token_id")
 

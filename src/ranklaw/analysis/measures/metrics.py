@@ -21,9 +21,10 @@ from ranklaw.analysis.stats.resampling import (
 from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import Chunk, View
+from ranklaw.breakdowns import OfAPart
 from ranklaw.errors import note
-from ranklaw.options.defaults import SWEEP_KS, By
-from ranklaw.results import OfAPart, Results
+from ranklaw.options.defaults import SWEEP_KS
+from ranklaw.results import Results
 from ranklaw.store.caveats import has_bits_per_byte
 
 SUMMED = ("rank", "logprob", "bytes")
@@ -97,7 +98,7 @@ class Totals:
 
 
 def token_metrics(
-    store: Source, ks: list[int], by: By | None = None, metric: str | None = None
+    store: Source, ks: list[int], by: str | None = None, metric: str | None = None
 ) -> Results[Metrics]:
     """With `metric`, the keys of the others are None."""
     rows = (row for view in split(store.views(), by) for row in _rows(view, ks))

@@ -8,8 +8,7 @@ from ranklaw.analysis.measures.changes import Changes
 from ranklaw.analysis.measures.metrics import SUMMED, Totals
 from ranklaw.analysis.measures.standout import Standouts
 from ranklaw.analysis.stats.resampling import Array
-from ranklaw.analysis.views.breakdowns import BREAKDOWNS
-from ranklaw.analysis.views.breakdowns.breakdown import Labeller
+from ranklaw.analysis.views.labeller import Labeller
 from ranklaw.analysis.views.pairing import have_the_same_rows, paired_chunks
 from ranklaw.analysis.views.parts import check_count, rows_by_number
 from ranklaw.analysis.views.view import Chunk, View, take
@@ -52,7 +51,7 @@ class Tally:
 
 def tally_of(views: list[View], ks: list[int], top: int, by: str | None, title: str) -> Tally:
     def blank() -> Tally:
-        return Tally(views, ks, Labeller(BREAKDOWNS[by]) if by else None, Changes(views, top))
+        return Tally(views, ks, Labeller(by) if by else None, Changes(views, top))
 
     return _token_by_token(blank(), title) or _document_by_document(blank(), title)
 
@@ -66,8 +65,11 @@ def _token_by_token(tally: Tally, title: str) -> Tally | None:
         return None
     has_tops, is_aligned = all(v.has("top_token_id") for v in views), have_the_same_rows(a, b)
     needs_ids = not is_aligned or models[0].tokenizer != models[1].tokenizer
-    wanted = {"token_id": needs_ids, "top_token_id": has_tops}
-    columns = [*SUMMED, *filter(wanted.get, wanted)]
+    columns = list(SUMMED)
+    if needs_ids:
+        columns.append("token_id")
+    if has_tops:
+        columns.append("top_token_id")
     tally.standouts = None if tally.labeller else Standouts(a)
     labellers = tally.standouts.labellers if tally.standouts else [tally.labeller]
     for ours, theirs in paired_chunks(a, b, columns, list(filter(None, labellers))):

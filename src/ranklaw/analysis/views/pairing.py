@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
-from ranklaw.analysis.views.breakdowns.breakdown import Labeller
+from ranklaw.analysis.views.labeller import Labeller
 from ranklaw.analysis.views.parts import rows_by_number
 from ranklaw.analysis.views.view import Chunk, View, take
 from ranklaw.spool import Spool

@@ -8,10 +8,9 @@ from functools import partial
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
-from ranklaw.analysis.views.breakdowns import BREAKDOWNS
-from ranklaw.analysis.views.breakdowns.breakdown import Labeller
-from ranklaw.analysis.views.breakdowns.group import NO_GROUP
+from ranklaw.analysis.views.labeller import Labeller
 from ranklaw.analysis.views.view import Chunk, View, take
+from ranklaw.breakdowns.group import NO_GROUP
 from ranklaw.errors import LimitError, NotApplicableError, note
 from ranklaw.spool import Spool
 
@@ -46,7 +45,7 @@ def check_count(labeller: Labeller, corpus: str) -> None:
 
 
 def _parts_of(view: View, by: str) -> list[View]:
-    labeller, present = Labeller(BREAKDOWNS[by]), set[int]()
+    labeller, present = Labeller(by), set[int]()
     of_documents = np.full(view.documents + 1, -1)  # The last stands for those that it lacks.
     for chunk in view.read(labellers=[labeller]):
         check_count(labeller, view.names["corpus"])

@@ -22,12 +22,18 @@ def suite_weights(corpora: Collection[str], are_tasks: bool) -> dict[str, float]
     return {corpus: 1 / len(counted) / len(own) for own in counted for corpus in own}
 
 
+def bare_name(corpus: str) -> str:
+    """Without how a task was posed, as in "arc_easy (5 shots)"."""
+    return corpus.partition(" (")[0]
+
+
 def _task_of(corpus: str, tasks: Collection[str]) -> str:
-    name, space, protocol = corpus.partition(" ")
+    name = bare_name(corpus)
+    protocol = corpus.removeprefix(name)
     known = _WITH_SUBJECTS.fullmatch(name)
     if known and not name.endswith("mmlu_pro"):
-        return known[1].replace("hendrycksTest", "mmlu") + space + protocol
+        return known[1].replace("hendrycksTest", "mmlu") + protocol
     stem = name.rpartition("_")[0]
     siblings = sum(other.startswith(f"{stem}_") for other in tasks)
-    is_subject = stem + space + protocol in tasks and siblings > 1 and not known
-    return stem + space + protocol if is_subject else corpus
+    is_subject = stem + protocol in tasks and siblings > 1 and not known
+    return stem + protocol if is_subject else corpus

@@ -8,8 +8,8 @@ from typing import Any, TypedDict
 import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
-from ranklaw.analysis.views.breakdowns import BREAKDOWNS
-from ranklaw.analysis.views.breakdowns.breakdown import Labeller
+from ranklaw.analysis.views.labeller import Labeller
+from ranklaw.breakdowns import BREAKDOWNS
 from ranklaw.cache import Cache
 from ranklaw.errors import LimitError
 from ranklaw.store import Measurement
@@ -99,8 +99,11 @@ class View:
         if self.own_chunks:
             yield from self.own_chunks(columns)
             return
-        filters = {"is_answer": self.manifest.corpus.is_task, "context": self.min_context > 0}
-        wanted = {"document", *columns, *filter(filters.get, filters)}
+        wanted = {"document", *columns}
+        if self.manifest.corpus.is_task:
+            wanted.add("is_answer")
+        if self.min_context:
+            wanted.add("context")
         stored = wanted | {labeller.breakdown.column for labeller in labellers}
         if near is not None and self.renumbering is not None:
             near = np.flatnonzero(np.isin(self.renumbering, list(near))).tolist()

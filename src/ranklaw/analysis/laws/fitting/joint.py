@@ -8,8 +8,9 @@ from ranklaw.analysis.laws.fitting.sufficiency import sufficient
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.stats.joint import PARAMETERS, JointCalibration, JointPowerLaw
 from ranklaw.analysis.stats.resampling import Array, bounded
+from ranklaw.breakdowns import OfAPart
 from ranklaw.errors import NotApplicableError, collected_notes, note
-from ranklaw.results import OfAPart, Traced, finite
+from ranklaw.results import Traced, finite
 from ranklaw.traits import Metric
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from ranklaw.analysis.laws.fitting.sufficiency import note_untestable, sufficient, too_few_sizes
 from ranklaw.analysis.laws.series.points import Series, by_ladder
 from ranklaw.analysis.stats.regression import PowerLaw
+from ranklaw.breakdowns import OfAPart
 from ranklaw.options.defaults import Method
-from ranklaw.results import OfAPart, Traced, finite
+from ranklaw.results import Traced, finite
 from ranklaw.traits import Metric
 
 

@@ -27,9 +27,10 @@ from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.views.source import Source
+from ranklaw.breakdowns import OfAPart
 from ranklaw.errors import NotApplicableError, collected_notes, note
 from ranklaw.options.defaults import Method
-from ranklaw.results import OfAPart, Results, finite
+from ranklaw.results import Results, finite
 from ranklaw.traits import PROGRESS_AXES, Metric
 
 _MOST_FITS = 25  # Per ladder, so that time grows no faster than the ladder.

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from ranklaw.analysis.laws.forecasting.methods import Verdict
+from ranklaw.breakdowns import OfAPart
 from ranklaw.options.defaults import Method
-from ranklaw.results import OfAPart, Standing
+from ranklaw.results import Standing
 from ranklaw.traits import Metric
 
 

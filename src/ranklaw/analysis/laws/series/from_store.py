@@ -12,11 +12,11 @@ from ranklaw.analysis.measures.answers import answer_ranks
 from ranklaw.analysis.measures.metrics import Totals, bits_per_byte, totals
 from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.measures.task_metrics import figures_of
-from ranklaw.analysis.views.breakdowns import BREAKDOWNS
 from ranklaw.analysis.views.ladders import as_ladders
 from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
+from ranklaw.breakdowns import BREAKDOWNS
 from ranklaw.errors import NotApplicableError, RanklawError, listing, note
 from ranklaw.traits import ACCURACIES, PROGRESS_AXES, WHOLE_EXAMPLES, Quantity, traits_of
 

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.grades import OUR_NAMES
-from ranklaw.options.defaults import DEFAULT_KS, By, Repeats
+from ranklaw.options.defaults import DEFAULT_KS, Repeats
 from ranklaw.options.flags import check_choice
 from ranklaw.options.reading import Counts
 from ranklaw.results import whole_numbers
@@ -23,7 +24,7 @@ class Request:
     axis: str = "params"
     repeats: Repeats | None = None
     checkpoints: bool = False
-    by: By | None = None
+    by: str | None = None
     store_ks: Sequence[int] = DEFAULT_KS
     further_ks: Sequence[int] = ()  # Read beside those asked for. A table then gives all it has.
     across_families: bool = False  # Whether families will be compared.
@@ -42,10 +43,10 @@ class Request:
         axis: str = "params",
         repeats: Repeats | None = None,
         checkpoints: bool = False,
-        by: By | None = None,
+        by: str | None = None,
     ) -> "Request":
         """From a user's keywords."""
-        check_choice("by", by, By)
+        check_choice("by", by, BREAKDOWN_NAMES)
         if not isinstance(metric, str | None):
             raise RanklawError(f"metric cannot be {metric!r}. Name one, such as 'rbp'.")
         check_choice("repeats", repeats, Repeats)

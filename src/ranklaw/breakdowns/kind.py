@@ -2,11 +2,9 @@
 
 import unicodedata
 from functools import lru_cache
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from ranklaw.analysis.views.breakdowns.breakdown import Breakdown, Labels
+from ranklaw.breakdowns.declaration import Breakdown, Labels
 
 KINDS = ("word start", "word rest", "number", "punctuation", "whitespace", "other scripts")
 _START, _REST, _NUMBER, _PUNCTUATION, _WHITESPACE, _OTHER_SCRIPTS = range(len(KINDS))
@@ -27,7 +25,9 @@ def _kind(text: str) -> int:
     return _START if text[0].isspace() else _REST
 
 
-def _labels_of(texts: pa.ChunkedArray) -> Labels:
+def _labels_of(texts: Any) -> Labels:
+    import numpy as np
+
     encoded = texts.combine_chunks().dictionary_encode()
     kinds = np.array(list(map(_kind, encoded.dictionary.to_pylist())))[encoded.indices.to_numpy()]
     if (is_rest := kinds == _REST_OF_A_CHARACTER).any():
@@ -37,4 +37,6 @@ def _labels_of(texts: pa.ChunkedArray) -> Labels:
     return kinds, KINDS
 
 
-BREAKDOWN = Breakdown("kind", "text", _labels_of, KINDS.index)
+BREAKDOWN = Breakdown(
+    column="text", labels_of=_labels_of, plural="kinds of token", order=KINDS.index
+)

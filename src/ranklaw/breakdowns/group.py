@@ -1,18 +1,21 @@
 """By the corpus's --group-field."""
 
-import numpy as np
-import pyarrow as pa
+from typing import Any
 
-from ranklaw.analysis.views.breakdowns.breakdown import Breakdown, Labels
+from ranklaw.breakdowns.declaration import Breakdown, Labels
 
 NO_GROUP = "(no group)"
 
 
-def _labels_of(groups: pa.ChunkedArray) -> Labels:
+def _labels_of(groups: Any) -> Labels:
+    import numpy as np
+
     if groups.null_count == len(groups):
         return np.zeros(len(groups), np.int32), [NO_GROUP]
     encoded = groups.fill_null(NO_GROUP).combine_chunks().dictionary_encode()
     return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 
-BREAKDOWN = Breakdown("group", "group", _labels_of, has_whole_documents=True)
+BREAKDOWN = Breakdown(
+    column="group", labels_of=_labels_of, plural="groups", has_whole_documents=True
+)
