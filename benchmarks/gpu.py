@@ -155,9 +155,7 @@ def end_to_end(model, tokenizer, scorer, settings, ids):
     sample = draw_sample(ranklaw.Corpus([" ".join(map(str, row)) for row in ids.tolist()]))
     tokenizer = HubTokenizer(tokenizer, "model", None)
     info = ModelInfo("model", "family", "", "qwen2", "", "", 1, 1, model.config.vocab_size)
-    job = Job(
-        info, tokenizer, sample, CutSample(sample, tokenizer, settings), settings, on_gpu=True
-    )
+    job = Job(info, tokenizer, CutSample(sample, tokenizer, settings), settings, on_gpu=True)
     with tempfile.TemporaryDirectory() as store:
         measure(job, Path(store), scorer.score)
 

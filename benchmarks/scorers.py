@@ -29,7 +29,7 @@ class Ranklaw:
     def store(self, corpus, folder):
         sample = draw_sample(corpus)
         windows = CutSample(sample, self._tokenizer, self._settings)
-        job = Job(self._model, self._tokenizer, sample, windows, self._settings)
+        job = Job(self._model, self._tokenizer, windows, self._settings)
         return measure(job, Path(folder), self._scorer.score)
 
     def score(self, texts, _batch_size):

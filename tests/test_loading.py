@@ -269,7 +269,7 @@ def test_scoring_threads_start_on_the_models_gpu(monkeypatch):
 
 
 def test_a_gpu_gets_shards_that_fill_its_batches():
-    windows = MagicMock(inputs=[512] * 1000, targets=[512] * 1000, __len__=lambda _: 1000)
+    windows = MagicMock(inputs=[512] * 1000, targets=[512] * 1000, has=lambda n: n < 1000)
     job = Mock(windows=windows, model=Mock(total_params=14e9), on_gpu=True)
     job.settings.keep_top, windows.is_further_choice = 0, [False] * 1000
     assert plan_shards(job, reused=[])[0].tokens >= 4 * GPU_BATCH_TOKENS

@@ -158,6 +158,27 @@ def test_a_group_is_one_corpus_that_weighs_its_tasks_as_it_says(folder, tmp_path
     assert whole.accuracy_norm == pytest.approx(np.average(rows.accuracy_norm, weights=[12, 4]))
 
 
+def test_precision_takes_a_random_share_of_each_task_in_a_group(folder, tmp_path):
+    for name, copies in ("long", 20), ("short", 10):
+        (folder / f"{name}.json").write_text(json.dumps(ROWS * copies))
+        files = {"data_files": {"test": f"{folder}/{name}.json"}, "cache_dir": str(folder)}
+        task = {"include": "choices.yaml", "task": name, "dataset_kwargs": files}
+        (folder / f"{name}.yaml").write_text(json.dumps(task))
+    (folder / "pair.yaml").write_text(json.dumps({"group": "pair", "task": ["long", "short"]}))
+    (entry,) = ranklaw.score(
+        folder / "model", out=tmp_path, task=folder / "pair.yaml", precision=0.12
+    )
+    long, short = ranklaw.choices(tmp_path, by="group")
+    assert 50 < entry.documents < 120
+    assert long.examples == pytest.approx(2 * short.examples, abs=2)
+    tokens = pd.read_parquet(f"{entry.folder}/tokens")
+    sums = tokens.groupby(["document_id", "choice"]).logprob.sum().unstack()
+    rows = sums.index.str.partition(":").get_level_values(2).astype(int)
+    assert rows.max() > 200
+    accuracy = np.mean(sums.idxmax(axis=1) == rows % 3)
+    assert ranklaw.choices(tmp_path)[0].accuracy == pytest.approx(accuracy)
+
+
 def test_a_tasks_own_metric_is_compared_and_forecast_without_lm_eval(
     folder, ladder, tmp_path, monkeypatch
 ):

@@ -104,6 +104,8 @@ VALUES = {
     "--choices": "no,yes",
     "--answer-as": "index",
     "--shots": "1",
+    "--token-dtype": "uint16",
+    "--precision": "all",
 }
 # These choose only where and how fast the same numbers are made, or allow what is then needed.
 NO_EFFECT_ON_ANSWERS = {"--device", "--workers", "--ray", "--trust-remote-code", "--refresh"}
@@ -189,7 +191,8 @@ def test_every_command_is_tried():
 def test_scoring_has_one_set_of_defaults(function):
     parameters = inspect.signature(function).parameters
     for part in dataclasses.fields(ScoringOptions):
-        assert parameters[part.name].default == part.default
+        if (function, part.name) != (ranklaw.divergence, "precision"):  # It is not about RBP.
+            assert parameters[part.name].default == part.default
 
 
 def test_where_filters_every_table_of_a_report(files, tmp_path):

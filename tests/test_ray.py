@@ -4,6 +4,7 @@ import random
 import signal
 import uuid
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -81,6 +82,13 @@ def test_one_worker_needs_no_shared_disk(cluster, corpus, unbroken, tmp_path, mo
         sorted(path.name for path in shards(tmp_path / name)) for name in ("store", "unbroken")
     ]
     assert names[0] == names[1]
+
+
+def test_a_sample_of_token_ids_grows_as_it_does_here(cluster, model, tmp_path):
+    ids, options = np.arange(4000) % 7, {"context": 32, "precision": "1%"}
+    (here,) = ranklaw.score(model, ids, tmp_path / "here", **options)
+    ranklaw.score(model, ids, tmp_path / "store", ray=cluster.address, workers=1, **options)
+    assert_equals(tmp_path / "store", stored_tokens(here))
 
 
 def test_a_workers_error_reaches_the_user(loopback_only, tmp_path):

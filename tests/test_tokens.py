@@ -1,8 +1,12 @@
 """Which tokens are scored, and from what context."""
 
+import json
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
+import tokenizers
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,6 +18,7 @@ from ranklaw.corpus import draw_sample
 from ranklaw.scoring.engines.hf.tokenizer import HubTokenizer
 from ranklaw.scoring.text import tokenizer as blocking
 from ranklaw.scoring.text.cut_sample import CutSample
+from ranklaw.scoring.text.token_texts import TokenTexts
 from ranklaw.store import Settings
 from support import TEXTS, assert_same_scores, naive_scores, score_tokens
 from tiny import piece_tokenizer, save, tiny_model, tiny_tokenizer
@@ -163,7 +168,7 @@ def test_bytes_add_up(kind, normalizer):
     windows = CutSample(sample, HubTokenizer(original, "m"), Settings(6, 4, False, "float32"))
     found = [""] * len(texts)
     for window in windows.load(range(len(windows))):
-        found[int(window.document_id)] += window.lead_text + "".join(window.texts)
+        found[int(window.document_id)] += window.lead_text + window.texts.joined
         assert not {1, 2} & set(window.ids)
     assert found == texts
 
@@ -192,3 +197,25 @@ def test_a_context_too_short_for_one_model_spares_the_others(tmp_path, model):
     with pytest.raises(ranklaw.ScoringError, match=r"1 of 2(.|\n)*no room"):
         ranklaw.score([with_bos, model], TEXTS, tmp_path, context=2, truncate=True)
     assert [entry.model for entry in ranklaw.measurements(tmp_path)] == [model]
+
+
+@given(st.lists(st.text() | st.text('ab ~^`|@\n\\"é'), min_size=1, max_size=6))
+def test_many_texts_as_one_are_their_list_in_json_and_in_arrow(parts):
+    texts = TokenTexts("".join(parts), np.array(list(map(len, parts)), np.int32))
+    assert texts.to_json() == json.dumps(parts)
+    assert texts.to_arrow().to_pylist() == parts
+
+
+@given(st.text() | st.text("e\u0301 東🙂\n<s>"))
+def test_ends_from_bytes_are_the_librarys_offsets(text):
+    for tokenizer in byte_level_tokenizers():
+        assert tokenizer._runs
+        assert tokenizer.whole([text])[0].same_as(tokenizer._by_offsets([text])[0])
+
+
+@cache
+def byte_level_tokenizers():
+    plain, normalising = tiny_tokenizer(), tiny_tokenizer()
+    normalising.backend_tokenizer.normalizer = tokenizers.normalizers.NFC()
+    normalising.add_tokens(["東🙂", tokenizers.AddedToken("e", lstrip=True, rstrip=True)])
+    return [HubTokenizer(tokenizer, "m") for tokenizer in (plain, normalising)]

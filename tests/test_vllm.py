@@ -14,6 +14,7 @@ import ranklaw
 from ranklaw import RanklawError
 from ranklaw.scoring.engines.hf.checkpoint import Checkpoint
 from ranklaw.scoring.engines.vllm import cards, client
+from ranklaw.scoring.engines.vllm.server import Server
 from support import COMMAND, TEXTS, assert_same_scores, cli, expected_scores, stored_tokens
 from tiny import piece_tokenizer, save, tiny_model, tiny_tokenizer
 from vllm_server import Behaviour, serving
@@ -64,6 +65,15 @@ def test_a_finished_measurement_is_never_the_answer_for_a_server(served, tmp_pat
         losses += [row.cross_entropy for row in ranklaw.metrics(tmp_path, 1)]
     assert losses[1] - losses[0] == pytest.approx(1e-4, rel=0.05)
     assert [entry.status for entry in ranklaw.measurements(tmp_path)] == ["superseded", "current"]
+
+
+def test_a_sample_that_grows_is_one_asking(served, tmp_path, monkeypatch):
+    asked, score = [], Server.score
+    monkeypatch.setattr(Server, "score", lambda *given: asked.append(given) or score(*given))
+    texts = [f"{n} {TEXTS[0][:20]}" for n in range(50)]
+    ranklaw.score({"m": served.folder}, texts, tmp_path, server=served.url, precision="0.01%")
+    (entry,) = ranklaw.measurements(tmp_path)
+    assert entry.documents == len(asked) == 50
 
 
 def test_stores_that_are_copied_together_do_not_mix_two_askings(served, tmp_path):

@@ -46,6 +46,7 @@ def run(
     k: Counts = DEFAULT_KS,
     *,
     task: str | Sequence[str] = (),
+    precision: str | float | None = None,
     context: int | None = None,
     stride: int | None = None,
     truncate: bool = False,

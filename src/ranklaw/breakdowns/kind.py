@@ -1,13 +1,22 @@
 """By what a token's own text is."""
 
+import re
 import unicodedata
 from functools import lru_cache
 from typing import Any
 
 from ranklaw.breakdowns.declaration import Breakdown, Labels
 
-KINDS = ("word start", "word rest", "number", "punctuation", "whitespace", "other scripts")
-_START, _REST, _NUMBER, _PUNCTUATION, _WHITESPACE, _OTHER_SCRIPTS = range(len(KINDS))
+KINDS = (
+    "word start",
+    "word rest",
+    "number",
+    "punctuation",
+    "whitespace",
+    "other scripts",
+    "no text",
+)
+_START, _REST, _NUMBER, _PUNCTUATION, _WHITESPACE, _OTHER_SCRIPTS, _NO_TEXT = range(len(KINDS))
 _REST_OF_A_CHARACTER = -1
 
 
@@ -15,6 +24,10 @@ _REST_OF_A_CHARACTER = -1
 def _kind(text: str) -> int:
     if not text:
         return _REST_OF_A_CHARACTER
+    if re.fullmatch(r"⟨\d+⟩", text):  # An id that was scored without a tokenizer.
+        return _NO_TEXT
+    if "\ufffd" in text:  # An id that stands for a part of a character.
+        return _OTHER_SCRIPTS
     if text.isspace():
         return _WHITESPACE
     letters = [c for c in text if unicodedata.category(c)[0] in "LM"]

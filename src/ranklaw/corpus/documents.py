@@ -1,9 +1,12 @@
-"""What gets scored: a text, a task's example, or a conversation."""
+"""What gets scored: a text, a task's example, a conversation, or token ids."""
 
 import hashlib
 import json
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ranklaw.errors import RanklawError
 from ranklaw.files import limits
@@ -31,6 +34,7 @@ class Document:
     # In multiple choice: the example with each choice as its answer, and that choice's text.
     choices: tuple[tuple["Document", str], ...] = ()
     right_choice: int | None = None
+    ids: NDArray[np.int32] | None = field(default=None, compare=False)  # In place of a text.
     id: str = ""
     group: str | None = None
     digest: bytes = field(default=b"", repr=False)  # Of the above, whatever it is called.
@@ -39,6 +43,17 @@ class Document:
 def with_choices(examples: list[Document], texts: list[str], right: int | None) -> Document:
     choices = tuple(zip(examples, texts, strict=True))
     return replace(examples[right or 0], choices=choices, right_choice=right)
+
+
+def of_ids(ids: NDArray[Any], place: str) -> Document:
+    narrow = ids.astype("<i4")
+    if len(ids) and not 0 <= ids.min() <= ids.max() < 2**31:
+        is_wrong = (narrow < 0) | (narrow != ids)
+        raise RanklawError(
+            f"{place} holds {ids[is_wrong][0]}, which is no token's id. Remove any padding, and "
+            "check --token-dtype."
+        )
+    return Document("", ids=narrow)
 
 
 def labelled(document: Document, name: str, group: str | None, place: str) -> Document:
@@ -58,6 +73,8 @@ def _digest(document: Document) -> bytes:
     """Stored samples are recognised by it, so a new fact joins only where it is present."""
     digest = hashlib.sha256(f"{document.answer_start}:".encode())
     digest.update(document.text.encode())
+    if document.ids is not None:
+        digest.update(b"\xff" + document.ids.tobytes())  # No text begins so.
     if document.conversation:
         facts = vars(document.conversation)
         digest.update(json.dumps(facts, sort_keys=True, ensure_ascii=False, default=str).encode())

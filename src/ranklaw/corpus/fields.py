@@ -19,6 +19,7 @@ CHAT_FIELDS = ("messages", "conversations", "conversation")
 _PROMPT_AND_COMPLETION = ("prompt", "completion")
 _QUOTED = re.compile(r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
 ID_FIELDS = ("id", "task_id", "_id")
+IDS_FIELD = "input_ids"
 _TEXT_FIELDS = ("text", "content", "document", "body")
 
 
@@ -70,6 +71,8 @@ def choose_fields(corpus: Corpus, record: Record) -> list[str]:
         return chats[:1]
     if all(is_conversation(record, name) for name in _PROMPT_AND_COMPLETION):
         return list(_PROMPT_AND_COMPLETION)
+    if IDS_FIELD in record and not any(name in record for name in _TEXT_FIELDS):
+        return [IDS_FIELD]
     candidates = [name for name in _TEXT_FIELDS if name in record] or [
         name
         for name, value in record.values.items()

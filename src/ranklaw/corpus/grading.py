@@ -1,5 +1,6 @@
 """Has an lm-eval task compute and aggregate its own metrics, from our log-likelihoods."""
 
+import copy
 import hashlib
 import json
 import math
@@ -45,6 +46,12 @@ class Grader:
                 rules = [loaded.by_size, *(task.definition() for task in self._tasks)]
                 self.fingerprint = hashlib.sha256(json.dumps(rules).encode()).hexdigest()
 
+    def of_first(self, documents: int) -> "Grader":
+        grader = copy.copy(self)
+        with as_in_lm_eval(f"compute the metrics of {self._name}", _FIX):
+            grader._tasks = list(filter(None, (task.of_first(documents) for task in self._tasks)))
+        return grader
+
     def grade(self, replies: Replies) -> list[Grade]:
         with as_in_lm_eval(f"compute the metrics of {self._name}", _FIX):
             return [grade for task in self._tasks for grade in task.grade(replies)]
@@ -60,6 +67,10 @@ class _Task:
         self._name, self._task, self._examples, self._by_size = name, task, examples, by_size
         self._has_own_rule = callable(task.config.process_results)
         self.chances = self._guess()
+
+    def of_first(self, documents: int) -> "_Task | None":
+        kept = [example for example in self._examples if example.document < documents]
+        return _Task(self._name, self._task, kept, self._by_size) if kept else None
 
     def is_usual(self) -> bool:
         return (

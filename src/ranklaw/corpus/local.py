@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ranklaw.corpus.fields import expected_fields
 from ranklaw.errors import note
-from ranklaw.files import limits
+from ranklaw.files import limits, token_ids
 from ranklaw.files.decoding import BinaryFileError, File
 from ranklaw.files.records import Record, detect_format, read_records
 from ranklaw.options.corpus import Corpus
@@ -48,6 +48,23 @@ def find_files(source: str, encoding: str | None, scratch: Path) -> list[File]:
     paths = sorted(filter(Path.is_file, paths), key=lambda found: found.parts)
     files = [File(found, str(found), encoding) for found in paths]
     return files if path.is_file() else _outside_stores(files)
+
+
+def token_files(files: list[File], corpus: Corpus) -> list[File]:
+    """Those of token ids, if all others only go with them, as an index or a README does."""
+    if len(files) == 1 and files[0].path.suffix == ".idx":
+        data = files[0].path.with_suffix(".bin")
+        files = [File(data, str(data))] if data.is_file() else files
+    if corpus.format:
+        return []
+    found = [file for file in files if file.path.suffix.lower() in token_ids.SUFFIXES]
+    stems = {_stem(file) for file in found}
+    others = [f for f in files if _stem(f) not in stems and not _ABOUT.fullmatch(f.path.name)]
+    return [] if others else found
+
+
+def _stem(file: File) -> Path:
+    return file.bare_name.with_suffix("")
 
 
 def read_files(files: list[File], corpus: Corpus) -> Iterator[Record]:

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count, groupby
+from itertools import groupby
 from typing import Any
+
+import numpy as np
 
 from ranklaw.corpus import harness
 from ranklaw.corpus.conversations import chat_document
@@ -19,7 +21,7 @@ _SCORABLE = ("multiple_choice", "loglikelihood", "loglikelihood_rolling")
 class NamedTask:
     """A task, or a group whose tasks are then the corpus's groups."""
 
-    def __init__(self, corpus: Corpus) -> None:
+    def __init__(self, corpus: Corpus, is_shuffled: bool) -> None:
         self._corpus = corpus
         fix = "Check its YAML file, and that it has enough examples for the shots."
         with harness.as_in_lm_eval(f"build {corpus.task}", fix):
@@ -27,14 +29,15 @@ class NamedTask:
             self.name, self._tasks = loaded.name, loaded.tasks
             self._kind = _kind_of(loaded)
             fixed = [name for name, task in self._tasks.items() if task.config.num_fewshot == 0]
-            numbers = count()
-            self._examples = {
-                name: [
-                    Example(next(numbers), requests, *_choices_of(task, requests[0].doc))
-                    for requests in self._requests(task)
-                ]
-                for name, task in self._tasks.items()
-            }
+            requests = {name: self._requests(task) for name, task in self._tasks.items()}
+            sizes = {name: len(own) for name, own in requests.items()}
+            self._examples: dict[str, list[Example]] = {name: [] for name in self._tasks}
+            self._in_order = []
+            for number, (name, index) in enumerate(_order(sizes, is_shuffled, corpus.seed)):
+                own = requests[name][index]
+                example = Example(number, own, *_choices_of(self._tasks[name], own[0].doc))
+                self._examples[name].append(example)
+                self._in_order.append((name, example))
         if corpus.shots and fixed:
             note(f"{listing(fixed)} fixes its shots at 0, so it gets none, as in lm-eval.")
         self._check_labels()
@@ -44,12 +47,10 @@ class NamedTask:
         self.versions = {name: str(task.VERSION) for name, task in self._tasks.items()}
 
     def documents(self) -> Iterator[Document]:
-        for name, examples in self._examples.items():
-            group = name if len(self._tasks) > 1 else None
-            for example in examples:
-                number = example.requests[0].doc_id
-                label = f"{group}:{number}" if group else str(number)
-                yield labelled(self._document(example), label, group, f"{name}, example {number}")
+        for name, example in self._in_order:
+            group, number = name if len(self._tasks) > 1 else None, example.requests[0].doc_id
+            label = f"{group}:{number}" if group else str(number)
+            yield labelled(self._document(example), label, group, f"{name}, example {number}")
 
     def _requests(self, task: Any) -> list[list[Any]]:
         """Those of each example."""
@@ -95,6 +96,19 @@ class NamedTask:
         return Document(
             context + answer, start, scores_prompt=False, opens_text=not start, is_request=True
         )
+
+
+def _order(sizes: dict[str, int], is_shuffled: bool, seed: int) -> list[tuple[str, int]]:
+    """Each example's task and index. Shuffled, any beginning has its share of every task."""
+    if not is_shuffled:
+        return [(name, index) for name, size in sizes.items() for index in range(size)]
+    rng = np.random.default_rng(seed)
+    turns = [
+        (turn / size, name, int(index))
+        for name, size in sizes.items()
+        for turn, index in enumerate(rng.permutation(size))
+    ]
+    return [(name, index) for _, name, index in sorted(turns)]
 
 
 def _kind_of(loaded: harness.Loaded) -> str:

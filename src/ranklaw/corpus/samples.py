@@ -5,26 +5,28 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ranklaw.corpus.catalog import CORPORA, PAPER_DOCUMENTS, HubDataset
 from ranklaw.corpus.conversations import conversation_document
 from ranklaw.corpus.documents import Document, labelled
 from ranklaw.corpus.fields import ID_FIELDS, choose_fields, is_conversation, text_of
-from ranklaw.corpus.grading import Grader
-from ranklaw.corpus.local import find_files, read_files
+from ranklaw.corpus.id_records import holds_ids, ids_document
+from ranklaw.corpus.local import find_files, read_files, token_files
 from ranklaw.corpus.named_tasks import NamedTask
+from ranklaw.corpus.sample import Sample
 from ranklaw.corpus.selection import choose_split, sample_order
 from ranklaw.corpus.tasks import Task
+from ranklaw.corpus.token_windows import TokenWindows
 from ranklaw.errors import RanklawError, note
 from ranklaw.files.json_values import rows_of
 from ranklaw.files.records import Record, frame_rows
-from ranklaw.grades import USUAL_GRADING
 from ranklaw.options.corpus import TASK_PREFIX, Corpus
 from ranklaw.options.defaults import DEFAULT_CORPUS
 from ranklaw.spool import Spool
@@ -36,28 +38,15 @@ _PYDOC_DOCUMENTS = 100
 _FOR_FILES, _FOR_THE_HUB = ("format", "encoding", "document_per"), ("config", "split", "fetch")
 
 
-@dataclass(frozen=True)
-class Sample:
-    """The documents to score, in sample order, and where they came from."""
+def draw_sample(corpus: Corpus, shuffles_tasks: bool = False) -> Sample:
+    """Read `corpus` and keep its sample on disk. Memory holds one document at a time.
 
-    name: str
-    source: str
-    origin: str  # Tells files of one name apart, without giving their path away.
-    fields: tuple[str, ...]
-    seed: int
-    is_task: bool
-    prompting: str  # How a task was posed, where that was more than a prompt and an answer.
-    documents: Spool[Document]
-    fingerprint: str
-    task_versions: dict[str, str] = field(default_factory=dict)
-    grader: Grader | None = None  # Of an lm-eval task.
-    heeded: frozenset[str] = frozenset()  # Of the options that only some corpora have a use for.
-
-
-def draw_sample(corpus: Corpus) -> Sample:
-    """Read `corpus` and keep its sample on disk. Memory holds one document at a time."""
+    An lm-eval task keeps its own order, unless `shuffles_tasks`.
+    """
     if corpus.task is not None:
-        return _from_lm_eval(corpus)
+        return _from_lm_eval(corpus, shuffles_tasks)
+    if (ids := _as_ids(corpus.source)) is not None:
+        return _of_tokens(corpus, "tokens", "an array", TokenWindows.of_array(ids, corpus))
     if not isinstance(corpus.source, str | os.PathLike):
         items = Spool(Record.of(f"item {n}", item) for n, item in enumerate(_items(corpus), 1))
         heeded = ["split"] if isinstance(corpus.source, Mapping) else []
@@ -77,6 +66,9 @@ def draw_sample(corpus: Corpus) -> Sample:
             return _from_hub(corpus, source, CORPORA[source])
     with tempfile.TemporaryDirectory() as scratch:
         if files := find_files(source, corpus.encoding, Path(scratch)):
+            if of_ids := token_files(files, corpus):
+                windows = TokenWindows.of_files(of_ids, corpus)
+                return _of_tokens(corpus, _name_of(path.resolve()), path, windows)
             rows = _shuffle(corpus, lambda: read_files(files, corpus))
             if source == "-":
                 return _collect(corpus, "stdin", "standard input", rows, _FOR_FILES)
@@ -91,10 +83,11 @@ def draw_sample(corpus: Corpus) -> Sample:
     )
 
 
-def draw_samples(corpora: Sequence[Corpus]) -> list[Sample]:
+def draw_samples(corpora: Sequence[Corpus], shuffles_tasks: bool = False) -> list[Sample]:
     """Corpora that would share a name get a number, so that none hides another."""
     samples: dict[str, Sample] = {}
-    for sample in map(draw_sample, corpora):
+    for corpus in corpora:
+        sample = draw_sample(corpus, shuffles_tasks)
         names = chain([sample.name], (f"{sample.name}-{number}" for number in count(2)))
         name = next(name for name in names if name not in samples)
         if name != sample.name:
@@ -107,7 +100,7 @@ def draw_samples(corpora: Sequence[Corpus]) -> list[Sample]:
 def _refuse_unheeded(corpora: Sequence[Corpus], samples: list[Sample]) -> None:
     """A command's options go to all its corpora, so it is enough that one has a use for each."""
     usual = Corpus()
-    for option in (*_FOR_FILES, *_FOR_THE_HUB, "separator"):
+    for option in (*_FOR_FILES, *_FOR_THE_HUB, "separator", "token_dtype"):
         pairs = zip(corpora, samples, strict=True)
         given = [sample for one, sample in pairs if getattr(one, option) != getattr(usual, option)]
         if given and not any(option in sample.heeded for sample in given):
@@ -128,23 +121,35 @@ def _items(corpus: Corpus) -> Iterable[Any]:
     return rows_of(source)
 
 
-def _from_lm_eval(corpus: Corpus) -> Sample:
-    task = NamedTask(corpus)
-    documents, source = Spool(task.documents()), TASK_PREFIX + task.name
-    path = Path(str(corpus.task)).expanduser()
-    parts = [document.digest for document in documents]
-    if task.grader.fingerprint != USUAL_GRADING:
-        parts.append(task.grader.fingerprint.encode())
+def _as_ids(source: Any) -> NDArray[Any] | None:
+    """An array or a tensor of integers."""
+    if "int" not in str(getattr(source, "dtype", "")):
+        return None
+    return np.asarray(source.cpu() if hasattr(source, "cpu") else source)
+
+
+def _of_tokens(corpus: Corpus, name: str, source: str | Path, windows: TokenWindows) -> Sample:
+    return Sample(
+        name=corpus.name or name,
+        source=_public(source),
+        origin=_origin(source),
+        seed=corpus.seed,
+        documents=windows,
+        heeded=frozenset(["token_dtype"] if isinstance(source, Path) else []),
+    )
+
+
+def _from_lm_eval(corpus: Corpus, is_shuffled: bool) -> Sample:
+    task = NamedTask(corpus, is_shuffled)
+    source, path = TASK_PREFIX + task.name, Path(str(corpus.task)).expanduser()
     return Sample(
         name=corpus.name or task.name,
         source=source,
         origin=_origin(path if path.is_file() else source),
-        fields=(),
         seed=corpus.seed,
         is_task=task.has_answers,
         prompting=_prompting(shots=task.shots, chat=corpus.chat) if task.has_answers else "",
-        documents=documents,
-        fingerprint=hashlib.sha256(b"".join(parts)).hexdigest(),
+        documents=Spool(task.documents()),
         task_versions=task.versions,
         grader=task.grader,
     )
@@ -184,11 +189,11 @@ def _collect(
     heeded: Iterable[str] = (),
 ) -> Sample:
     fields: dict[str, list[str]] = {}
-    fingerprint, task = hashlib.sha256(), None
+    task = None
     if corpus.answer_field:
         rows = spooled = Spool(rows)
         task = Task(corpus, lambda: (record for _, record in spooled))
-    kinds: set[bool] = set()
+    kinds: set[str] = set()
 
     def documents() -> Iterator[Document]:
         for row, record in islice(rows, corpus.limit):
@@ -200,13 +205,12 @@ def _collect(
             name = next((str(record[key]) for key in ID_FIELDS if key in record), str(row))
             group = text_of(record, corpus.group_field) if corpus.group_field else None
             document = labelled(content, name, group, record.place)
-            kinds.add(document.conversation is not None)
+            kinds.add(_kind_of(document))
             if len(kinds) > 1:
                 raise RanklawError(
-                    f"{record.place}: the corpus mixes conversations and plain text. Score each "
+                    f"{record.place}: the corpus mixes {' and '.join(sorted(kinds))}. Score each "
                     "on its own, and make every conversation a list of messages."
                 )
-            fingerprint.update(document.digest)
             yield document
 
     spool = Spool(documents())
@@ -216,16 +220,21 @@ def _collect(
     is_joined = task is not None or any(len(own) > 1 for own in fields.values())
     return Sample(
         name=corpus.name or name,
-        source=source.resolve().name if isinstance(source, Path) else source,
+        source=_public(source),
         origin=_origin(source),
         fields=tuple(dict.fromkeys(chain.from_iterable(fields.values()))),
         seed=corpus.seed,
-        is_task=task is not None or True in kinds,
+        is_task=task is not None or "conversations" in kinds,
         prompting=_prompting(**posing) if task else "",
         documents=spool,
-        fingerprint=fingerprint.hexdigest(),
         heeded=frozenset([*heeded, "separator"] if is_joined else heeded),
     )
+
+
+def _kind_of(document: Document) -> str:
+    if document.conversation is not None:
+        return "conversations"
+    return "plain text" if document.ids is None else "token ids"
 
 
 def _content(corpus: Corpus, fields: list[str], record: Record) -> Document:
@@ -235,12 +244,19 @@ def _content(corpus: Corpus, fields: list[str], record: Record) -> Document:
         raise RanklawError(
             "--chat needs a messages field, or a prompt and --answer-field. Add them."
         )
+    if len(fields) == 1 and holds_ids(record, fields[0]):
+        return ids_document(record, fields[0], is_named=bool(corpus.fields))
     separator = "\n" if corpus.separator is None else corpus.separator
     return Document(separator.join(text_of(record, name) for name in fields))
 
 
 def _prompting(**parts: object) -> str:
     return ", ".join(f"{name} {value!r}" for name, value in parts.items() if value)
+
+
+def _public(source: str | Path) -> str:
+    """A manifest holds no path."""
+    return source.resolve().name if isinstance(source, Path) else source
 
 
 def _origin(source: str | Path) -> str:

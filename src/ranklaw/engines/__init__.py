@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from ranklaw.engines.declaration import EngineTraits
 from ranklaw.engines.llama_cpp import LLAMA_CPP
+from ranklaw.engines.python import PYTHON
 from ranklaw.engines.transformers import TRANSFORMERS
 from ranklaw.engines.vllm import VLLM
 
@@ -11,16 +12,23 @@ __all__ = [
     "ENGINES",
     "ENGINE_NAMES",
     "LLAMA_CPP",
+    "PYTHON",
     "USUAL_ENGINE",
     "VLLM",
     "EngineTraits",
+    "engine_named",
     "engine_of_file",
     "engines_with",
 ]
 
-ENGINES = {engine.name: engine for engine in (TRANSFORMERS, LLAMA_CPP, VLLM)}
+ENGINES = {engine.name: engine for engine in (TRANSFORMERS, LLAMA_CPP, VLLM)}  # For --engine.
 USUAL_ENGINE = TRANSFORMERS
 ENGINE_NAMES: Any = Literal[tuple(ENGINES)]
+
+
+def engine_named(name: str) -> EngineTraits:
+    """Of a measurement."""
+    return PYTHON if name == PYTHON.name else ENGINES[name]
 
 
 def engine_of_file(source: str) -> EngineTraits | None:

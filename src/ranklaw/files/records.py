@@ -46,6 +46,8 @@ class Record:
             return cls(place, value)
         if json_values.is_messages(value):
             return cls(place, {"messages": value})
+        if isinstance(ids := _plain(value), list) and ids and type(ids[0]) is int:
+            return cls(place, {"input_ids": ids})
         raise RanklawError(
             f"{place} is of type {type(value).__name__}. Make each record a text or an object."
         )
@@ -69,7 +71,7 @@ class Record:
         value = _lookup(self.values, field)
         if isinstance(value, Ambiguous):
             raise value.error()
-        return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        return _plain(value)
 
     def get(self, field: str) -> Any:
         if type(cell := self.values.get(field)) in (str, float, int):  # Most are, and it is quick.
@@ -82,6 +84,11 @@ class Record:
 
 def is_missing(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _plain(value: Any) -> Any:
+    """From an array, a tensor or one of their numbers."""
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _lookup(value: Any, field: str) -> Any:

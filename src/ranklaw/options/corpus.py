@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any, Literal
 
 from ranklaw.errors import RanklawError
-from ranklaw.options.defaults import DEFAULT_CORPUS, DocumentPer, Fetch, Format
+from ranklaw.options.defaults import DEFAULT_CORPUS, DocumentPer, Fetch, Format, TokenDtype
 from ranklaw.options.flags import check_choice, flags_of, option, unescaped
 
 _MOST_SHOTS = 1000
@@ -23,7 +23,8 @@ class Corpus:
     """Text to score, and how to read it. `ranklaw score --help` explains each keyword.
 
     `source` is a file, folder or glob, `-` for standard input, a Hub dataset, the name of one of
-    the paper's corpora, an lm-eval task as `task:NAME`, or an iterable of texts or records.
+    the paper's corpora, an lm-eval task as `task:NAME`, an iterable of texts or records, or an
+    array of token ids.
     """
 
     source: Source = DEFAULT_CORPUS
@@ -39,6 +40,7 @@ class Corpus:
     format: Format | None = option(None, "Overrides the files' suffixes.")
     encoding: str | None = option(None, "For files that are not in Unicode: cp1252, say.")
     document_per: DocumentPer = option("file", "What makes one document of a text file.")
+    token_dtype: TokenDtype | None = option(None, "Of a file of ids that does not show it.")
     config: str | None = option(None, "A Hub dataset's configuration.")
     split: str | None = option(None, "A Hub dataset's split.")
     fetch: Fetch | None = option(None, "Download a large Hub dataset, or stream its first rows.")
@@ -85,6 +87,7 @@ class Corpus:
             "document_per": DocumentPer,
             "fetch": Fetch,
             "answer_as": AnswerAs,
+            "token_dtype": TokenDtype,
         }
         for name, kind in kinds.items():
             check_choice(name, getattr(self, name), kind)

@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -9,8 +10,10 @@ from ranklaw.engines import ENGINE_NAMES
 from ranklaw.errors import RanklawError
 from ranklaw.options.defaults import Dtype
 from ranklaw.options.flags import check_choice, option
+from ranklaw.quantities import parse_number
 
 MOST_KEPT = 1000
+_FINEST = 1e-6
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,12 @@ class ScoringOptions:
     server: str | None = option(None, "The URL of a running server. Its key goes in VLLM_API_KEY.")
     served_name: str | None = option(None, "The server's name for the model, if that is in doubt.")
     keep_top: int = option(0, "Also store each position's N largest log-probabilities.")
+    precision: float | None = option(
+        None,
+        "Score only as many documents as give RBP_1, or a task's accuracy, within this: 1%.",
+        type=str | None,
+        panel="Corpus",
+    )
     task: str | Sequence[str] = option(
         (),
         "lm-eval's tasks or groups, or their YAML files: arc_easy,mmlu. Repeatable.",
@@ -48,8 +57,10 @@ class ScoringOptions:
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "ScoringOptions":
-        """From all the arguments of a function that has each of these as a keyword."""
-        return cls(**{part.name: arguments[part.name] for part in fields(cls)})
+        """From all the arguments of a function that has these as keywords."""
+        given = {part.name: arguments[part.name] for part in fields(cls) if part.name in arguments}
+        given["precision"] = _as_precision(given.get("precision"))
+        return cls(**given)
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
@@ -66,3 +77,15 @@ class ScoringOptions:
             raise RanklawError(
                 "--ray needs Ray. Install ranklaw's ray extra: pip install 'ray>=2.50'"
             )
+
+
+def _as_precision(given: str | float | None) -> float | None:
+    if given is None:
+        return None
+    with suppress(RanklawError):
+        if _FINEST <= (share := parse_number(str(given))) < 0.5:
+            return share
+    raise RanklawError(
+        f"--precision cannot be {given}. It is how far an interval may reach: write 1% or 0.01. "
+        "For the precision of the weights, use --dtype."
+    )

@@ -45,6 +45,7 @@ def score(
     out: Store = DEFAULT_STORE,
     *,
     task: str | Sequence[str] = (),
+    precision: str | float | None = None,
     context: int | None = None,
     stride: int | None = None,
     truncate: bool = False,
@@ -76,11 +77,12 @@ def score(
         ScoringError: Some models failed. The others are in the store.
     """
     options = ScoringOptions.among(locals())
+    from ranklaw.analysis.measures.metrics import leading_estimate
     from ranklaw.analysis.views.entries import entry
     from ranklaw.scoring.start import started_driver
 
     with started_driver(models, corpus, out, options) as driver:
-        scored = driver.score()
+        scored = driver.score(leading_estimate)
     return Results(map(entry, scored))
 
 

@@ -2,16 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ranklaw.corpus import draw_samples
+from ranklaw.corpus import Corpus, Sample, draw_samples
 from ranklaw.corpus.selection import with_tasks
 from ranklaw.errors import ScoringError
 from ranklaw.models.names import Models, model_sources
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
+from ranklaw.scoring.run.growth import most_documents
 from ranklaw.scoring.run.progress import waiting
 from ranklaw.store.manifest import Settings
 
@@ -31,7 +33,7 @@ def started_driver(
     sources = model_sources(models)
     with ExitStack() as stack:
         with waiting("Reading the corpus and loading torch", options.progress):
-            samples = draw_samples(with_tasks(corpus, options.task))
+            samples = _samples(with_tasks(corpus, options.task), options.precision)
             from ranklaw.scoring.engines.choice import Engines
             from ranklaw.scoring.run.driver import Driver
 
@@ -40,3 +42,12 @@ def started_driver(
         yield driver
     if driver.failures:
         raise ScoringError(driver.failures, len(sources))
+
+
+def _samples(corpora: list[Corpus], precision: float | None) -> list[Sample]:
+    if precision is None:
+        return draw_samples(corpora)
+    most = most_documents(precision)
+    # An lm-eval task's limit takes its first examples, which are no random sample.
+    limited = [one if one.task else replace(one, limit=one.limit or most) for one in corpora]
+    return draw_samples(limited, shuffles_tasks=True)

@@ -13,7 +13,7 @@ from typing import Any, Literal, get_args
 
 import msgspec
 
-from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE, EngineTraits
+from ranklaw.engines import ENGINE_NAMES, ENGINES, PYTHON, USUAL_ENGINE, EngineTraits, engine_named
 from ranklaw.errors import RanklawError
 from ranklaw.models.catalog import training_tokens_of
 from ranklaw.options.defaults import TEXT_CONTEXT, Dtype
@@ -42,7 +42,7 @@ class ModelInfo:
     architecture: str
     weights: str  # A fingerprint, like `tokenizer`.
     tokenizer: str
-    params: int  # S: without embeddings and the output head.
+    params: int  # S: without embeddings and the output head. 0 if it is not known.
     total_params: int
     vocab_size: int  # The head's rows, which all compete for rank.
     quantization: str | None = None
@@ -98,6 +98,8 @@ class CorpusInfo:
     template_date: str | None = None  # What a template that asks for the date was told.
     # What the template left out: characters by kind of text, and the number of "whole turns".
     unrendered: dict[str, int] = field(default_factory=dict)
+    stretch: int = 1  # How many neighbouring windows of a token file count as one in an interval.
+    precision: float | None = None  # What --precision grew the sample to.
 
 
 @dataclass(frozen=True)
@@ -120,13 +122,14 @@ class Settings:
             )
         if self.truncate and self.stride != self.context:
             raise RanklawError("--truncate keeps one window, so --stride has no effect. Drop one.")
-        check_choice("--engine", self.engine, ENGINE_NAMES)
+        if self.engine != PYTHON.name:
+            check_choice("--engine", self.engine, ENGINE_NAMES)
         if not self.traits.chooses_precision:
             check_choice("--dtype", self.dtype, Dtype)
 
     @property
     def traits(self) -> EngineTraits:
-        return ENGINES[self.engine]
+        return engine_named(self.engine)
 
     @classmethod
     def of(cls, options: ScoringOptions) -> "Settings":

@@ -9,25 +9,28 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ranklaw.store.columns import schema
-from ranklaw.store.manifest import DamagedError, Manifest, ShardInfo
+from ranklaw.store.manifest import DamagedError, ShardInfo
 
 _KEY, _VERSIONS = b"ranklaw.key", b"ranklaw.versions"
 _FLOATS = pa.float32(), pa.list_(pa.float32())
 
 
-def encode(index: int, table: pa.Table, manifest: Manifest) -> tuple[str, bytes]:
-    """The shard's file name and content. The name carries the content's checksum."""
-    footer = {_KEY: manifest.shards[index].key, _VERSIONS: json.dumps(manifest.versions)}
-    columns = schema(manifest.columns)
+def encode(table: pa.Table, key: str, names: Sequence[str], versions: dict[str, str]) -> bytes:
+    footer = {_KEY: key, _VERSIONS: json.dumps(versions)}
+    columns = schema(names)
     sink = pa.BufferOutputStream()
     pq.write_table(
         table.select(columns.names).cast(columns).replace_schema_metadata(footer),
         sink,
         compression="zstd",
+        write_statistics=["document"],
         use_dictionary=[field.name for field in columns if field.type not in _FLOATS],
     )
-    content = sink.getvalue().to_pybytes()
-    return f"{index:06d}-{_checksum(content)}.parquet", content
+    return sink.getvalue().to_pybytes()
+
+
+def file_name(index: int, content: bytes) -> str:
+    return f"{index:06d}-{_checksum(content)}.parquet"
 
 
 def index_of(path: Path) -> int:

@@ -2,11 +2,11 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from ranklaw.errors import RanklawError, note
@@ -53,10 +53,15 @@ def begin(folder: Path, manifest: Manifest, donors: list[Measurement]) -> Measur
     return measurement
 
 
-def write_shard(measurement: Measurement, index: int, table: pa.Table) -> None:
-    name, content = shards.encode(index, table, measurement.manifest)
+def write_shard(measurement: Measurement, index: int, content: bytes) -> None:
     with _explained(measurement.folder):
-        _write_atomically(measurement.shard_folder / name, content)
+        _write_atomically(measurement.shard_folder / shards.file_name(index, content), content)
+
+
+def remove(folder: Path) -> None:
+    """It leaves the store in one step, so that no reader finds a part of it."""
+    with _explained(folder), tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as bin:
+        folder.rename(Path(bin, "removed"))
 
 
 def write_grades(measurement: Measurement, grades: list[Grade]) -> None:

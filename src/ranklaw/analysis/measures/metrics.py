@@ -18,6 +18,7 @@ from ranklaw.analysis.stats.resampling import (
     positive_ratio,
     share,
 )
+from ranklaw.analysis.views.current import views_of
 from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import Chunk, View
@@ -25,7 +26,9 @@ from ranklaw.breakdowns import OfAPart
 from ranklaw.errors import note
 from ranklaw.options.defaults import SWEEP_KS
 from ranklaw.results import Results
+from ranklaw.store import Measurement
 from ranklaw.store.caveats import has_bits_per_byte
+from ranklaw.traits import ACCURACIES
 
 SUMMED = ("rank", "logprob", "bytes")
 _KEYS_OF = {
@@ -109,6 +112,14 @@ def token_metrics(
     if metric != "rbp":
         rows, blank["k"] = (row for row in rows if row.k == ks[0]), None
     return Results(replace(row, **blank) for row in rows)
+
+
+def leading_estimate(measurement: Measurement) -> Estimate:
+    """A task's accuracy, or else RBP_1."""
+    (view,) = views_of([measurement], min_context=0)
+    figures = figures_of(view)
+    accuracies = [figures[name].estimate for name in ACCURACIES if name in figures]
+    return accuracies[0] if accuracies else totals(view, [1]).rbp(0)
 
 
 def totals(view: View, ks: Sequence[int]) -> Totals:

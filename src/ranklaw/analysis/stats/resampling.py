@@ -34,6 +34,12 @@ class Estimate:
             return np.nan
         return self._quantile * float(np.linalg.norm(self.influence))
 
+    @property
+    def reach(self) -> float:
+        """To the further end of its interval. Infinite if it has none."""
+        low, high = self.interval()
+        return np.inf if low is None or high is None else max(self.value - low, high - self.value)
+
     def interval(self) -> Interval:
         if np.isnan(self.margin):
             return None, None

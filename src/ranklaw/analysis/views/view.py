@@ -126,7 +126,18 @@ class View:
 
     def units_of(self, documents: Array) -> Array:
         """As the type that numpy counts by, which spares each sum a conversion."""
+        if self.manifest.corpus.stretch > 1:
+            documents = self.cache.get("stretches", self._stretches)[documents]
         return (documents % self.units if self.documents > MAX_UNITS else documents).astype(np.intp)
+
+    def _stretches(self) -> Array:
+        """[documents]: the same number for windows that lie close together in their file."""
+        stretches = np.zeros(self.documents + 1, np.int64)  # The last is for those that it lacks.
+        for table in self.measurement.read(["document", "document_id"]):
+            documents, rows = np.unique(table["document"].to_numpy(), return_index=True)
+            places = table["document_id"].take(rows).cast("int64").to_numpy()
+            stretches[self.renumbered(documents)] = places // self.manifest.corpus.stretch
+        return np.unique(stretches[:-1], return_inverse=True)[1]
 
     def total(self, units: Array, values: Array | None = None) -> Array:
         """[units]: the sum of `values`, or the count, in each unit."""

@@ -139,7 +139,18 @@ def _by_size(rows: list[_Row], stem: Stem, batch_tokens: int) -> Iterator[list[_
         yield chosen
 
 
+def _one_to_a_row(windows: list[Window], chosen: list[int]) -> Batch:
+    width = max(len(windows[index].ids) for index in chosen) - 1
+    ids, sources = np.zeros((len(chosen), width), np.int64), []
+    for number, window in enumerate(windows[index] for index in chosen):
+        ids[number, : len(window.ids) - 1] = window.ids[:-1]
+        sources.append(window.places + (number * width - 1))
+    return Batch(chosen, (), ids, np.tile(np.arange(width), (len(chosen), 1)), None, sources)
+
+
 def _lay_out(windows: list[Window], stem: Stem, rows: list[_Row]) -> Batch:
+    if not stem and all(len(row.windows) == 1 for row in rows):
+        return _one_to_a_row(windows, [row.windows[0] for row in rows])
     read, width = stem_length(stem), max(row.size for row in rows)
     ids, positions = np.zeros((2, len(rows), width), np.int64)
     ends = np.tile(np.arange(1, width + 1), (len(rows), 1))

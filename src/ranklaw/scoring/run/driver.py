@@ -2,27 +2,30 @@
 
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from functools import partial
-from itertools import zip_longest
+from functools import cache, partial
+from itertools import chain, zip_longest
 from pathlib import Path
 
-from ranklaw.corpus.samples import Sample
+from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError, note
 from ranklaw.models.names import split_variant
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.run.base_pass import BasePass, beside_base, check_same_tokens
 from ranklaw.scoring.run.engine import Prepared
+from ranklaw.scoring.run.growth import EstimateOf, Growth
 from ranklaw.scoring.run.job import Job, settings_to_serve, with_stored_top
 from ranklaw.scoring.run.plan import missing_parts
 from ranklaw.scoring.run.progress import LadderProgress, waiting
 from ranklaw.scoring.run.resuming import measure
+from ranklaw.scoring.run.scored_shards import head_start
 from ranklaw.scoring.run.scores import Scores, ScoreShards
 from ranklaw.scoring.text.cut_sample import CutSample
 from ranklaw.scoring.text.window import Window
 from ranklaw.store.failures import record_failures
 from ranklaw.store.listing import readable_measurements
+from ranklaw.store.manifest import ModelInfo
 from ranklaw.store.measurement import Measurement
 from ranklaw.store.writing import WriteError
 
@@ -41,24 +44,75 @@ class Driver:
         self.failures: dict[str, str] = {}
         self._samples, self._store, self._options = samples, store, options
         self._prepare, self._names = prepare, list(sources)
-        self._windows: dict[tuple[str, int, int], CutSample] = {}
+        self._windows: dict[tuple[str, int, int], tuple[int | None, CutSample]] = {}
+        self._growths: list[Growth] = []  # One for each sample, with --precision.
+        self._identified: dict[Prepared, ModelInfo] = {}  # It takes a pass over the weights.
         self._models: dict[str, Prepared] = {}
         self._errors: list[Exception] = []
         for name, source in sources.items():
             with self._surviving(name):
                 self._models[name] = self._checked(name, source)
 
-    def score(self) -> list[Measurement]:
-        progress, measurements = self._progress(self._models), []
-        for name, prepared in self._in_turn():
-            with self._surviving(name):
-                jobs = self._jobs(prepared, prepared)
-                with prepared.serving(settings_to_serve(jobs)) as served:
-                    for job in jobs:
-                        measurements.append(self._measure(job, served.score, progress))
+    def score(self, estimate_of: EstimateOf) -> list[Measurement]:
+        if precision := self._options.precision:
+            self._growths = [Growth(precision, estimate_of) for _ in self._samples]
+            self._resume_growth()
+        progress = cache(lambda: self._progress(self._models))  # It waits for all tokens.
+        measured: dict[str, list[Measurement]] = {}
+        # A later model may take more documents, which the earlier ones then get too.
+        while behind := [name for name in self._unfailed() if not self._is_done(name, measured)]:
+            for name, prepared in self._in_turn(behind):
+                with self._surviving(name):
+                    measured[name] = self._score_model(prepared, measured.get(name, []), progress)
+        kept = [measured[name] for name in self._unfailed()]
+        for number, growth in enumerate(self._growths):
+            growth.note_shortfall([own[number] for own in kept])
         if self._options.server:
             self._record_failed_servers()
-        return self._unless_alone_and_failed(measurements)
+        return self._unless_alone_and_failed(list(chain.from_iterable(kept)))
+
+    def _score_model(
+        self, prepared: Prepared, earlier: list[Measurement], progress: Callable[[], LadderProgress]
+    ) -> list[Measurement]:
+        """On every sample, for as long as any grows. `earlier` has smaller samples."""
+        measured, loaded_for = dict(enumerate(earlier)), None
+        with ExitStack() as stack:
+            while jobs := self._jobs_beyond(prepared, measured):
+                needed = settings_to_serve(list(jobs.values()))
+                if loaded_for is None or needed.context > loaded_for.context:
+                    stack.close()
+                    served, loaded_for = stack.enter_context(prepared.serving(needed)), needed
+                for number, job in jobs.items():
+                    measured[number] = self._measure(job, served.score, progress)
+                    if self._growths:
+                        self._growths[number].heed(measured[number])
+        return list(measured.values())
+
+    def _jobs_beyond(self, prepared: Prepared, measured: dict[int, Measurement]) -> dict[int, Job]:
+        """By the number of each sample that has documents which `measured` lacks."""
+        jobs = {}
+        for number, job in enumerate(self._jobs(prepared, prepared, may_overlap=True)):
+            if number not in measured:
+                jobs[number] = job
+            elif measured[number].manifest.corpus.documents < len(job.sample.documents):
+                jobs[number] = replace(job, extends=measured[number].folder)
+        return jobs
+
+    def _is_done(self, name: str, measured: dict[str, list[Measurement]]) -> bool:
+        if name not in measured or not self._growths:
+            return name in measured
+        with self._surviving(name):
+            return not self._jobs_beyond(self._models[name], dict(enumerate(measured[name])))
+        return True
+
+    def _resume_growth(self) -> None:
+        names = {prepared.model.name for prepared in self._models.values()}
+        stored = [m for m in readable_measurements(self._store) if m.manifest.model.name in names]
+        for growth, sample in zip(self._growths, self._samples, strict=True):
+            corpora = (found.manifest.corpus for found in stored)
+            growth.resume(
+                [c for c in corpora if (c.name, c.origin) == (sample.name, sample.origin)]
+            )
 
     def diverge_from(self, name: str, source: str) -> list[Measurement]:
         """Each model reads the base's tokens. Only one model's trunk is loaded at a time."""
@@ -84,7 +138,7 @@ class Driver:
 
     def _diverge(self, base_name: str, base: Prepared) -> list[Measurement]:
         base_jobs, jobs = self._jobs(base, base), {}
-        for name, prepared in self._in_turn():
+        for name, prepared in self._in_turn(self._unfailed()):
             with self._surviving(name):
                 own = self._jobs(prepared, base)
                 jobs[name] = [beside_base(job, prepared, base_jobs[0]) for job in own]
@@ -101,7 +155,7 @@ class Driver:
             with self._surviving(name), serving() as served:
                 for job, base_pass in zip(own, passes, strict=True):
                     score_shards = base_pass.beside(served.score)
-                    measurements.append(self._measure(job, score_shards, progress))
+                    measurements.append(self._measure(job, score_shards, lambda: progress))
         return measurements
 
     def _unless_alone_and_failed(self, measurements: list[Measurement]) -> list[Measurement]:
@@ -109,25 +163,38 @@ class Driver:
             raise self._errors[0]
         return measurements
 
-    def _in_turn(self) -> Iterator[tuple[str, Prepared]]:
+    def _unfailed(self) -> list[str]:
+        return [name for name in self._models if name not in self.failures]
+
+    def _in_turn(self, names: list[str]) -> Iterator[tuple[str, Prepared]]:
         """While one is scored, the next one's weights are fetched."""
-        names = [name for name in self._models if name not in self.failures]
         for name, following in zip_longest(names, names[1:]):
+            if name in self.failures:
+                continue
             if following:
                 self._models[name].fetch()
                 threading.Thread(target=self._models[following].fetch, daemon=True).start()
             yield name, self._models[name]
 
-    def _cut(self, reader: Prepared) -> list[CutSample]:
-        cut = []
-        for number, sample in enumerate(self._samples):
-            settings = reader.context_limit.settings_for(sample, reader.settings, self._options)
-            key = reader.tokenizer.definition, number, settings.context
-            if key not in self._windows:
-                with waiting("Tokenising", self._options.progress) as advance:
-                    self._windows[key] = CutSample(sample, reader.tokenizer, settings, advance)
-            cut.append(self._windows[key])
-        return cut
+    def _cut(self, reader: Prepared, number: int, may_overlap: bool = False) -> CutSample:
+        sample = self._samples[number]
+        settings = reader.context_limit.settings_for(sample, reader.settings, self._options)
+        key = reader.tokenizer.definition, number, settings.context
+        count = self._growths[number].count if self._growths else None
+        if key in self._windows and self._windows[key][0] == count:
+            return self._windows[key][1]
+        if count is not None:
+            sample = sample.first(count)
+        # On a CPU, tokenising takes a thousandth of the time, and needs the same cores.
+        is_fast = reader.on_gpu or bool(self._options.ray)
+        is_plain_text = not (sample.is_task or sample.grader or sample.has_ids)
+        waits = not (may_overlap and is_fast and is_plain_text)
+        with waiting("Tokenising", self._options.progress) as advance:
+            self._windows[key] = (
+                count,
+                CutSample(sample, reader.tokenizer, settings, advance, waits),
+            )
+        return self._windows[key][1]
 
     def _progress(
         self, models: dict[str, Prepared], base: Prepared | None = None
@@ -135,23 +202,27 @@ class Driver:
         work = 0
         for name, prepared in models.items():
             with self._surviving(name):
-                cut = self._cut(base or prepared)
-                work += prepared.model.total_params * sum(sum(windows.targets) for windows in cut)
+                for number in range(len(self._samples)):
+                    windows = self._cut(base or prepared, number)
+                    windows.finish()
+                    work += prepared.model.total_params * sum(windows.targets)
         return LadderProgress(work, self._options.progress)
 
-    def _jobs(self, prepared: Prepared, reader: Prepared) -> list[Job]:
+    def _jobs(self, prepared: Prepared, reader: Prepared, may_overlap: bool = False) -> list[Job]:
         """`reader` is the model whose tokens are scored."""
         tokenizer = reader.tokenizer
         if reader is not prepared:
             check_same_tokens(tokenizer, prepared.tokenizer)
-        model = replace(prepared.identified(), tokenizer=tokenizer.fingerprint)
+        if prepared not in self._identified:
+            self._identified[prepared] = prepared.identified()
+        model = replace(self._identified[prepared], tokenizer=tokenizer.fingerprint)
         stored, jobs = [found.manifest for found in readable_measurements(self._store)], []
-        for sample, windows in zip(self._samples, self._cut(reader), strict=True):
+        for number, sample in enumerate(self._samples):
+            windows = self._cut(reader, number, may_overlap)
             prepared.context_limit.check(model.name, windows.longest)
             job = Job(
                 model,
                 tokenizer,
-                sample,
                 windows,
                 reader.context_limit.settings_for(sample, prepared.settings, self._options),
                 is_altered=prepared.is_altered,
@@ -159,15 +230,20 @@ class Driver:
                 refresh=self._options.refresh,
                 scores=prepared.columns,
                 deployment=prepared.deployment,
+                precision=self._options.precision,
             )
+            job.check_ids()
             jobs.append(job if job.settings.traits.is_server else with_stored_top(job, stored))
         return jobs
 
     def _measure(
-        self, job: Job, score_shards: ScoreShards, progress: LadderProgress
+        self, job: Job, score_shards: ScoreShards, progress: Callable[[], LadderProgress]
     ) -> Measurement:
-        with progress.job(str(job), sum(job.windows.targets), job.model.total_params) as advance:
-            return measure(job, self._store, score_shards, advance)
+        with waiting(f"Tokenising, and scoring {job}", self._options.progress):
+            early = head_start(job, self._store, score_shards)
+        tokens = sum(job.windows.targets)
+        with progress().job(str(job), tokens, job.model.total_params) as advance:
+            return measure(job, self._store, score_shards, advance, early)
 
     def _base_pass(
         self, jobs: Sequence[Job], score_shards: ScoreShards, progress: LadderProgress

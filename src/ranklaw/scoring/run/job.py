@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from itertools import count
+from pathlib import Path
 
 from ranklaw.corpus import Sample
 from ranklaw.corpus.samples import origin_of
@@ -27,7 +28,6 @@ _LIBRARIES = ("ranklaw", "torch", "transformers", "tokenizers")
 class Job:
     model: ModelInfo
     tokenizer: Tokenizer
-    sample: Sample
     windows: CutSample
     settings: Settings
     is_altered: bool = False  # Adapted, quantised, or handed over in memory.
@@ -36,17 +36,37 @@ class Job:
     base: ModelInfo | None = None
     scores: Collection[str] = SCORES  # The columns that its engine gives.
     deployment: Deployment | None = None
+    precision: float | None = None  # That its sample is being grown to.
+    extends: Path | None = None  # The measurement of a smaller sample, whose place it takes.
+
+    @property
+    def sample(self) -> Sample:
+        return self.windows.sample
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        features = {
+            "choices": self.sample.documents[0].choices,
+            "base": self.base,
+            "keep_top": self.settings.keep_top,
+        }
+        return current_names([name for name in features if features[name]], self.scores)
 
     def __str__(self) -> str:
         return f"{self.model.name} on {self.sample.name}"
 
-    def __post_init__(self) -> None:
-        if self.windows.highest_id >= self.model.vocab_size:
-            raise RanklawError(
-                f"{self.model.name} has {self.model.vocab_size} vocabulary entries, but its "
-                f"tokenizer gives the id {self.windows.highest_id}. Use the tokenizer that it was "
-                "trained with."
+    def check_ids(self) -> None:
+        """Those of the windows that are cut so far."""
+        highest, rows = self.windows.highest_id, self.model.vocab_size
+        if highest < rows:
+            return
+        cause = f"its tokenizer gives the id {highest}. Use the tokenizer that it was trained with"
+        if self.sample.has_ids:
+            cause = (
+                f"{self.sample.name} holds the id {highest}. Check that its own tokenizer made "
+                "those ids, and --token-dtype"
             )
+        raise RanklawError(f"{self.model.name} has {rows} vocabulary entries, but {cause}.")
 
     def trusts(self, stored: Manifest) -> bool:
         """Whether the code that made `stored` is known to score this model rightly."""
@@ -91,24 +111,25 @@ class Job:
             chat_template=fingerprint(template) if template else "",
             template_date=str(DATE.date()) if "strftime_now" in str(template) else None,
             unrendered=dict(self.windows.unrendered),
+            stretch=1 if sample.token_windows is None else sample.token_windows.stretch,
+            precision=self.precision,
         )
-        features = {
-            "choices": sample.documents[0].choices,
-            "base": self.base,
-            "keep_top": self.settings.keep_top,
-        }
         return Manifest(
             model=self.model,
             corpus=replace(corpus, name=_free_name(corpus, stored)),
             settings=self.settings,
             shards=[],
-            versions={library: version(library) for library in _LIBRARIES},
+            versions=library_versions(),
             requested=datetime.now(UTC).isoformat(timespec="microseconds"),
-            columns=current_names([name for name in features if features[name]], self.scores),
+            columns=self.columns,
             base=self.base,
             deployment=self.deployment,
             scoring_version=_SCORING_VERSION,
         )
+
+
+def library_versions() -> dict[str, str]:
+    return {library: version(library) for library in _LIBRARIES}
 
 
 def with_stored_top(job: Job, stored: list[Manifest]) -> Job:
@@ -126,9 +147,15 @@ def with_stored_top(job: Job, stored: list[Manifest]) -> Job:
 
 def settings_to_serve(jobs: Sequence[Job]) -> Settings:
     """What one loaded model needs for all of them. Memory follows the examples, not their limit."""
-    context = max(min(job.settings.context, max(job.windows.longest, TEXT_CONTEXT)) for job in jobs)
+    context = max(map(_context_needed, jobs))
     keep_top = max(job.settings.keep_top for job in jobs)
     return replace(jobs[0].settings, context=context, stride=context, keep_top=keep_top)
+
+
+def _context_needed(job: Job) -> int:
+    if not job.windows.is_finished:
+        return job.settings.context
+    return min(job.settings.context, max(job.windows.longest, TEXT_CONTEXT))
 
 
 def _free_name(corpus: CorpusInfo, existing: list[CorpusInfo]) -> str:

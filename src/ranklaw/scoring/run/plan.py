@@ -1,5 +1,6 @@
 """Groups windows into shards, the unit of work, retry and resume."""
 
+from collections.abc import Iterator
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -16,24 +17,27 @@ _MOST_TOP_VALUES = 1 << 22
 def reusable_part(job: Job, plan: list[ShardInfo]) -> list[ShardInfo]:
     """The leading shards of an earlier plan that have the same input in this job."""
     for index, part in enumerate(window_ranges(plan)):
-        if plan[index] != _describe(job, part):
+        if plan[index] != describe(job, part):
             return plan[:index]
     return plan
 
 
 def plan_shards(job: Job, reused: list[ShardInfo]) -> list[ShardInfo]:
+    return reused + [describe(job, part) for part in shard_parts(job, count_windows(reused))]
+
+
+def shard_parts(job: Job, start: int = 0) -> Iterator[range]:
+    """The windows of each shard from `start` on, as soon as they are cut."""
     budget: float = min(MAX_SHARD_TOKENS, _MOST_TOP_VALUES // (job.settings.keep_top or 1))
     if not job.on_gpu:
-        budget = min(budget, CPU_SHARD_FLOPS / (2 * job.model.total_params))
-    plan, start, tokens = list(reused), count_windows(reused), 0
-    for index in range(start, len(job.windows)):
-        tokens += job.windows.inputs[index]
-        is_last = index == len(job.windows) - 1
+        budget = min(budget, CPU_SHARD_FLOPS / (2 * job.model.total_params or 1))
+    windows, stop, tokens = job.windows, start, 0
+    while windows.has(stop):
+        tokens, stop = tokens + windows.inputs[stop], stop + 1
         # An example's choices stay together, or its prompt would be read twice.
-        if is_last or (tokens >= budget and not job.windows.is_further_choice[index + 1]):
-            plan.append(_describe(job, range(start, index + 1)))
-            start, tokens = index + 1, 0
-    return plan
+        if not windows.has(stop) or (tokens >= budget and not windows.is_further_choice[stop]):
+            yield range(start, stop)
+            start, tokens = stop, 0
 
 
 def window_ranges(plan: list[ShardInfo]) -> list[range]:
@@ -56,6 +60,6 @@ def count_windows(plan: list[ShardInfo]) -> int:
     return sum(shard.windows for shard in plan)
 
 
-def _describe(job: Job, part: range) -> ShardInfo:
+def describe(job: Job, part: range) -> ShardInfo:
     tokens = sum(job.windows.targets[part.start : part.stop])
     return ShardInfo(len(part), tokens, job.shard_key(part))

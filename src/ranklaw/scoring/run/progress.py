@@ -77,7 +77,7 @@ class LadderProgress:
 def waiting(activity: str, visible: bool) -> Iterator[Callable[[int], None]]:
     """Says what is going on once it has taken a moment, and counts the documents that are done."""
     console = Console(stderr=True, quiet=not visible, markup=False, highlight=False)
-    finished, documents = threading.Event(), 0
+    activity, finished, documents = printable(activity), threading.Event(), 0
 
     def advance(count: int) -> None:
         nonlocal documents

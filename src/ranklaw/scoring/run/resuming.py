@@ -1,23 +1,19 @@
 """Brings one measurement to completion, scoring only what the store lacks."""
 
 import secrets
-from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
-
-import numpy as np
 
 from ranklaw.errors import note
 from ranklaw.scoring.run.drift import FLOAT32_NOISE, NOISE_IN_16_BITS, is_only_noise
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.plan import count_windows, plan_shards, reusable_part, window_ranges
 from ranklaw.scoring.run.replies import replies_of
-from ranklaw.scoring.run.rows import shard_table
+from ranklaw.scoring.run.scored_shards import ScoredShard, scored_shards
 from ranklaw.scoring.run.scores import ScoreShards
-from ranklaw.scoring.text.window import Window
 from ranklaw.store import Manifest, Measurement, shards, writing
 from ranklaw.store.caveats import note_caveats
 from ranklaw.store.listing import readable_measurements
@@ -33,26 +29,35 @@ def measure(
     store: Path,
     score_shards: ScoreShards | None,
     advance: Advance = lambda tokens, reused: None,
+    early: Iterable[ScoredShard] = (),
 ) -> Measurement:
-    """`score_shards` is called only if shards are missing. Without it, they stay missing."""
+    """`score_shards` is called only if shards are missing. Without it, they stay missing.
+
+    `early` has the first shards, if they were scored while the text was being tokenised.
+    """
     stored = readable_measurements(store)
+    job.check_ids()
     wanted = job.manifest([other.manifest.corpus for other in stored])
 
     def fits(other: Measurement) -> bool:
         theirs, ours = set(other.manifest.columns), set(wanted.columns)
         is_known = theirs == ours if job.refresh else theirs <= ours
         is_usable = is_known and not job.rejects(other.manifest)
-        if job.settings.traits.is_server:  # To ask a server again is to ask how it does now.
+        if job.settings.traits.is_server and other.folder != job.extends:
+            # To ask a server again is to ask how it does now.
             is_usable &= not (job.refresh or other.is_finished())
             is_usable &= other.manifest.folder_name == wanted.folder_name
         return is_usable and bool(reusable_part(job, other.manifest.shards[:1]))
 
+    def is_trusted(other: Measurement) -> bool:
+        return other.folder == job.extends or job.trusts(other.manifest)
+
     candidates, confirmed = list(filter(fits, stored)), set()
-    if score_shards and not any(job.trusts(other.manifest) for other in candidates):
+    if score_shards and not any(map(is_trusted, candidates)):
         confirmed = {other.folder for other in candidates if _holds_up(other, job, score_shards)}
 
     def can_supply(other: Measurement) -> bool:
-        return fits(other) and (job.trusts(other.manifest) or other.folder in confirmed)
+        return fits(other) and (is_trusted(other) or other.folder in confirmed)
 
     folder = _choose_folder(store, wanted, stored, can_supply)
     with writing.locked(folder):
@@ -62,10 +67,12 @@ def measure(
         manifest = _following(job, wanted, donors)
         note_caveats(manifest)
         measurement = writing.begin(folder, manifest, donors)
+        if job.extends and job.extends != folder:
+            writing.remove(job.extends)
         missing = measurement.missing_shards()
         advance(manifest.tokens - sum(manifest.shards[index].tokens for index in missing), True)
         if missing and score_shards:
-            _score_missing(job, measurement, score_shards, advance)
+            _score_missing(job, measurement, score_shards, advance, early)
         if job.sample.grader and not measurement.missing_shards():
             writing.write_grades(measurement, job.sample.grader.grade(replies_of(measurement)))
     return measurement
@@ -128,23 +135,27 @@ def _score_missing(
     measurement: Measurement,
     score_shards: ScoreShards,
     advance: Advance,
+    early: Iterable[ScoredShard],
 ) -> None:
-    missing, parts = measurement.missing_shards(), window_ranges(measurement.manifest.shards)
+    manifest, missing = measurement.manifest, measurement.missing_shards()
     tied = tokens = 0
-    given: deque[list[Window]] = deque()  # An engine may read some shards ahead.
 
-    def loaded() -> Iterator[list[Window]]:
-        for index in missing:
-            given.append(job.windows.load(parts[index]))
-            yield given[-1]
+    def write(index: int, shard: ScoredShard) -> None:
+        nonlocal tied, tokens
+        writing.write_shard(measurement, index, shard.content)
+        tied, tokens = tied + shard.tied, tokens + shard.tokens
+        advance(shard.tokens, False)
 
-    with closing(score_shards(loaded())) as results:
-        for index, scores in zip(missing, results, strict=True):
-            table = shard_table(given.popleft(), scores, job.tokenizer, job.settings.keep_top)
-            writing.write_shard(measurement, index, table)
-            tied += int(np.count_nonzero(scores.get("ties", 0)))
-            tokens += len(table)
-            advance(len(table), False)
+    # A donor may have brought another plan or other columns.
+    for index, (shard, planned) in enumerate(zip(early, manifest.shards, strict=False)):
+        if index in missing and shard.key == planned.key and manifest.columns == job.columns:
+            write(index, shard)
+    if missing := measurement.missing_shards():
+        parts = window_ranges(manifest.shards)
+        scored = scored_shards(job, [parts[i] for i in missing], manifest.columns, score_shards)
+        with closing(scored):
+            for index, shard in zip(missing, scored, strict=True):
+                write(index, shard)
     if tied > _TIES_TO_MENTION * tokens and not job.settings.traits.breaks_ties:
         note(
             f"{measurement}: {tied / tokens:.0%} of true tokens tie with other tokens, and ties "

@@ -15,9 +15,10 @@ from ranklaw.scoring.text.chat import chat_passages
 from ranklaw.scoring.text.passages import Passage, plain_passage
 from ranklaw.scoring.text.requests import request_passages, rolling_passage
 from ranklaw.scoring.text.sliding import window_length
+from ranklaw.scoring.text.token_texts import TokenTexts
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.tokens import Tokens
-from ranklaw.scoring.text.window import Gap, Unscorable, Window, labels, token_texts
+from ranklaw.scoring.text.window import Gap, Unscorable, Window, labels
 from ranklaw.store import Settings
 
 
@@ -134,12 +135,12 @@ def _window(
         gaps.append(
             Gap(targets, later.start - earlier.stop, text_between(earlier.stop, later.start))
         )
-    texts = [token_texts(passage.text, passage.tokens, span.start, span.stop) for span in spans]
+    texts = [TokenTexts.of(passage.text, passage.tokens, span.start, span.stop) for span in spans]
     return Window(
         ids=np.append(
             np.array(passage.prefix, np.int32), passage.tokens.ids[start : spans[-1].stop]
         ),
-        texts=[text for span in texts for text in span],
+        texts=TokenTexts.join(texts),
         answer_tokens=answer_tokens,
         position=spans[0].start + passage.shift,
         context=spans[0].start - start,

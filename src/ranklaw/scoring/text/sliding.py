@@ -1,4 +1,4 @@
-"""Cuts plain text into windows, in which every token but a document's first is a target once."""
+"""Cuts text or ids into windows, in which every token but a document's first is a target once."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -6,9 +6,10 @@ from itertools import chain
 import numpy as np
 
 from ranklaw.corpus import Document
+from ranklaw.scoring.text.token_texts import TokenTexts
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.scoring.text.tokens import Tokens
-from ranklaw.scoring.text.window import Unscorable, Window, labels, token_texts
+from ranklaw.scoring.text.window import Unscorable, Window, labels
 from ranklaw.store import Settings
 
 
@@ -19,16 +20,20 @@ def sliding_windows(
     tokenizer: Tokenizer,
     settings: Settings,
 ) -> Iterator[Window]:
-    prefix = np.array(tokenizer.prefix, dtype=np.int32)
+    is_text = document.ids is None  # Ids are read as they are, without BOS.
+    prefix = np.array(tokenizer.prefix if is_text else [], dtype=np.int32)
     position = 1
     for start, tokens in _slide(blocks, settings, len(prefix)):
+        texts = (
+            TokenTexts.of(document.text, tokens, position - start, len(tokens)) if is_text else None
+        )
         yield Window(
             ids=np.append(prefix, tokens.ids),
-            texts=token_texts(document.text, tokens, position - start, len(tokens)),
+            texts=texts,
             answer_tokens=0,
             position=position,
             context=position - start,
-            lead_text=document.text[: tokens.ends[0]] if position == 1 else "",
+            lead_text=_first_text(document, tokens, tokenizer) if position == 1 else "",
             **labels(index, document),
         )
         position = start + len(tokens)
@@ -36,6 +41,12 @@ def sliding_windows(
             return
     if position == 1:
         raise Unscorable("of a single token")
+
+
+def _first_text(document: Document, tokens: Tokens, tokenizer: Tokenizer) -> str:
+    if document.ids is None:
+        return document.text[: tokens.ends[0]]
+    return tokenizer.texts([int(tokens.ids[0])])[0]
 
 
 def window_length(settings: Settings, prefix: int) -> int:

@@ -4,6 +4,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any
 
 from ranklaw.errors import RanklawError
@@ -40,6 +41,10 @@ class Tokenizer(ABC):
     @abstractmethod
     def texts(self, ids: list[int]) -> list[str]:
         """How each token reads in mid-sentence."""
+
+    @abstractmethod
+    def byte_counts(self, ids: list[int]) -> list[int]:
+        """Of the text that each token stands for. A special token stands for none."""
 
     @cached_property
     def fingerprint(self) -> str:
@@ -104,6 +109,28 @@ class Tokenizer(ABC):
     def _encode(self, text: str, start: int, stop: int) -> Tokens:
         (tokens,) = self.whole([text[start:stop]])
         return Tokens(tokens.ids, tokens.ends + start)
+
+
+class NoTokenizer(Tokenizer):
+    """For a model that is given only ids. Each token is shown as its number."""
+
+    def __init__(self, model_name: str, fix: str) -> None:
+        self.original = SimpleNamespace(bos_token=None, eos_token=None, chat_template=None)
+        self.model_name, self.definition, self.unknown_id = model_name, "", None
+        self.vocabulary, self.specials, self.prefix = {}, [], []
+        self.refusal = RanklawError(f"{model_name} has no tokenizer, so it reads no text. {fix}")
+
+    def whole(self, texts: Sequence[str]) -> list[Tokens]:
+        raise self.refusal
+
+    def with_aliases(self, text: str) -> Tokens:
+        raise self.refusal
+
+    def texts(self, ids: list[int]) -> list[str]:
+        return [f"⟨{token}⟩" for token in ids]
+
+    def byte_counts(self, ids: list[int]) -> list[int]:
+        return [0] * len(ids)
 
 
 def to_the_end(tokens: Tokens, length: int) -> Tokens:

@@ -3,14 +3,14 @@
 import hashlib
 import json
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from ranklaw.corpus import Document
-from ranklaw.scoring.text.tokens import Tokens
+from ranklaw.scoring.text.token_texts import TokenTexts
 
 
 class Unscorable(Exception):
@@ -30,7 +30,7 @@ class Window:
     """One row of a batch, with all that a shard records about its targets."""
 
     ids: NDArray[np.int32]  # The prefix, then context and targets. The last is a target.
-    texts: list[str]  # Of the targets.
+    texts: TokenTexts | None  # Of the targets. None for a document that came as ids.
     answer_tokens: int  # How many of the last targets belong to an answer.
     position: int  # Of the first target in its document.
     context: int  # How many of the document's tokens that target is predicted from.
@@ -48,11 +48,8 @@ class Window:
     @classmethod
     def of(cls, ids: NDArray[Any], answer_tokens: int = 0) -> "Window":
         """Of bare ids, for a probe. Its targets are the answer, or else all but the first."""
-        targets = answer_tokens or len(ids) - 1
-        first = len(ids) - targets
-        return cls(
-            ids.astype(np.int32), [""] * targets, answer_tokens, first, first, "", 0, "", 0, None
-        )
+        first = len(ids) - answer_tokens if answer_tokens else 1
+        return cls(ids.astype(np.int32), None, answer_tokens, first, first, "", 0, "", 0, None)
 
     @property
     def is_task(self) -> bool:
@@ -60,7 +57,7 @@ class Window:
 
     @property
     def targets(self) -> int:
-        return len(self.texts)
+        return len(self.ids) - self.context if self.texts is None else len(self.texts)
 
     @property
     def offsets(self) -> NDArray[np.int64]:
@@ -73,20 +70,27 @@ class Window:
     @property
     def places(self) -> NDArray[np.int64]:
         """Where the targets stand in `ids`."""
+        if not self.gaps:
+            return np.arange(len(self.ids) - self.targets, len(self.ids))
         offsets = self.offsets
         return offsets + (len(self.ids) - 1 - int(offsets[-1]))
 
     @property
     def target_ids(self) -> NDArray[np.int32]:
-        return self.ids[self.places]
+        return self.ids[self.places] if self.gaps else self.ids[-self.targets :]
 
     def digest(self) -> bytes:
         """Stored shards are recognised by it, so a new fact joins only where it is present."""
-        facts = [self.ids.tolist(), self.texts, self.answer_tokens, self.position, self.lead_text]
-        facts += [self.context, self.document, self.document_id, self.document_hash, self.group]
+        facts: list[object] = [self.answer_tokens, self.position, self.lead_text, self.context]
+        facts += [self.document, self.document_id, self.document_hash, self.group]
         facts += self.gaps
         facts += [] if self.choice is None else [self.choice, self.choice_characters]
-        return hashlib.sha256(json.dumps(facts).encode()).digest()
+        if self.texts is None:
+            return hashlib.sha256(json.dumps(facts).encode() + self.ids.tobytes()).digest()
+        # This is json.dumps([ids, texts, *facts]), in a third of the time.
+        ids = msgspec.json.encode(self.ids.tolist()).decode().replace(",", ", ")
+        whole = f"[{ids}, {self.texts.to_json()}, {json.dumps(facts)[1:]}"
+        return hashlib.sha256(whole.encode()).digest()
 
 
 def common_length(first: NDArray[Any], second: NDArray[Any]) -> int:
@@ -104,7 +108,3 @@ def labels(index: int, document: Document) -> dict[str, Any]:
         "document_hash": int.from_bytes(document.digest[:8], "big", signed=True),
         "group": document.group,
     }
-
-
-def token_texts(text: str, tokens: Tokens, start: int, stop: int) -> list[str]:
-    return [text[begin:end] for begin, end in pairwise(tokens.ends[start - 1 : stop].tolist())]

@@ -41,7 +41,7 @@ def context_limit(config: Any, tokenizer: Any) -> ContextLimit:
     config = config.get_text_config()
     stated = next((getattr(config, k) for k in _CONTEXT_ATTRIBUTES if hasattr(config, k)), None)
     if not stated or stated < 0:
-        advised = tokenizer.model_max_length  # It is 1e30 where none was set.
+        advised = getattr(tokenizer, "model_max_length", 1 << 30)  # 1e30 where none was set.
         return ContextLimit(advised, math.inf) if advised < 1 << 30 else ContextLimit()
     rope = getattr(config, "rope_parameters", None) or {}
     by_layer = [part for part in rope.values() if isinstance(part, dict)]

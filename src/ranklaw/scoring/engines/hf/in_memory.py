@@ -116,7 +116,7 @@ class InMemory:
         info = replace(info, weights=_fingerprint(model), sampler=sampler, **progress)
         on_gpu = model.device.type == "cuda"
         return [
-            Job(info, self._tokenizer, sample, cut, self._settings_for(sample), True, on_gpu)
+            Job(info, self._tokenizer, cut, self._settings_for(sample), True, on_gpu)
             for sample, cut in zip(self.samples, self._cut, strict=True)
         ]
 

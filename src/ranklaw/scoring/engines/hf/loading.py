@@ -25,7 +25,7 @@ from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.engines.hf.tokenizer import SAVE_THE_TOKENIZER, HubTokenizer
 from ranklaw.scoring.run.engine import Role
 from ranklaw.scoring.text.context import ContextLimit
-from ranklaw.scoring.text.tokenizer import Tokenizer
+from ranklaw.scoring.text.tokenizer import NoTokenizer, Tokenizer
 from ranklaw.store import ModelInfo, Settings
 
 _TUNABLE = ("cpu", "float32", ".safetensors")
@@ -117,7 +117,7 @@ class Loader:
     def _tokenizer(self) -> Tokenizer:
         folder = self.checkpoint.tokenizer_folder
         if folder is None:
-            raise RanklawError(f"{self.name} has no tokenizer. {SAVE_THE_TOKENIZER}")
+            return NoTokenizer(self.name, SAVE_THE_TOKENIZER)
         original = transformers.AutoTokenizer.from_pretrained(
             folder, config=self._config(), **self._options
         )

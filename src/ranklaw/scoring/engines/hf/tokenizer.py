@@ -1,8 +1,9 @@
 """A tokenizer of the `tokenizers` library, as transformers loads it."""
 
 import json
+import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,16 @@ import numpy as np
 import tokenizers
 
 from ranklaw.errors import RanklawError
+from ranklaw.scoring.text.byte_level import ByteRuns
 from ranklaw.scoring.text.tokenizer import Tokenizer, to_the_end
 from ranklaw.scoring.text.tokens import Tokens
 from ranklaw.store.manifest import fingerprint
 
 SAVE_THE_TOKENIZER = "Save its fast tokenizer beside the weights, with tokenizer.save_pretrained."
+
+
+# Byte-level BPE spells each byte as its letter in Latin-1, and those that have none from U+0100 on.
+_BYTE_OF_LETTER = dict(enumerate([*range(0x21), *range(0x7F, 0xA1), 0xAD], 0x100))
 
 
 class HubTokenizer(Tokenizer):
@@ -45,16 +51,44 @@ class HubTokenizer(Tokenizer):
         model = parts["model"]
         self.unknown_id = model.get("unk_id", self.vocabulary.get(model.get("unk_token")))
         self._encoder = _for_plain_text(parts)
-        self._texts: dict[int, str] = {}
+        self._text_of, self._byte_count_of = cache(self._text), cache(self._byte_count)
         self._anchor = self._encoder.encode("a").ids
 
     def whole(self, texts: Sequence[str]) -> list[Tokens]:
         """In one call that uses every core."""
+        if self._runs is None:
+            return self._by_offsets(texts)
+        # Reading the offsets out of the library would take longer than all else.
+        encodings = self._encoder.encode_batch_fast(texts, add_special_tokens=False)
+        found = []
+        for encoding, text in zip(encodings, texts, strict=True):
+            is_unchanged = not self._encoder.normalizer or unicodedata.is_normalized("NFC", text)
+            tokens = self._runs.tokens(encoding.ids, text) if is_unchanged else None
+            found.append(self._by_offsets([text])[0] if tokens is None else tokens)
+        return found
+
+    def _by_offsets(self, texts: Sequence[str]) -> list[Tokens]:
         encodings = self._encoder.encode_batch(texts, add_special_tokens=False)
         return [
             to_the_end(self._tokens(encoding), len(text))
             for encoding, text in zip(encodings, texts, strict=True)
         ]
+
+    @cached_property
+    def _runs(self) -> ByteRuns | None:
+        """For byte-level BPE that changes a text by no more than NFC, as most do."""
+        encoder = self._encoder
+        is_byte_level = isinstance(encoder.decoder, tokenizers.decoders.ByteLevel)
+        if not (
+            is_byte_level and isinstance(encoder.normalizer, tokenizers.normalizers.NFC | None)
+        ):
+            return None
+        runs = [b""] * (max(self.vocabulary.values()) + 1)
+        for spelling, token in self.vocabulary.items():
+            runs[token] = spelling.translate(_BYTE_OF_LETTER).encode("latin-1", "replace")
+        for token, added in encoder.get_added_tokens_decoder().items():
+            runs[token] = added.content.encode()
+        return ByteRuns(runs)
 
     def with_aliases(self, text: str) -> Tokens:
         encoder, real_ids = self._alias_encoder
@@ -76,11 +110,24 @@ class HubTokenizer(Tokenizer):
         return encoder, real_ids
 
     def texts(self, ids: list[int]) -> list[str]:
-        """Some decoders drop a text's first space, so another token goes before each."""
-        skip = len(self._decoder.decode(self._anchor, False))
-        for token in set(ids) - self._texts.keys():
-            self._texts[token] = self._decoder.decode([*self._anchor, token], False)[skip:]
-        return [self._texts[token] for token in ids]
+        return list(map(self._text_of, ids))
+
+    def byte_counts(self, ids: list[int]) -> list[int]:
+        return list(map(self._byte_count_of, ids))
+
+    def _text(self, token: int) -> str:
+        """Some decoders drop a text's first space, so another token goes before it."""
+        decoded = self._decoder.decode([*self._anchor, token], False)
+        return decoded[len(self._decoder.decode(self._anchor, False)) :]
+
+    def _byte_count(self, token: int) -> int:
+        text, spelling = self._text_of(token), self._decoder.id_to_token(token) or ""
+        if spelling in self.aliases:
+            return 0
+        if "\ufffd" not in text:
+            return len(text.encode())
+        # It holds a part of a character, and is spelled as <0xE2> or with a letter for each byte.
+        return 1 if spelling.startswith("<0x") else len(spelling)
 
     def _tokens(self, encoding: Any, real_ids: dict[int, int] | None = None) -> Tokens:
         ids, offsets = encoding.ids, encoding.offsets

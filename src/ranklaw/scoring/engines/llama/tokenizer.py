@@ -64,6 +64,10 @@ class LlamaTokenizer(Tokenizer):
     def texts(self, ids: list[int]) -> list[str]:
         return [self._piece(token).decode(errors="replace") for token in ids]
 
+    def byte_counts(self, ids: list[int]) -> list[int]:
+        special = set(self._of_kind("CONTROL"))
+        return [0 if token in special else len(self._piece(token)) for token in ids]
+
     def _of_kind(self, name: str) -> list[int]:
         flag = getattr(llama_cpp, f"LLAMA_TOKEN_ATTR_{name}")
         return [token for token, kind in enumerate(self._kinds) if kind & flag]
