@@ -23,6 +23,7 @@ from ranklaw.analysis.measures.metrics import Metrics
 from ranklaw.analysis.measures.task_metrics import TaskMetric
 from ranklaw.analysis.views.entries import StoreEntry
 from ranklaw.api.callback import TrainerCallback
+from ranklaw.api.monitor import Monitor
 from ranklaw.api.reports import figures, report, run
 from ranklaw.api.training import evaluate, token_ranks
 from ranklaw.corpus import Corpus
@@ -59,6 +60,7 @@ __all__ = [
     "JointLaw",
     "Law",
     "Metrics",
+    "Monitor",
     "RankFit",
     "RanklawError",
     "RanklawWarning",

@@ -1,28 +1,25 @@
 """Measures a model while transformers' Trainer trains it."""
 
 import math
-import re
-import tempfile
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ranklaw.api import logged, trainer_parts
+from ranklaw.api.recording import Recorder, in_python_terms, only_warning
 from ranklaw.api.training import in_memory
-from ranklaw.errors import RanklawError, collected_notes, first_line, note
+from ranklaw.errors import RanklawError, note
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS, DEFAULT_STORE
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import whole_numbers
 from ranklaw.store.manifest import fingerprint
-from ranklaw.store.measurement import Measurement
-from ranklaw.store.runs import check_writable, claim_name
-from ranklaw.store.writing import WriteError
+from ranklaw.store.runs import claim_name
 
 if TYPE_CHECKING:
-    from ranklaw.scoring.engines.hf.in_memory import InMemory
+    from ranklaw.scoring.engines.memory.in_memory import InMemory
 
 _USUAL_TIMES = 10
 # Under these, each checkpoint's trainer_state.json remembers the run's name and what it measured.
@@ -61,9 +58,9 @@ class TrainerCallback:
         truncate: bool = False,
         plain: bool = False,
     ) -> None:
-        self._corpus, self._out, self._ks = corpus, Path(out).absolute(), whole_numbers(k, "k")
+        self._recorder = Recorder(Path(out).absolute(), whole_numbers(k, "k"), family)
         self._every = None if every is None else whole_numbers(every, "every")[0]
-        self._tokenizer, self._name, self._family = tokenizer, name, family
+        self._corpus, self._tokenizer, self._name = corpus, tokenizer, name
         self._options = ScoringOptions(context, stride, truncate, plain=plain)
         self._scorer: InMemory | None = None
         self._run: str | None = None  # None outside training.
@@ -80,11 +77,13 @@ class TrainerCallback:
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **parts: Any) -> None:
         """All that can be checked is checked here, where stopping costs nothing."""
-        with _in_python_terms():
+        with in_python_terms():
             trainer_parts.check_weights_are_whole(parts["model"])
             scorer = self._scorer_for(parts)
-            scorer.try_out()
-            self._keys = scorer.on_first_rank(lambda: logged.keys_of(scorer.samples, self._ks))
+            scorer.try_out(together=True)
+            self._keys = scorer.on_first_rank(
+                lambda: logged.keys_of(scorer.samples, self._recorder.ks)
+            )
             self._check_keys_are_ours_alone()
             self._best_key = logged.best_key(args, self._keys, self._siblings())
             self._check_same_text(state, scorer)
@@ -147,7 +146,7 @@ class TrainerCallback:
         self._measured_at, self._figures = state.global_step, {}
         has_switched = self._evaluated_at == state.global_step
         switching = nullcontext if has_switched else trainer_parts.evaluation_weights
-        with _only_warning(f"measure step {state.global_step}"), switching(parts.get("optimizer")):
+        with only_warning(f"measure step {state.global_step}"), switching(parts.get("optimizer")):
             self._figures = self._measure(state, parts)
         if self._figures:
             # Trainer.log would cancel this step's own log of the training loss.
@@ -159,7 +158,7 @@ class TrainerCallback:
             history.append({"epoch": state.epoch, "step": step})
         history[-1].update(self._figures)
         for callback in callbacks:
-            with _only_warning(f"log step {state.global_step} to {type(callback).__name__}"):
+            with only_warning(f"log step {state.global_step} to {type(callback).__name__}"):
                 callback.on_log(args, state, control, logs=dict(self._figures), **parts)
 
     def _is_due(self, args: Any, state: Any, control: Any) -> bool:
@@ -172,17 +171,10 @@ class TrainerCallback:
     def _measure(self, state: Any, parts: Any) -> dict[str, float]:
         """A figure that the trainer decides by is NaN where it is unknown, which is never best."""
         step, unknown = state.global_step, {self._best_key: math.nan} if self._best_key else {}
-        with _only_warning(f"measure step {step}"):
+        with only_warning(f"measure step {step}"):
             scorer = self._scorer_for(parts)
-            if self._run is not None:
-                try:
-                    return unknown | self._measure_into(
-                        self._out, scorer, state, self._training(state, parts)
-                    )
-                except WriteError as error:
-                    note(f"ranklaw could not store step {step}, and only logs it. {_cause(error)}")
-            with tempfile.TemporaryDirectory() as scratch:
-                return unknown | self._measure_into(Path(scratch), scorer, state, {})
+            training = {} if self._run is None else self._training(state, parts)
+            return unknown | self._recorder.figures(scorer, True, self._run, step, **training)
         return unknown
 
     def _training(self, state: Any, parts: Any) -> dict[str, Any]:
@@ -195,31 +187,9 @@ class TrainerCallback:
             "batch_size": self._batch_size,
         }
 
-    def _measure_into(
-        self, store: Path, scorer: "InMemory", state: Any, training: dict[str, Any]
-    ) -> dict[str, float]:
-        def read(measured: list[Measurement]) -> dict[str, float]:
-            pairs = zip(scorer.samples, measured, strict=True)
-            return {k: v for pair in pairs for k, v in logged.figures(*pair, self._ks).items()}
-
-        return scorer.measure(
-            store,
-            read,
-            together=True,
-            name=f"{self._run or 'model'}/checkpoint-{state.global_step}",
-            family=self._family or self._run,
-            step=state.global_step,
-            **training,
-        )
-
     def _scorer_for(self, parts: Any) -> "InMemory":
         """The corpus is read once, even if a search over settings brings a new model."""
         tokenizer = self._tokenizer or parts.get("processing_class")
-        if tokenizer is None:
-            raise RanklawError(
-                "The callback has no tokenizer. Give the Trainer its processing_class, or the "
-                "callback a tokenizer."
-            )
         tokenizer = getattr(tokenizer, "tokenizer", tokenizer)  # A processor holds one.
         if self._scorer is None:
             self._scorer = in_memory(parts["model"], tokenizer, self._corpus, self._options)
@@ -262,48 +232,15 @@ class TrainerCallback:
         key = fingerprint(self._name or str(folder))[:12]
 
         def claim() -> str:
-            try:
-                check_writable(self._out)
-                return names.get(key) or claim_name(
-                    self._out, wanted, folder, state.global_step > 0
-                )
-            except OSError as error:
-                raise RanklawError(
-                    f"Cannot write to {self._out}: {error.strerror}. Give `out` another folder."
-                ) from None
+            self._recorder.check_store()
+            if key in names:
+                return names[key]
+            return claim_name(self._recorder.store, wanted, str(folder), state.global_step > 0)
 
         names[key] = scorer.on_first_rank(claim)
         if names[key] != wanted and not state.global_step:
-            note(f"{self._out} has a run named {wanted}, so this one is called {names[key]}.")
+            note(
+                f"{self._recorder.store} has a run named {wanted}, so this one is called "
+                f"{names[key]}."
+            )
         return names[key]
-
-
-@contextmanager
-def _in_python_terms() -> Iterator[None]:
-    try:
-        yield
-    except RanklawError as error:
-        message = _cause(error) if re.search("--(dtype|device)", str(error)) else str(error)
-        message = re.sub(r"--([a-z-]+) (?=\d)", r"\1=", message)
-        message = re.sub(r"--([a-z-]+)", lambda flag: f"`{flag[1].replace('-', '_')}`", message)
-        raise RanklawError(message) from error
-
-
-@contextmanager
-def _only_warning(action: str) -> Iterator[None]:
-    """Nothing in here ends the run, even where warnings are errors."""
-    with collected_notes() as notes:
-        try:
-            yield
-        except Exception as error:
-            note(f"ranklaw could not {action}, and training goes on. {_cause(error)}")
-    for message in notes:
-        with suppress(Warning):
-            note(message)
-
-
-def _cause(error: Exception) -> str:
-    """Without the advice that follows it, which is for the command."""
-    if isinstance(error, RanklawError):
-        return str(error).partition(". ")[0] + "."
-    return f"{type(error).__name__}: {first_line(error)}."

@@ -26,13 +26,18 @@ def _caller_with(attribute: str) -> Any:
     return next((caller for caller in callers if hasattr(caller, attribute)), None)
 
 
+def rate_steps(now: int, end: int) -> list[int]:
+    """Those at which a planned learning rate is stored."""
+    return sorted({now, *(round(end * (n / _KNOTS) ** 2) for n in range(_KNOTS + 1))})
+
+
 def learning_rates(scheduler: Any, state: Any, is_ending: bool) -> list[tuple[int, float]] | None:
     """Steps with their rates. Only a rate that is a function of the step can be known ahead."""
     scheduler = getattr(scheduler, "scheduler", scheduler)  # accelerate wraps it.
     now = state.global_step
     if factors := getattr(scheduler, "lr_lambdas", None):
         end = now if is_ending else max(state.max_steps, now)
-        steps = sorted({now, *(round(end * (n / _KNOTS) ** 2) for n in range(_KNOTS + 1))})
+        steps = rate_steps(now, end)
         return [(step, float(scheduler.base_lrs[0] * factors[0](step))) for step in steps]
     logged = [(e["step"], e["learning_rate"]) for e in state.log_history if "learning_rate" in e]
     return logged[:: len(logged) // _KNOTS + 1] or None

@@ -13,18 +13,19 @@ from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
+from ranklaw.quantities import parse_size
 from ranklaw.results import Results, whole_numbers
 from ranklaw.store.measurement import Measurement
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from ranklaw.scoring.engines.hf.in_memory import InMemory
+    from ranklaw.scoring.engines.memory.in_memory import InMemory
 
 
 def evaluate(
     model: Any,
-    tokenizer: Any,
+    tokenizer: Any = None,
     corpus: Corpora = DEFAULT_CORPUS,
     k: int | Iterable[int] = DEFAULT_KS,
     *,
@@ -35,17 +36,21 @@ def evaluate(
     out: Store | None = None,
     name: str = "model",
     family: str | None = None,
+    params: str | int | None = None,
 ) -> Results[Metrics]:
     """The metrics of a model in memory. Its mode, weights and hooks are left as they were.
 
-    With `out`, the measurement also stays in that store, under `name`. Under FSDP2 every rank
-    must call it. They share the work, and each holds all the weights meanwhile.
-    """
-    from ranklaw.scoring.engines.hf.distributed import is_sharded
+    Under FSDP2 every rank must call it. They share the work, and each holds all the weights.
 
+    Args:
+        model: Of transformers, or any module or function from a batch of ids to logits.
+        tokenizer: Of transformers, tokenizers or tiktoken. A corpus of token ids needs none.
+        out: A store in which the measurement stays, under `name`.
+        params: Its size without embeddings and head, where that cannot be counted.
+    """
     ks = whole_numbers(k, "k")
     options = ScoringOptions(context, stride, truncate, plain=plain)
-    scorer = in_memory(model, tokenizer, corpus, options)
+    scorer = in_memory(model, tokenizer, corpus, options, params)
 
     def read(measured: list[Measurement]) -> list[Metrics]:
         sources = [Source.open_store(measurement.folder) for measurement in measured]
@@ -53,14 +58,21 @@ def evaluate(
 
     with tempfile.TemporaryDirectory() if out is None else nullcontext(out) as store:
         return Results(
-            scorer.measure(Path(store), read, is_sharded(model), name=name, family=family)
+            scorer.measure(Path(store), read, scorer.is_sharded, name=name, family=family)
         )
 
 
-def in_memory(model: Any, tokenizer: Any, corpus: Corpora, options: ScoringOptions) -> "InMemory":
-    from ranklaw.scoring.engines.hf.in_memory import InMemory
+def in_memory(
+    model: Any,
+    tokenizer: Any,
+    corpus: Corpora,
+    options: ScoringOptions,
+    params: str | int | None = None,
+) -> "InMemory":
+    from ranklaw.scoring.engines.memory.in_memory import InMemory
 
-    return InMemory(model, tokenizer, with_tasks(corpus, options.task), options)
+    size = None if params is None else round(parse_size(params))
+    return InMemory(model, tokenizer, with_tasks(corpus, options.task), options, size)
 
 
 def token_ranks(logits: "Tensor", labels: "Tensor", *, shift: bool = True) -> "Tensor":

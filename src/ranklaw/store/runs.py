@@ -16,12 +16,12 @@ def check_writable(store: Path) -> None:
         trial.write(b"?")
 
 
-def claim_name(store: Path, wanted: str, folder: Path, is_resumed: bool) -> str:
-    """`wanted`, with a number if another run has it. `folder` is where the run saves its state.
+def claim_name(store: Path, wanted: str, claimant: str, is_resumed: bool) -> str:
+    """`wanted`, with a number if another run has it. `claimant` tells runs apart.
 
     A claim is a file, since runs that start together have no measurements to go by yet.
     """
-    owner = fingerprint(str(folder.resolve()))
+    owner = fingerprint(claimant)
 
     def claim_of(name: str) -> Path:
         return store / f".run-{fingerprint(name)[:12]}"
@@ -36,3 +36,12 @@ def claim_name(store: Path, wanted: str, folder: Path, is_resumed: bool) -> str:
         name = next(filter(is_free, chain([wanted], (f"{wanted}-{n}" for n in count(2)))))
         claim_of(name).write_text(owner, "utf-8")
     return name
+
+
+def stored_rates(store: Path, run: str, before_step: int) -> list[tuple[int, float]]:
+    """The learning rates that its last measurement before that step knew of."""
+    models = [found.manifest.model for found in readable_measurements(store)]
+    earlier = [model for model in models if model.run == run and (model.step or 0) < before_step]
+    last = max(earlier, key=lambda model: model.step or 0, default=None)
+    rates = last and last.learning_rates
+    return [(step, rate) for step, rate in rates or () if step < before_step]

@@ -1,17 +1,20 @@
 """Picks a head's kernel, once. A fast one is used only after it has matched the portable one."""
 
 import importlib.util
+from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ranklaw.errors import first_line, note
 from ranklaw.scoring.kernels.head import Reference
 from ranklaw.scoring.kernels.matmul import split_error
-from ranklaw.scoring.kernels.portable import Kernel
-from ranklaw.scoring.kernels.rows import score_rows
+from ranklaw.scoring.kernels.portable import Columns, Kernel, joined
+from ranklaw.scoring.kernels.rows import blocks, score_rows
 
 _FIRST_CAPABILITY = (8, 0)
+_MASKED = -1e30  # In place of −∞, which the kernels cannot subtract from itself.
 _LEAST_TOLERANCE = 2e-5  # Of the largest centred logit.
 
 
@@ -36,6 +39,24 @@ def kernel_for(reference: Reference, name: str) -> Kernel:
         reason = first_line(error)
     note(f"{name} is scored without the fast GPU head ({reason}). That is slower, and as exact.")
     return Kernel(head)
+
+
+def reduced(logits: Tensor, places: NDArray[Any], target_ids: NDArray[Any]) -> Columns:
+    """From some rows of a model's own `logits` [tokens, vocabulary], which stay as they are."""
+    kernel = Kernel
+    if logits.is_cpu:
+        from ranklaw.scoring.kernels.cpu import CpuKernel
+
+        kernel = CpuKernel
+    rows, targets = (torch.tensor(x, device=logits.device).long() for x in (places, target_ids))
+    parts = []
+    for part in blocks(len(rows), logits.shape[1], logits.is_cpu):
+        block = logits[rows[part]].to(torch.promote_types(logits.dtype, torch.float32))
+        # Less the target's, float64 logits keep their order in float32, and an impossible
+        # target gives NaN.
+        block -= block.gather(1, targets[part, None])
+        parts.append(kernel.reduce(block.clamp_(min=_MASKED).float(), targets[part]))
+    return joined(parts)
 
 
 def is_nvidia(device: torch.device) -> bool:

@@ -73,7 +73,7 @@ class ModelFacts:
             "training_tokens": model.trained_on,
             "step": model.step,
         }
-        return known.get(name)
+        return None if name in SIZE_AXES and not known.get(name) else known.get(name)
 
     def _settings(self, model: ModelInfo) -> dict[str, Any]:
         peak = max((rate for _, rate in model.learning_rates or ()), default=None)

@@ -1,7 +1,7 @@
 """Keeps a model's arithmetic at the precision that its measurement states."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -44,10 +44,14 @@ def full_float32() -> Iterator[None]:
 @contextmanager
 def float32_head(model: Any) -> Iterator[None]:
     """While this lasts, the model's own output layer accumulates in float32."""
-    layer, mode = model.get_output_embeddings(), _Float32Products()
-    if layer is None or model.dtype == torch.float32:
+    layer = model.get_output_embeddings()
+    with nullcontext() if layer is None or model.dtype == torch.float32 else in_float32(layer):
         yield
-        return
+
+
+@contextmanager
+def in_float32(layer: torch.nn.Module) -> Iterator[None]:
+    mode = _Float32Products()
 
     def enter(*_: Any) -> None:
         mode.__enter__()
@@ -64,14 +68,15 @@ def float32_head(model: Any) -> Iterator[None]:
 
 def check_unrounded(logits: Tensor, model: Any, name: str) -> None:
     """Logits of 16 bits tie by the thousand. Converting them to float32 afterwards hides that."""
-    is_rounded = any(logits.to(short).to(logits).equal(logits) for short in _SHORT_TYPES)
-    if is_rounded and logits.unique().numel() > 1:
+    if fit_in_16_bits(logits) and logits.unique().numel() > 1:
         is_full = model.dtype == torch.float32
         fix = "Call it without autocast" if is_full else "Use --dtype float32"
         raise RanklawError(f"{name} rounds its logits to 16 bits, which spoils their ranks. {fix}.")
 
 
-_SHORT_TYPES = torch.bfloat16, torch.float16
+def fit_in_16_bits(logits: Tensor) -> bool:
+    shorts = torch.bfloat16, torch.float16
+    return any(logits.to(short).to(logits).equal(logits) for short in shorts)
 
 
 class _Float32Products(TorchFunctionMode):

@@ -21,6 +21,10 @@ def is_sharded(model: Any) -> bool:
     return bool(_sharded_modules(model))
 
 
+def is_first_rank() -> bool:
+    return not (dist.is_available() and dist.is_initialized()) or dist.get_rank() == 0
+
+
 def _sharded_modules(model: Any) -> list[Any]:
     return [module for module in model.modules() if hasattr(module, "set_reshard_after_backward")]
 
