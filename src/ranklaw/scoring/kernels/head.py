@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ranklaw.scoring.kernels.matmul import linear
+from ranklaw.scoring.kernels.matmul import linear, packed
 
 _ROWS_AT_ONCE = 1024
 _MOST_BYTES_KEPT = 1 << 27  # A head up to this size is centred once, and a larger one per batch.
@@ -44,7 +44,8 @@ class Head:
         if not (self.weight.is_cpu and 4 * self.weight.numel() <= _MOST_BYTES_KEPT):
             return self.rows(slice(start, stop))
         if (start, stop) not in self._kept:
-            self._kept[start, stop] = self.rows(slice(start, stop))
+            weight, bias = self.rows(slice(start, stop))
+            self._kept[start, stop] = packed(weight, _ROWS_AT_ONCE), bias
         return self._kept[start, stop]
 
     def rows(self, ids: Tensor | slice) -> HeadRows:

@@ -20,6 +20,11 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return torch.nn.functional.linear(inputs, weight, bias)
 
 
+def packed(weight: Tensor, rows: int) -> Tensor:
+    """For `linear` alone, which would otherwise rearrange it for each product of so many rows."""
+    return torch.ops.mkldnn._reorder_linear_weight(weight, rows) if USE_ONEDNN else weight
+
+
 def split_error(width: int) -> float:
     """The most that a float32 product on tensor cores may err, relative to float64.
 

@@ -19,7 +19,7 @@ from torch.nn.functional import pad
 from ranklaw.scoring.kernels.head import Head
 
 # Tokens by vocabulary entries. A CPU tile stays in cache; a GPU tile fills the device.
-CPU_TILE = (512, 1024)
+CPU_TILE = (512, 512)
 GPU_TILE = (2048, 8192)
 LEAST_EXPONENT = -69.0  # Lower ones add nothing, and their subnormal results are slow.
 _TOKEN_MULTIPLE = 16  # Each new shape of product is compiled first, so few shapes are faster.
