@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings, ShardInfo, writing
+from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings, ShardInfo, shards, writing
 from ranklaw.store.manifest import fingerprint
 
 
@@ -45,7 +45,8 @@ def write_measurement(
     measurement = writing.begin(store / manifest.folder_name, manifest, donors=[])
     for index, (start, stop) in enumerate(parts):
         table = _table(rank[start:stop], document[start:stop], position[start:stop], is_task)
-        writing.write_shard(measurement, index, table)
+        content = shards.encode(table, manifest.shards[index].key, manifest.columns, {})
+        writing.write_shard(measurement, index, content)
     return measurement
 
 

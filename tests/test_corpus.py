@@ -48,6 +48,7 @@ CONTENTS = {
     "case.csv": delimited(header=("ID", "Text ")),
     "spaced.csv": re.sub(r"(?m)^(id|\d),", r"\1, ", delimited()),
     "title.csv": "My export, spring\n\n" + delimited(";") + ";\n\n",
+    "called-title.csv": "Title\n\n" + delimited(";", header=("number", "text")),
     "other-name.csv": "Export\n" + delimited(header=("id", "passage")),
 }
 SAVINGS = {

@@ -245,3 +245,49 @@ def test_a_comparison_names_its_axis(tmp_path):
 def test_a_plausible_mistake_in_python_gets_a_message(files, call, message):
     with pytest.raises(RanklawError, match=message):
         call(files)
+
+
+def test_a_report_takes_the_least_context_and_one_k(files, tmp_path):
+    ranklaw.report(files["store"], min_context=8, out=tmp_path)
+    expected = ranklaw.metrics(files["store"], min_context=8).to_frame()
+    assert list(pd.read_csv(tmp_path / "tables/metrics.csv").tokens) == list(expected.tokens)
+    without_k = pd.read_csv(files["rates"]).query("k == 5")[["params", "rbp"]]
+    ranklaw.report(without_k, 5, out=tmp_path)
+    assert list(pd.read_csv(tmp_path / "tables/laws.csv").k) == [5]
+
+
+def test_a_report_forecasts_only_the_run_that_was_asked_for(files, tmp_path):
+    ranklaw.report(files["runs"], size="7B", training_tokens="1T", out=tmp_path)
+    assert not (tmp_path / "tables/forecasts.csv").exists()
+    assert set(pd.read_csv(tmp_path / "tables/budgets.csv").training_tokens) == {1e12}
+
+
+def test_a_metric_without_k_refuses_one(files):
+    for question in ranklaw.fit, ranklaw.backtest:
+        with pytest.raises(RanklawError, match="cross_entropy has no k"):
+            question(files["lawful"], 5, metric="cross_entropy")
+
+
+def test_where_knows_short_names_and_nulls(scored_store):
+    kept = ranklaw.measurements(scored_store, where=["model!=width-8", "quantization!=Q4_0"])
+    assert {row.model.rpartition("/")[2] for row in kept} == {"width-16", "width-24", "width-32"}
+
+
+def test_an_axis_table_names_the_families_of_a_store(lawful_store):
+    table = pd.DataFrame({"model": [f"m{n}" for n in range(5)], "family": list("xxxyy")})
+    laws = ranklaw.fit(lawful_store, metric="cross_entropy", axis_table=table)
+    assert [(law.family, law.models) for law in laws] == [("x", 3), ("y", 2)]
+
+
+def test_a_law_over_size_pools_no_checkpoints_of_other_lengths():
+    grid = pd.DataFrame(product([1e7, 1e8, 1e9], [1, 2, 4]), columns=["params", "step"])
+    runs = grid.assign(training_tokens=1e9 * grid.step, model=grid.params.astype(str))
+    runs["cross_entropy"] = 9 * grid.params**-0.1 * (1 + 1 / grid.step)
+    (law,) = ranklaw.fit(runs, checkpoints=True)
+    assert (law.models, law.alpha) == (3, pytest.approx(0.1))
+
+
+def test_a_slash_in_a_familys_name_divides_nothing(files):
+    runs = pd.read_csv(files["runs"]).replace({"old": "web/code", "new": "mix 70/30"})
+    text = ranklaw.markdown(ranklaw.compare("web/code", "mix 70/30", store=runs).differences)
+    assert all(name in text.splitlines()[0] for name in ("web/code", "mix 70/30"))

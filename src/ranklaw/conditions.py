@@ -53,7 +53,13 @@ class Condition:
             raise RanklawError(f"{self.key} is not a number. Compare it with == or !=.")
         if isinstance(found, bool):
             found, wanted = str(found).lower(), wanted.lower()
+        if self.key == "model" and found.endswith(f"/{wanted}"):  # As tables show it.
+            found = wanted
         return bool(_OPERATORS[self.sign](found, wanted))
+
+    def selects(self, record: Mapping[str, Any]) -> bool:
+        """For --where, to which a null is unlike any value."""
+        return self.holds(record) or (self.sign == "!=" and record[self.key] is None)
 
     @property
     def is_ordering(self) -> bool:

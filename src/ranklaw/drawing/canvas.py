@@ -28,6 +28,7 @@ from matplotlib.transforms import Bbox
 from rich.cells import cell_len, set_cell_size
 
 from ranklaw.errors import note
+from ranklaw.models.names import last_part
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
 
@@ -172,7 +173,7 @@ def mark(panel: Axes, x: float, forecast: Any, colour: Any, name: str) -> None:
 
 def name_points(panel: Axes, names: Sequence[str], x: Any, y: Any, colour: Any) -> None:
     """By what tells the names apart. A crowded panel names only the ends of each ladder."""
-    short = [name.rpartition("/")[2] for name in names]
+    short = [last_part(name) for name in names]
     shared = commonprefix([f"{name}-" for name in short])  # gpt2 shares a stem with gpt2-large.
     stem = len(re.sub(r"[^-_@ ]*$", "", shared))
     crowded = len(names) > 8 or len(panel.texts) > 7
@@ -213,7 +214,7 @@ def label(text: str, longest: int = _LONGEST_LABEL) -> str:
 
 
 def model_label(row: Any) -> str:
-    name = row.model.rpartition("/")[2]
+    name = last_part(row.model)
     kind = getattr(row, "quantization", None)
     return label(name if not kind or kind in name else f"{name} ({kind})", 30)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ranklaw.drawing.canvas import GREY, Figures, Grid, columns, key, label
+from ranklaw.models.names import last_part
 from ranklaw.traits import Quantity
 
 _MOST_LINES = 16
@@ -18,7 +19,8 @@ def forest_figures(forests: Sequence[tuple[str, Sequence[Any]]], name: str) -> F
     for title, rows in forests:
         first, shown = rows[0], rows[:_MOST_LINES]
         is_rate = first.metric not in ("cross_entropy", "bits_per_byte")
-        models = [label(model.rpartition("/")[2], 20) for model in (first.model_b, first.model_a)]
+        names = [first.model_b, first.model_a]
+        models = [label(name if first.axis else last_part(name), 20) for name in names]
         x = str(Quantity(first.metric, first.k)) + (", in points" if is_rate else "")
         cut = f", the {len(shown)} clearest of {len(rows)}" if len(shown) < len(rows) else ""
         if not (panel := grid.panel(title + cut, " − ".join(models), x, "", log_y=False)):

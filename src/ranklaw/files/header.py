@@ -61,8 +61,11 @@ def header_index(rows: Sequence[Row], expected: Expected) -> int:
     for index, (_, cells) in enumerate(rows):
         if expected.mark(cells):
             return index
+    best_fit = max((expected.fit(cells) for _, cells in rows), default=None)
     for index, (_, cells) in enumerate(rows):
-        if expected.occur_in(cells) or not _is_title(rows[index:]):
+        # A title may itself be a customary name, such as "Title", above a header with a better one.
+        is_named = expected.occur_in(cells) and expected.fit(cells) == best_fit
+        if is_named or not _is_title(rows[index:]):
             return index
     return 0
 

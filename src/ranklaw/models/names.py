@@ -24,6 +24,19 @@ def split_variant(name: str) -> tuple[str, str]:
     return (bare, variant) if colon and variant in VARIANTS else (name, "")
 
 
+def last_part(name: str) -> str:
+    """Of a path or a Hub name. A slash in a label such as "mix 70/30" divides nothing."""
+    head, _, last = name.rstrip("/").rpartition("/")
+    return name if " " in last or (last.isdigit() and head[-1:].isdigit()) else last
+
+
+def short_name(model: str) -> str:
+    """Without its owner or folders. A checkpoint keeps its run."""
+    name = last_part(model)
+    run = model.rstrip("/").removesuffix(name)
+    return f"{last_part(run)}/{name}" if run and STEP_IN_NAME.match(name) else name
+
+
 def model_sources(models: Models) -> dict[str, str]:
     """Each model's name, with any variant, and the folder or Hub name that it loads from."""
     if isinstance(models, Mapping):

@@ -11,7 +11,7 @@ from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
 from ranklaw.errors import RanklawError
-from ranklaw.models.names import Model, Models, model_sources
+from ranklaw.models.names import Model, Models, model_sources, short_name
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_STORE, Dtype
 from ranklaw.options.flags import Flag, check_choice
@@ -19,15 +19,7 @@ from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.quantities import counted, format_rate
 from ranklaw.questions.columns import NAME, PART, SCORED, Column, detail, label
-from ranklaw.questions.phrases import (
-    Subjects,
-    each,
-    leader,
-    scope,
-    short_name,
-    spread,
-    with_interval,
-)
+from ranklaw.questions.phrases import Subjects, each, leader, scope, spread, with_interval
 from ranklaw.questions.question import SERVE, Layout, Question, Rows
 from ranklaw.questions.scoring import SCORING_FLAGS
 from ranklaw.results import Results

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ranklaw.conditions import Where
+from ranklaw.models.names import short_name
 from ranklaw.options.defaults import DEFAULT_NS, DEFAULT_STORE
 from ranklaw.options.flags import Flag
 from ranklaw.options.reading import Counts, Store
@@ -26,7 +27,6 @@ from ranklaw.questions.phrases import (
     ladder_name,
     place_name,
     scope,
-    short_name,
     spread,
     with_interval,
 )
@@ -87,6 +87,8 @@ def _emergence(first: Emergence, rows: Rows) -> str:
     own = rows.where(corpus=first.corpus, family=first.family, k=first.k)
     own = own.where(model=own[-1].model)
     row = own.where(n=_longest_seen(own))[-1]
+    if row.measured is None:
+        return f"No document of {row.corpus} has {counted(row.n, 'token')} to rank in a row."
     return (
         f"On {row.corpus}, {short_name(row.model)} ranks {counted(row.n, 'true token')} in a row "
         f"{place_name(row.k)} "

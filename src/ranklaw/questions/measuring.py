@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
-from ranklaw.errors import RanklawError
-from ranklaw.models.names import model_sources
+from ranklaw.errors import NotApplicableError, RanklawError
+from ranklaw.models.names import model_sources, short_name
 from ranklaw.options.corpus import Corpus
 from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE
 from ranklaw.options.flags import Flag, check_choice
@@ -38,7 +38,6 @@ from ranklaw.questions.phrases import (
     other_families,
     place_name,
     scope,
-    short_name,
     spread,
     with_interval,
 )
@@ -89,7 +88,7 @@ def metrics(
     if is_of_tokens or metric is None:
         return token_metrics(opened, ks, by, metric)
     if by not in (None, "group") or min_context:
-        raise RanklawError(WHOLE_EXAMPLES)
+        raise NotApplicableError(WHOLE_EXAMPLES)
     return task_metrics(opened, metric, by)
 
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
+from ranklaw.models.names import short_name
 from ranklaw.options.defaults import DEFAULT_STORE, PYTHIA_VOCABULARY
 from ranklaw.options.reading import Columns, Counts, StoreOrTable
 from ranklaw.questions.columns import ALPHA, LADDER, R2, SIZE, Column, detail, key, label, yes_or_no
-from ranklaw.questions.phrases import Subjects, ladder_name, scope, short_name, spread
+from ranklaw.questions.phrases import Subjects, ladder_name, scope, spread
 from ranklaw.questions.question import LAW, Layout, Question, Rows
 from ranklaw.results import Results
 

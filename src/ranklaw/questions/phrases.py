@@ -6,7 +6,6 @@ from typing import Any
 
 from ranklaw.breakdowns import BREAKDOWNS, OfAPart
 from ranklaw.errors import listing
-from ranklaw.models.training import STEP_IN_NAME
 from ranklaw.results import Results
 from ranklaw.traits import Quantity
 
@@ -101,12 +100,6 @@ def axis_name(row: Any) -> str:
         "step": "steps",
     }
     return names.get(row.axis, str(row.axis).replace("_", " "))
-
-
-def short_name(model: str) -> str:
-    """Without its owner or folders. A checkpoint keeps its run."""
-    *folders, name = model.rstrip("/").split("/")
-    return f"{folders[-1]}/{name}" if folders and STEP_IN_NAME.match(name) else name
 
 
 def place_name(k: int) -> str:

@@ -8,20 +8,13 @@ from typing import TYPE_CHECKING
 from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES
+from ranklaw.models.names import short_name
 from ranklaw.options.defaults import DEFAULT_STORE
 from ranklaw.options.flags import Flag, check_choice, counts, shares
 from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate, parse_number
 from ranklaw.questions.columns import MISSING, NAME, PART, SCORED, Column, key, label
-from ranklaw.questions.phrases import (
-    Subjects,
-    each,
-    other_families,
-    scope,
-    short_name,
-    spread,
-    with_interval,
-)
+from ranklaw.questions.phrases import Subjects, each, other_families, scope, spread, with_interval
 from ranklaw.questions.question import SERVE, Layout, Question, Rows
 from ranklaw.results import Results
 

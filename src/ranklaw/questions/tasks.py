@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 from ranklaw.conditions import Where
 from ranklaw.errors import NotApplicableError, listing
+from ranklaw.models.names import short_name
 from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE, ByGroup
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate
 from ranklaw.questions.columns import NAME, SIZE, Column, is_a_share, key, label
-from ranklaw.questions.phrases import Subjects, place_name, scope, short_name, spread, with_interval
+from ranklaw.questions.phrases import Subjects, place_name, scope, spread, with_interval
 from ranklaw.questions.question import TASK, Keywords, Layout, Output, Question, Rows
 from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import ACCURACIES, ALL_LENGTHS

@@ -5,16 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ranklaw.errors import listing
+from ranklaw.models.names import short_name
 from ranklaw.quantities import counted, format_points, format_size
 from ranklaw.questions.columns import is_a_share
-from ranklaw.questions.phrases import (
-    Subjects,
-    axis_name,
-    by_subject,
-    scope,
-    short_name,
-    with_interval,
-)
+from ranklaw.questions.phrases import Subjects, axis_name, by_subject, scope, with_interval
 from ranklaw.questions.question import Rows
 from ranklaw.results import Results
 from ranklaw.traits import Quantity
@@ -117,7 +111,8 @@ def _elsewhere(lead: Difference, rows: Rows) -> str:
 
 def _names(row: Difference) -> tuple[str, str]:
     a, b = short_name(row.model_a), short_name(row.model_b)
-    return (row.model_a, row.model_b) if a == b else (a, b)
+    are_families = row.runs_a is not None or row.axis is not None
+    return (row.model_a, row.model_b) if are_families or a == b else (a, b)
 
 
 def _change(row: Difference) -> str:

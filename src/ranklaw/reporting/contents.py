@@ -61,13 +61,14 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
         joint_laws = asker.ask(FIT, k=ks, joint=True)
         laws = asker.ask(FIT, k=ks or _ANY_K, notes="with rows" if has_one_size else "always")
         size = planned.get("size") or _beyond(series for _, series in laws.pairs)
+        is_a_budget = bool(joint_laws) and len(planned) > 1  # Its size alone is another run.
         sections = [
             Section("entries", Topic.PROVENANCE, entries),
             *_of_tokens(asker, ks),
             Section("choices", Topic.TASKS, choices, lead=3),
             Section("answers", Topic.TASKS, answers, tokens.answer_figures(answers.rows), lead=3),
             Section("laws", Topic.LAW, laws, scaling.law_figures(laws.pairs), lead=7),
-            *_of_sizes(asker, ks, size if laws else None, not joint_laws),
+            *_of_sizes(asker, ks, size if laws and not is_a_budget else None, not joint_laws),
             *_of_budgets(asker, ks, planned, joint_laws, laws),
             _of_accuracy(asker, ks, planned),
             # With choices, accuracy says more than whole answers do.
@@ -90,7 +91,9 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
 
 def _ks_of_a_table(asker: Asker, wanted: list[int]) -> _Ks:
     """Its own, if it has none of those wanted."""
-    listed = sorted({row.k for row in asker.ask(FIT, notes="never").rows} - {None})
+    # One k serves a table that does not say which it has.
+    laws = asker.ask(FIT, notes="never") or asker.ask(FIT, k=wanted, notes="never")
+    listed = sorted({row.k for row in laws.rows} - {None})
     return [k for k in wanted if k in listed] or listed or None
 
 
@@ -141,6 +144,7 @@ def _of_budgets(
     asker: Asker, ks: _Ks, planned: Keywords, joint_laws: Answers, laws: Answers
 ) -> Iterator[Section]:
     budgets, backtests = Answers(), Answers()
+    lead = None if planned.keys() == {"size"} else -2  # Nobody asked for the budget then.
     grids = [series for _, series in joint_laws.pairs]
     if with_budgets := grids + [series for _, series in laws.pairs if is_in_step(series)]:
         if "compute" not in planned and len(planned) < 2:
@@ -154,7 +158,7 @@ def _of_budgets(
         planning.frontier_figures(budgets.pairs, _first(ks)),
         planning.setting_figures(budgets.pairs if grids else [], _first(ks)),
     )
-    yield Section("budgets", Topic.PLAN, budgets, figures, lead=-2, is_a_guess=True)
+    yield Section("budgets", Topic.PLAN, budgets, figures, lead=lead, is_a_guess=True)
     figures = planning.joint_figures(joint_laws.pairs, _first(ks))
     yield Section("joint_laws", Topic.PLAN, joint_laws, figures, lead=6)
     figures = planning.backtest_figures(backtests.rows)

@@ -16,11 +16,11 @@ from markupsafe import Markup, escape
 from ranklaw import paper
 from ranklaw.drawing.canvas import Figure, Figures, grouped, style
 from ranklaw.errors import listing, merged
+from ranklaw.models.names import short_name
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
 from ranklaw.questions import headline, layout_of
 from ranklaw.questions.columns import Column
-from ranklaw.questions.phrases import short_name
 from ranklaw.questions.question import Rows
 from ranklaw.reporting.contents import Report
 from ranklaw.reporting.markdown import markdown

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from os.path import commonprefix
 from typing import Any
 
+from ranklaw.models.names import last_part
 from ranklaw.quantities import counted
 from ranklaw.questions import layout_of
 from ranklaw.questions.columns import MISSING, Column, is_a_share, key
@@ -126,7 +127,7 @@ def _told_apart(columns: list[Column], records: list[dict[str, Any]]) -> list[Co
 
 def _without_owner(names: list[str]) -> list[str]:
     """Without the owner or the folder, where that leaves the names as distinct as they were."""
-    short = [name.rpartition("/")[2] for name in names]
+    short = [last_part(name) for name in names]
     if len(set(short)) == len(set(names)) and all(short):
         return short
     shared = len(commonprefix(names).rpartition("/")[0])

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ranklaw.errors import RanklawError, listing, note
+from ranklaw.files.decoding import File
 from ranklaw.models.catalog import listed_params
 from ranklaw.tables.roles import EVALUATED
 from ranklaw.tables.table import Table
@@ -23,7 +24,7 @@ def is_evaluated(table: Table) -> bool:
 
 
 def corpora(table: Table) -> list[str]:
-    name = Path(table.name).resolve().stem
+    name = File(Path(table.name), Path(table.name).resolve().name).bare_name.stem
     return [corpus or name for corpus in table.texts("corpus")]
 
 

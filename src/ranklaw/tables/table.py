@@ -62,7 +62,8 @@ class Table:
             self.require(column)
         cells: pd.Series[Any]
         if self.is_numeric(column) or (condition.is_ordering and column not in LABELS):
-            cells = pd.Series(self.numbers(column)).dropna()
+            cells = pd.Series(self.numbers(column))
+            cells = cells if condition.sign == "!=" else cells.dropna()
         else:
             cells = pd.Series(self.texts(column))
         wanted = [cell for cell in cells.unique() if condition.holds({condition.key: cell})]

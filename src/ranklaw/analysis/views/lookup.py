@@ -26,9 +26,10 @@ def select(target: Store | Source, store: Source, corpus: str | None) -> list[Vi
             note(message if Path(target).name in message else str(message), about)
         if not (views := named(everything, str(target))):
             names = ", ".join(dict.fromkeys(view.manifest.spelling for view in everything))
+            filtered = " that meets --where" if store.reading.conditions else ""
             raise RanklawError(
-                f"{target} is neither a store nor a model in {store}, which has: {names}. "
-                "Name one of those, or another --store."
+                f"{target} is neither a store nor a model{filtered} in {store}, which has: "
+                f"{names}. Name one of those, or another --store."
             )
     corpora = sorted({view.names["corpus"] for view in views})
     if corpus is not None and corpus not in corpora and Path(corpus).stem in corpora:

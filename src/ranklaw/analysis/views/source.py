@@ -137,6 +137,8 @@ class Source:
 
     def _current(self) -> list[Measurement]:
         current = current_measurements(Path(self.location))
+        if (axes := self.axis_table(["model", *self.reading.columns])) and axes.table.has("family"):
+            current = [_in_family(found, axes) for found in current]
         return list(map(held, current)) if self.is_asked_often else current
 
     def _keeps(self, record: Mapping[str, Any]) -> bool:
@@ -145,9 +147,15 @@ class Source:
             facts = axes.facts(record["model"])
             given = {key: facts.get(axes.table.column(key)) for key in filter(axes.table.has, keys)}
             record = {**record, **given}
-        return all(condition.holds(record) for condition in self.reading.conditions)
+        return all(condition.selects(record) for condition in self.reading.conditions)
 
     def _some(self, kept: list[Item]) -> list[Item]:
         if not kept:
             raise NothingSelectedError(f"No measurement in {self} meets --where. Loosen it.")
         return kept
+
+
+def _in_family(found: Measurement, axes: "AxisTable") -> Measurement:
+    model = found.manifest.model
+    model = replace(model, family=str(axes.facts(model.name).get("family", model.family)))
+    return replace(found, manifest=replace(found.manifest, model=model))

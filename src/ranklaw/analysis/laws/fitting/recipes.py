@@ -114,9 +114,10 @@ def _pairs(
         raise reasons["cross_entropy"]
     families = sorted({family for sides in found.values() for family in sides})
     if unknown := sorted({a, b} - set(families)):
+        where = "that meet --where" if source.reading.conditions else "here"
         raise RanklawError(
-            f"{unknown[0]} is none of the families here, which are {listing(families)}. Name two "
-            "of those, or say which column has them with --column family=HEADER."
+            f"{unknown[0]} is none of the families {where}, which are {listing(families)}. Name "
+            "two of those, or say which column has them with --column family=HEADER."
         )
     corpora = sorted({series.corpus for sides in found.values() for series in sides.values()})
     if absent := [name for name in chosen if name not in corpora]:

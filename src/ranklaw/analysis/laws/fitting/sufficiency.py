@@ -54,7 +54,7 @@ def note_untestable(all_series: list[Series]) -> None:
 def too_few_sizes(method: Method) -> NotApplicableError:
     return NotApplicableError(
         f"No family has {fewest_sizes(method)} usable sizes on the same documents and settings. "
-        "Score more sizes, join families with --family, or fit checkpoints of one size with --axis."
+        "Score more sizes, or several under one --family, or fit checkpoints with --axis."
     )
 
 

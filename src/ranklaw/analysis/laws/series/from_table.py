@@ -13,7 +13,7 @@ from ranklaw.analysis.laws.series.points import UNSIZED, Point, Series
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.stats.annealing import Schedule
 from ranklaw.analysis.views.source import Source
-from ranklaw.errors import NothingSelectedError, RanklawError, listing, note
+from ranklaw.errors import NotApplicableError, NothingSelectedError, RanklawError, listing, note
 from ranklaw.options.defaults import Measure
 from ranklaw.options.flags import check_choice
 from ranklaw.tables import facts
@@ -250,7 +250,7 @@ def _losses(row: _Row) -> dict[Quantity, float]:
         loss = _loss_of(row["rbp"], chance=0)
     if loss is not None:
         if row["k"] is None or row["k"] < 1 or row["k"] != int(row["k"]):
-            raise RanklawError(
+            raise (NotApplicableError if row["k"] is None else RanklawError)(
                 f"{place} needs a column k with a whole number from 1 up. Add it, or give one -k."
             )
         losses[Quantity("rbp", int(row["k"]))] = loss

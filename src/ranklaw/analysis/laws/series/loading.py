@@ -22,7 +22,7 @@ def load_series(source: Source, request: Request, shaped: Shaping | None = None)
         return all_series
     if shaped:
         all_series = list(map(shaped, all_series))
-    elif not request.joint and not request.checkpoints:
+    elif not request.joint:
         all_series = list(map(one_ladder, all_series))
     if any(map(_needs_checkpoints, all_series)):
         with collected_notes():

@@ -52,6 +52,8 @@ class Request:
         check_choice("repeats", repeats, Repeats)
         if (n is not None) + answers + (metric is not None) > 1:
             raise RanklawError("-n, --answers and --metric exclude each other. Keep one.")
+        if k is not None and metric not in (None, "rbp"):
+            raise RanklawError(f"{metric} has no k. Drop -k or --metric.")
         return cls(
             ks=() if k is None else whole_numbers(k, "k"),
             ns=() if n is None else whole_numbers(n, "n"),

@@ -28,7 +28,7 @@ class ModelFacts:
             self._given.table.require(request.axis)
         elif self._given and not self._given.table.settings:
             self._given.table.require(
-                request.axis, "training_tokens", "active_params", "compute", *SWEPT
+                request.axis, "training_tokens", "active_params", "compute", "family", *SWEPT
             )
         elif request.axis not in _KNOWN_AXES:
             raise RanklawError(
