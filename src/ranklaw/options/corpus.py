@@ -35,7 +35,7 @@ class Corpus:
     )
     separator: str | None = option(None, "Joins fields, or prompt and answer.", parse=unescaped)
     group_field: str | None = option(None, "A field to break results down by.")
-    limit: int | None = option(None, "Score a seeded sample of this many documents.")
+    limit: int | None = option(None, "Score a seeded sample of this many documents.", panel=None)
     seed: int = option(42, "Of the sample.")
     format: Format | None = option(None, "Overrides the files' suffixes.")
     encoding: str | None = option(None, "For files that are not in Unicode: cp1252, say.")

@@ -18,7 +18,7 @@ class Flag:
     name: str = ""  # Where it is not the keyword with two dashes.
     parse: Callable[[Any], Any] | None = None  # Its ValueError says how to write the value.
     is_argument: bool = False
-    panel: str | None = None  # Its heading in --help.
+    panel: str | None = None  # Its heading in --help. Those without one come first.
     default: Any = None  # As it would be typed.
 
     @property

@@ -22,12 +22,15 @@ class ScoringOptions:
         None,
         "The most tokens that a model sees at once. Default: 512 of plain text, and the model's "
         "own limit for tasks and conversations.",
+        panel=None,
     )
     stride: int | None = option(None, "How far each window moves on. Default: no overlap.")
     truncate: bool = option(False, "Score only each document's first window, as the paper does.")
-    dtype: Dtype = option("float32", "Of the model. Its output head always works in float32.")
+    dtype: Dtype = option(
+        "float32", "Of the model. Its output head always works in float32.", panel=None
+    )
     plain: bool = option(False, "Use the model's own layers and logits, with no fast path.")
-    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.")
+    device: str = option("auto", "auto, cpu, cuda, cuda:N or mps.", panel=None)
     family: str | None = option(None, "Fit these models together, under this name.")
     workers: int | None = option(None, "Ray workers, requests to a server, or else CPU threads.")
     ray: str | None = option(None, "A Ray cluster's address, or local.")
@@ -46,13 +49,13 @@ class ScoringOptions:
         None,
         "Score only as many documents as give RBP_1, or a task's accuracy, within this: 1%.",
         type=str | None,
-        panel="Corpus",
+        panel=None,
     )
     task: str | Sequence[str] = option(
         (),
         "lm-eval's tasks or groups, or their YAML files: arc_easy,mmlu. Repeatable.",
         type=list[str] | None,
-        panel="Corpus",
+        panel=None,
     )
 
     @classmethod

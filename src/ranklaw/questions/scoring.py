@@ -30,9 +30,8 @@ SCORING_FLAGS = [
     Flag(
         "corpus",
         list[str] | None,
-        "A file, folder or glob, - for stdin, hf:OWNER/NAME, or one of pydoc, wikipedia, "
-        "humaneval, hotpotqa, auslegal, c4, github, paper. Repeatable.",
-        panel="Corpus",
+        "A file of text or token ids, a folder or glob, - for stdin, hf:OWNER/NAME, or one of "
+        "pydoc, wikipedia, humaneval, hotpotqa, auslegal, c4, github, paper. Repeatable.",
     ),
     Flag("out", Path, "The store's folder."),
     *flags_of(ScoringOptions, "Scoring"),
