@@ -14,7 +14,7 @@ import ranklaw
 from ranklaw import RanklawError, RanklawWarning
 from small_gpt import SmallGpt
 from support import TEXTS, stored_tokens
-from tiny import tiny_tokenizer
+from tiny import tiny_model, tiny_tokenizer
 
 RNG = np.random.default_rng(0)
 ROWS = [RNG.integers(400, size=length).tolist() for length in RNG.integers(2, 66, size=30)]
@@ -65,6 +65,20 @@ def test_every_form_gives_the_models_own_ranks_and_size(gpt, tmp_path, form):
     assert entry.engine == "python"
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_scripted_model_has_its_size():
+    layers = torch.nn.Embedding(400, 16), torch.nn.Linear(16, 16), torch.nn.Linear(16, 400)
+    scripted = torch.jit.script(torch.nn.Sequential(*layers))
+    assert ranklaw.evaluate(scripted, None, ROWS)[0].params == 16 * 16 + 16
+
+
+def test_a_counter_in_the_model_is_left_as_it_was(gpt):
+    gpt.register_buffer("calls", torch.zeros(()))
+    gpt.head.register_forward_hook(lambda _layer, _input, output: output + 0 * gpt.calls.add_(1))
+    ranklaw.evaluate(gpt, None, ROWS)
+    assert gpt.calls == 0
+
+
 def test_the_context_is_found_from_the_table_of_positions(gpt):
     (row,) = ranklaw.evaluate(gpt, corpus=np.arange(400), k=1)
     assert (row.context, row.tokens) == (64, 384)
@@ -108,6 +122,12 @@ def under_autocast(gpt):
     return forward
 
 
+def routed_by_the_best_few(ids):
+    merits = TABLE[ids, 0]
+    is_chosen = merits >= np.sort(merits)[:, -1 - ids.shape[1] // 8, None]
+    return TABLE[ids] * (1 + is_chosen[..., None])
+
+
 def without_mask(gpt):
     gpt.is_causal = False
     return gpt
@@ -117,6 +137,10 @@ def without_mask(gpt):
     ("form", "cause"),
     [
         (without_mask, "looks ahead"),
+        (lambda _: routed_by_the_best_few, "looks ahead"),
+        (lambda _: lambda ids: TABLE[ids].cumsum(0), r"takes \[tokens, rows\]"),
+        (lambda gpt: torch.nn.Sequential(gpt.tokens, gpt.block.norm1), "hidden states"),
+        (lambda _: tiny_model().model, "no output head"),
         (lambda _: lambda ids: TABLE[ids] + 0.01 * TABLE[np.roll(ids, -1)], "looks ahead"),
         (lambda gpt: lambda ids: gpt(ids), "last position only"),
         (lambda gpt: lambda ids: gpt(ids, ids)[1], r"gives the shape \(\)"),
@@ -229,6 +253,10 @@ def test_a_resumed_run_keeps_its_name_and_its_rates_and_a_new_one_does_not(gpt, 
     assert last_model(tmp_path).learning_rates == [(0, 0.3), (1, 0.2), (2, 0.1), (3, 0.1)]
     current = [e.model for e in ranklaw.measurements(tmp_path).where(status="current")]
     assert current == ["run/checkpoint-2", "run/checkpoint-4", "run-2/checkpoint-2"]
+    monitor(resume=True).measure(3, learning_rate=[0.1])
+    assert last_model(tmp_path).name == "run-2/checkpoint-3"
+    ranklaw.Monitor(SmallGpt(width=8), None, ROWS[:4], tmp_path, resume=True).measure(1)
+    assert last_model(tmp_path).name == "run-3/checkpoint-1"
 
 
 def test_a_monitor_refuses_at_the_start_and_only_warns_later(gpt, tmp_path):

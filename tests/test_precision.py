@@ -92,6 +92,7 @@ def test_all_models_end_on_the_same_documents_and_nothing_is_scored_twice(
 
     scored_tokens.clear()
     assert ranklaw.score(models, ids, tmp_path / "s", context=8, precision=0.02) == entries
+    assert ranklaw.score(models, ids, tmp_path / "s", context=8, precision="5%") == entries
     assert not scored_tokens
     limited = ranklaw.score(models, Corpus(ids, limit=entries[0].documents), tmp_path, context=8)
     assert stored_tokens(limited[0]).token_id.equals(stored_tokens(entries[0]).token_id)

@@ -190,3 +190,12 @@ def test_files_are_groups_and_a_larger_limit_extends_the_sample(model, tmp_path,
     )
     assert every.groupby("group").size().to_dict() == {"megatron.bin": 960, "nanogpt.bin": 960}
     assert every[every.document < 9].token_id.tolist() == few.token_id.tolist()
+
+
+def test_token_files_as_people_name_them(tmp_path):
+    expected = windows_of(written(tmp_path, "megatron.bin"))
+    assert windows_of(tmp_path / "megatron") == windows_of(IDS[None]) == expected
+    written(tmp_path, "nanogpt.bin").rename(tmp_path / "val.bin")
+    (tmp_path / "prepare.py").write_text("import numpy")
+    with pytest.raises(RanklawError, match=r"val\.bin lies beside other files"):
+        windows_of(tmp_path)

@@ -15,7 +15,7 @@ from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS, DEFAULT_STORE
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.results import whole_numbers
-from ranklaw.store.runs import claim_name, stored_rates
+from ranklaw.store.runs import claim_name, run_to_resume, stored_rates
 
 
 def _print_figures(figures: dict[str, float], step: int) -> None:
@@ -60,7 +60,9 @@ class Monitor:
 
         self._recorder = Recorder(Path(out).absolute(), whole_numbers(k, "k"), family)
         self._wanted, self._log = name, log
-        self._run = name if resume else None  # It is claimed at the first measurement.
+        self._run: str | None = None  # A new one is named at its first measurement.
+        if not isinstance(schedule, Iterable | None):
+            raise RanklawError("The schedule is a list, with the learning rate of every step.")
         self._schedule = None if schedule is None else [_rate(rate) for rate in schedule]
         self._is_first = is_first_rank()
         with in_python_terms():
@@ -70,8 +72,10 @@ class Monitor:
             self._scorer = in_memory(model, tokenizer, corpus, options, params)
             self._together = self._scorer.is_sharded
             if self._together or self._is_first:
-                self._scorer.try_out(self._together)
+                size = self._scorer.try_out(self._together)
                 self._once(self._recorder.check_store)
+                if resume:
+                    self._run = self._once(lambda: run_to_resume(Path(out), name, size))
 
     def measure(
         self, step: int, training_tokens: int | None = None, learning_rate: float | None = None
@@ -80,24 +84,22 @@ class Monitor:
 
         `learning_rate` is the present one, for a run that has no `schedule`.
         """
-        step = _count(step, "step")
-        tokens = None if training_tokens is None else _count(training_tokens, "training_tokens")
-        rate = None if learning_rate is None else _rate(learning_rate)
-        if rate is not None and self._schedule:
-            raise RanklawError("The schedule gives the learning rate already. Drop one of them.")
         figures: dict[str, float] = {}
         if self._together or self._is_first:
             with only_warning(f"measure step {step}"):
-                self._run = run = self._run or self._once(self._claim)
-                rates = self._once(lambda: self._rates(run, step, rate))
-                training = {"training_tokens": tokens, "learning_rates": rates}
-                figures = self._recorder.figures(
-                    self._scorer, self._together, run, step, **training
-                )
+                figures = self._figures(_count(step, "step"), training_tokens, learning_rate)
         if figures and self._log and self._is_first:
             with only_warning(f"log step {step}"):
                 self._log(dict(figures), step=step)
         return figures
+
+    def _figures(self, step: int, tokens: Any, rate: Any) -> dict[str, float]:
+        run = self._run = self._run or self._once(self._claim)
+        training = {
+            "training_tokens": None if tokens is None else _count(tokens, "training_tokens"),
+            "learning_rates": self._once(lambda: self._rates(run, step, rate)),
+        }
+        return self._recorder.figures(self._scorer, self._together, run, step, **training)
 
     def _once(self, work: Callable[[], Any]) -> Any:
         return self._scorer.on_first_rank(work) if self._together else work()
@@ -108,26 +110,30 @@ class Monitor:
         if name != wanted:
             note(
                 f"{store} has a run named {wanted}, so this one is called {name}. To go on with "
-                "that one, give resume=True."
+                "a run of the same size, give resume=True."
             )
         return name
 
     def _rates(self, run: str, step: int, rate: float | None) -> list[tuple[int, float]] | None:
         if planned := self._schedule:
+            if rate is not None:
+                note("The schedule gives the learning rate, so that of `measure` is not stored.")
             steps = rate_steps(step, max(step, len(planned)))
             return [(at, planned[min(at, len(planned) - 1)]) for at in steps]
         if rate is None:
             return None
-        return [*stored_rates(self._recorder.store, run, step), (step, rate)]
+        return [*stored_rates(self._recorder.store, run, step), (step, _rate(rate))]
 
 
 def _count(value: Any, name: str) -> int:
-    if isinstance(value, str) or not 0 <= value < math.inf or value != int(value):
-        raise RanklawError(f"{name} cannot be {value!r}. Give a whole number, from 0.")
-    return int(value)
+    if isinstance(value, str) or not 0 <= value < math.inf:
+        raise RanklawError(f"{name} cannot be {value!r}. Give a number, from 0.")
+    return round(float(value))
 
 
 def _rate(value: Any) -> float:
-    if isinstance(value, str | list | tuple) or not 0 <= value < math.inf:
-        raise RanklawError(f"A learning rate cannot be {value!r}. Give one number, from 0.")
+    if isinstance(value, list | tuple):  # A scheduler gives one for each group of parameters.
+        value = value[0]
+    if isinstance(value, str) or not 0 <= value < math.inf:
+        raise RanklawError(f"A learning rate cannot be {value!r}. Give a number, from 0.")
     return float(value)

@@ -13,7 +13,7 @@ from itertools import groupby
 from pathlib import Path
 
 from ranklaw.corpus.fields import expected_fields
-from ranklaw.errors import note
+from ranklaw.errors import RanklawError, note
 from ranklaw.files import limits, token_ids
 from ranklaw.files.decoding import BinaryFileError, File
 from ranklaw.files.records import Record, detect_format, read_records
@@ -24,6 +24,7 @@ _ABOUT = re.compile(
     r"(?i)(readme|licen[cs]e|copying|notice|changelog|citation)([.-]\w+)*|.*\.licen[cs]e"
     r"|dataset_infos?\.json"
 )
+_SPLIT = re.compile(r"(?i)(^|[-_.])(train|val|valid|validation|test)($|[-_.])")
 _REPORT_PARTS = ("report.html", "figures", "tables")
 
 
@@ -38,6 +39,8 @@ def find_files(source: str, encoding: str | None, scratch: Path) -> list[File]:
         ):
             shutil.copyfileobj(pipe, target)
         return [File(copy, "standard input" if source == "-" else source, encoding)]
+    if not path.exists() and Path(f"{path}.idx").is_file():  # Megatron names both by their prefix.
+        path = Path(f"{path}.bin")
     if path.is_file():
         paths = [path]
     elif path.is_dir():
@@ -60,6 +63,12 @@ def token_files(files: list[File], corpus: Corpus) -> list[File]:
     found = [file for file in files if file.path.suffix.lower() in token_ids.SUFFIXES]
     stems = {_stem(file) for file in found}
     others = [f for f in files if _stem(f) not in stems and not _ABOUT.fullmatch(f.path.name)]
+    splits = [file.name for file in found if _SPLIT.search(file.path.stem)]
+    if others and splits:
+        raise RanklawError(
+            f"{splits[0]} lies beside other files, such as {others[0].name}. Name it alone for its "
+            "token ids, or give --format text for the others."
+        )
     return [] if others else found
 
 

@@ -52,7 +52,7 @@ class TokenWindows:
             opened = open_tokens(file, corpus.token_dtype)
             groups = {"file": file.path.name, "folder": file.path.absolute().parent.name}
             group = groups.get(corpus.group_field or "")
-            sources.append(TokenRows(file.name, opened.shape, opened.read, group))
+            sources.append(TokenRows(file.name, _squeezed(opened.shape), opened.read, group))
         return cls(sources, corpus.seed, corpus.limit)
 
     @classmethod
@@ -60,7 +60,9 @@ class TokenWindows:
         _check_options(corpus, ())
         check_array(ids.dtype, ids.shape, "The corpus")
         flat = ids.reshape(-1)
-        rows = TokenRows("The array", ids.shape, lambda start, count: flat[start : start + count])
+        rows = TokenRows(
+            "The array", _squeezed(ids.shape), lambda start, count: flat[start : start + count]
+        )
         return cls([rows], corpus.seed, corpus.limit)
 
     def with_context(self, context: int, truncate: bool) -> "TokenWindows":
@@ -115,6 +117,10 @@ class TokenWindows:
     @cached_property
     def _order(self) -> "array[int]":
         return array("q", islice(_shuffled(self._firsts[-1], self.seed), len(self)))
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[1:] if len(shape) == 2 and shape[0] == 1 else shape
 
 
 def _shuffled(count: int, seed: int) -> Iterator[int]:

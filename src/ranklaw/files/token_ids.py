@@ -43,6 +43,8 @@ def open_tokens(file: File, token_dtype: str | None) -> TokenFile:
     """`token_dtype` is for a file that does not say."""
     with file.path.open("rb") as stream:
         head = stream.read(_LLM_C_HEADER_BYTES)
+    if not head:
+        raise RanklawError(f"{file.name} is empty. {_CUT_SHORT}")
     found = _numpy(file, head) or _llm_c(file, head) or _megatron(file)
     if found is None:
         return _bare(file, np.dtype(token_dtype or _evident_dtype(file)))

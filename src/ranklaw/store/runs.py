@@ -1,5 +1,6 @@
 """Gives each training run a name of its own in a store, so that no two are spliced into one."""
 
+import re
 import tempfile
 from itertools import chain, count
 from pathlib import Path
@@ -36,6 +37,16 @@ def claim_name(store: Path, wanted: str, claimant: str, is_resumed: bool) -> str
         name = next(filter(is_free, chain([wanted], (f"{wanted}-{n}" for n in count(2)))))
         claim_of(name).write_text(owner, "utf-8")
     return name
+
+
+def run_to_resume(store: Path, wanted: str, params: int) -> str | None:
+    """Of the runs that asked for this name and have this size, the one that was measured last."""
+    manifests = sorted(
+        (m.manifest for m in readable_measurements(store)), key=lambda m: m.requested
+    )
+    runs = [manifest.model.run or "" for manifest in manifests if manifest.model.params == params]
+    alike = [run for run in runs if re.fullmatch(rf"{re.escape(wanted)}(-[2-9]\d?)?", run)]
+    return alike[-1] if alike else None
 
 
 def stored_rates(store: Path, run: str, before_step: int) -> list[tuple[int, float]]:

@@ -106,13 +106,15 @@ class Driver:
         return True
 
     def _resume_growth(self) -> None:
+        stored = [found.manifest for found in readable_measurements(self._store)]
         names = {prepared.model.name for prepared in self._models.values()}
-        stored = [m for m in readable_measurements(self._store) if m.manifest.model.name in names]
         for growth, sample in zip(self._growths, self._samples, strict=True):
-            corpora = (found.manifest.corpus for found in stored)
-            growth.resume(
-                [c for c in corpora if (c.name, c.origin) == (sample.name, sample.origin)]
-            )
+            own = [
+                m
+                for m in stored
+                if (m.corpus.name, m.corpus.origin) == (sample.name, sample.origin)
+            ]
+            growth.resume([[m.corpus for m in own if m.model.name == name] for name in names])
 
     def diverge_from(self, name: str, source: str) -> list[Measurement]:
         """Each model reads the base's tokens. Only one model's trunk is loaded at a time."""
@@ -230,7 +232,7 @@ class Driver:
                 refresh=self._options.refresh,
                 scores=prepared.columns,
                 deployment=prepared.deployment,
-                precision=self._options.precision,
+                precision=self._growths[number].stated if self._growths else None,
             )
             job.check_ids()
             jobs.append(job if job.settings.traits.is_server else with_stored_top(job, stored))

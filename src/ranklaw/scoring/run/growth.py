@@ -47,12 +47,20 @@ class Growth:
     precision: float
     estimate_of: EstimateOf
     count: int = _FEWEST_DOCUMENTS
+    finest: float = math.inf  # The precision that a stored sample of this size was grown to.
 
-    def resume(self, stored: list[CorpusInfo]) -> None:
-        """From where these samples of the command's models had got to."""
-        for corpus in stored:
-            if corpus.precision is not None and corpus.precision >= self.precision:
-                self.count = max(self.count, corpus.documents)
+    @property
+    def stated(self) -> float:
+        return min(self.precision, self.finest)
+
+    def resume(self, stored: list[list[CorpusInfo]]) -> None:
+        """From where each of the command's models had got to. A finer sample of all stays."""
+        grown = [{c.documents: c.precision for c in own if c.precision} for own in stored]
+        for samples in grown:
+            for count, precision in samples.items():
+                is_usable = precision >= self.precision or all(count in own for own in grown)
+                if is_usable and count >= self.count:
+                    self.count, self.finest = count, precision
 
     def heed(self, measurement: Measurement) -> None:
         """Grows if this measurement of `count` documents is too rough, and there are more."""

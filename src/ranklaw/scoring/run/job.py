@@ -64,7 +64,8 @@ class Job:
         if self.sample.has_ids:
             cause = (
                 f"{self.sample.name} holds the id {highest}. Check that its own tokenizer made "
-                "those ids, and --token-dtype"
+                "those ids, and that they have no padding. If a file's are bytes, or wider than "
+                "they were taken to be, give --token-dtype"
             )
         raise RanklawError(f"{self.model.name} has {rows} vocabulary entries, but {cause}.")
 

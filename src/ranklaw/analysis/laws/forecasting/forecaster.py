@@ -125,7 +125,7 @@ class Forecaster:
 
     def _split(self, compute: float) -> Forecast:
         log_sizes = self.best_sizes(np.log([compute]))[:, 0]
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             sizes = np.exp(log_sizes)
             tokens = compute / np.exp(self.costs.per_token(log_sizes[[0, 2, 1]]))
         if self.series.is_along_compute:

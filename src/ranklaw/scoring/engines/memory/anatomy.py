@@ -24,7 +24,8 @@ class Anatomy:
         self.positions: int | None = None  # The rows of its table of positions.
         self._owner = getattr(model, "__self__", model)  # Of a method such as `model.forward`.
         self._embeddings: list[nn.Module] = []
-        self._last: nn.Module | None = None
+        self._last: nn.Module | None = None  # Of the layers, which have a matrix of weights.
+        self._last_is_a_layer = False  # Of all the modules that ran.
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -40,6 +41,7 @@ class Anatomy:
 
             def before(module: nn.Module, inputs: tuple[Any, ...]) -> None:
                 meet(module)
+                self._last_is_a_layer = _is_a_layer(module)
                 if inputs and isinstance(inputs[0], Tensor) and _is_a_layer(module):
                     self._see(module, inputs[0])
 
@@ -71,6 +73,12 @@ class Anatomy:
         weights = [weight for weight in self.modules.parameters() if weight.is_floating_point()]
         return max(weights, key=Tensor.numel).dtype if weights else torch.float32
 
+    def ends_in_hidden_states(self, width: int) -> bool:
+        """Whether its output is as wide as its embeddings, and no head can have made it."""
+        shapes = [_weight(layer).shape for layer in self._embeddings]
+        is_as_wide = bool(shapes) and all(rows != width == own for rows, own in shapes)
+        return is_as_wide and not self._last_is_a_layer
+
     def head(self, vocabulary: int) -> nn.Module | None:
         """It may have padding rows that the logits leave out."""
         last = self._last
@@ -83,13 +91,16 @@ class Anatomy:
         tables = [*self._embeddings, *filter(None, [head])]
         outer = {weight for layer in tables for weight in layer.parameters()}
         for module in self.modules.modules():
-            if isinstance(module, nn.Embedding):
-                outer.update(module.parameters())
-            elif not _is_a_layer(module):  # A table may be a bare parameter of the model.
-                for name, weight in module.named_parameters(recurse=False):
-                    if weight.ndim > 1 and (
-                        vocabulary in weight.shape or _OF_POSITIONS.search(name)
-                    ):
+            own = dict(module.named_parameters(recurse=False))
+            # TorchScript keeps only the name of a class, and shows none of its calls.
+            kind = getattr(module, "original_name", None)
+            is_a_table = any(w.ndim == 2 and vocabulary in w.shape for w in own.values())
+            if isinstance(module, nn.Embedding) or kind == "Embedding":
+                outer.update(own.values())
+            elif self._last is None or not _is_a_layer(module):  # A table may be a bare parameter.
+                for name, weight in own.items():
+                    is_of_tokens = is_a_table and vocabulary in weight.shape
+                    if is_of_tokens or (weight.ndim > 1 and _OF_POSITIONS.search(name)):
                         outer.add(weight)
         total = sum(weight.numel() for weight in self.modules.parameters())
         heads = [w.numel() for w in outer if w.ndim == 2 and max(w.shape) >= vocabulary]

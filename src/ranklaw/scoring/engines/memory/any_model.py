@@ -39,6 +39,8 @@ class AnyModel:
         with _exactly(), anatomy.watching():
             longest = context or min(anatomy.stated_limit or TEXT_CONTEXT, TEXT_CONTEXT)
             self._forward, self._vocabulary = find_forward(model, longest)
+        if anatomy.ends_in_hidden_states(self._vocabulary):
+            raise RanklawError("The model gives hidden states. Give it with its output head.")
         self.module, self.dtype = anatomy.modules, anatomy.dtype
         self._kind = type(anatomy.modules[0]).__name__ if anatomy.modules else "function"
         if most := self._forward.only_width or anatomy.positions:
@@ -61,7 +63,7 @@ class AnyModel:
         on_cpu = self._forward.device in (None, torch.device("cpu"))
         logits = _CPU_BATCH_LOGITS if on_cpu else _GPU_BATCH_LOGITS
         batch_tokens = min(_MOST_BATCH_TOKENS, logits // self._vocabulary)
-        may_pad = trials.is_unmoved_by_padding()
+        may_pad = bool(trials.is_unmoved_by_padding())
         if batch_tokens < 2 * self._width:  # The trial with two rows would not fit.
             batch_tokens = 1
         elif not (may_pad and trials.is_unmoved_by_other_rows()):

@@ -84,18 +84,20 @@ class InMemory:
         with self._running():
             return distributed.on_all_ranks(lead, score) if together else lead(score)
 
-    def try_out(self, together: bool) -> None:
-        """Reads the corpora, checks their ids and scores the longest window."""
+    def try_out(self, together: bool) -> int:
+        """Reads the corpora, checks their ids and scores the longest window. Gives the size."""
 
-        def longest() -> Window:
+        def prepare() -> tuple[Window, int]:
             jobs = self._jobs("The model", None)
             for job in jobs:
                 job.check_ids()
-            return max((job.windows.longest_window() for job in jobs), key=lambda w: len(w.ids))
+            windows = (job.windows.longest_window() for job in jobs)
+            return max(windows, key=lambda window: len(window.ids)), jobs[0].model.params
 
         with self._running():
-            window = self.on_first_rank(longest) if together else longest()
-            list(self._model.scorer("The model", self._settings)([[window]]))
+            longest, params = self.on_first_rank(prepare) if together else prepare()
+            list(self._model.scorer("The model", self._settings)([[longest]]))
+        return params
 
     def on_first_rank(self, work: Callable[[], Result]) -> Result:
         """Every rank must call it, and gets the first one's result or error."""

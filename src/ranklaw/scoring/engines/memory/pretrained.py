@@ -8,6 +8,7 @@ from typing import Any
 import transformers
 
 from ranklaw.engines import USUAL_ENGINE
+from ranklaw.errors import RanklawError
 from ranklaw.scoring.engines.hf import adapters, configuration
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.engines.memory.state import digest_of_weights
@@ -28,6 +29,8 @@ class Pretrained:
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         configuration.check_scorable(model.config, "The model")
+        if model.base_model is model and model.get_output_embeddings() is None:
+            raise RanklawError("The model has no output head. Load it as a causal language model.")
         self.module, self.dtype = model, model.dtype
         self.limit = configuration.context_limit(model.config, tokenizer)
 

@@ -12,6 +12,7 @@ import torch
 from accelerate.utils import align_module_device
 from torch import Tensor
 
+_LARGEST_BUFFER_KEPT = 1 << 20  # Larger ones are masks and caches.
 _WRAPPERS = {
     "DistributedDataParallel": "module",
     "DataParallel": "module",
@@ -40,16 +41,24 @@ def kept_random_state() -> Iterator[None]:
 
 @contextmanager
 def evaluating(model: torch.nn.Module) -> Iterator[None]:
-    """Modes are restored module by module, since a frozen part may be in evaluation mode."""
+    """Not by `eval()`, in which some models merge their weights and others raise."""
     with ExitStack() as stack:
         for module in model.modules():
             stack.callback(setattr, module, "training", module.training)
+            module.training = False
             # Mixed-precision training leaves an autocast wrapper in place of this method.
             if original := vars(module).get("_original_forward"):
                 stack.callback(setattr, module, "forward", module.forward)
                 module.forward = original
-        model.eval()
+        for buffer in model.buffers():  # Such as the count of tokens that each expert was sent.
+            if buffer.numel() <= _LARGEST_BUFFER_KEPT and not buffer.is_inference():
+                stack.callback(_restore, buffer, buffer.clone(), buffer._version)
         yield
+
+
+def _restore(buffer: Tensor, copy: Tensor, version: int) -> None:
+    if buffer._version != version:
+        buffer.detach().copy_(copy)
 
 
 @contextmanager

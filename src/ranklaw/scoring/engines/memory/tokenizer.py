@@ -23,6 +23,8 @@ _MODEL, _END_OF_TEXT = "The model", "<|endoftext|>"
 def as_tokenizer(given: Any) -> Tokenizer:
     if given is None:
         return NoTokenizer(_MODEL, "Give its tokenizer, or a corpus of token ids.")
+    if isinstance(given, tokenizers.implementations.BaseTokenizer):
+        given = tokenizers.Tokenizer.from_str(given.to_str())
     if isinstance(given, tokenizers.Tokenizer):
         return HubTokenizer(transformers.PreTrainedTokenizerFast(tokenizer_object=given), _MODEL)
     if hasattr(given, "encode_ordinary"):
