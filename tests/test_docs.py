@@ -10,7 +10,7 @@ import pytest
 import ranklaw
 from support import ROOT, cli
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def run_shell(code, variables):
@@ -44,6 +44,18 @@ def test_the_examples_run(tmp_path, monkeypatch):
     assert (law.models, law.r2 > 0.95) == (4, True)
 
 
+@pytest.mark.slow
+def test_the_training_example_runs(tmp_path, monkeypatch):
+    """With fewer steps."""
+    monkeypatch.chdir(tmp_path)
+    text = (ROOT / "docs" / "training.md").read_text("utf-8")
+    (_, python), (_, shell) = re.findall(r"(?ms)^```(sh|python)\n(.*?)^```", text)
+    exec(python.replace("32, 1000", "32, 60").replace("% 250", "% 30"), {})
+    run_shell(shell, {})
+    (law,) = ranklaw.fit("gpts", metric="cross_entropy")
+    assert (law.models, law.alpha > 0) == (3, True)
+
+
 def test_the_reference_names_every_public_name_and_key():
     reference = (ROOT / "docs" / "reference.md").read_text("utf-8")
     for name in ranklaw.__all__:
@@ -55,7 +67,19 @@ def test_the_reference_names_every_public_name_and_key():
             assert keys == [field.name for field in dataclasses.fields(row)]
 
 
+def test_the_reference_defines_every_key():
+    lists, _, definitions = (ROOT / "docs" / "reference.md").read_text("utf-8").partition("\n### ")
+    listed = re.findall(r"\w+", " ".join(re.findall(r"(?m)^\| `[A-Z]\w+` \| `([^`]*)` \|$", lists)))
+    defined = re.findall(r"`(\w+)`", " ".join(re.findall(r"(?m)^\| (.*?) \|", definitions)))
+    assert len(listed) > 300
+    assert set(listed) - set(defined) == set()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-") for text in headings]
