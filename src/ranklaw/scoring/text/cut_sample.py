@@ -71,11 +71,11 @@ class CutSample:
 
     def has(self, index: int) -> bool:
         """Waits until that window is cut, or all are."""
-        while index >= len(self) and not self.is_finished:
-            wait([self._outcome], _SECONDS_BETWEEN_LOOKS)
-        if self.is_finished:
-            self.finish()
-        return index < len(self)
+        while index >= len(self):
+            if wait([self._outcome], _SECONDS_BETWEEN_LOOKS).done:
+                self.finish()
+                return index < len(self)
+        return True
 
     def __len__(self) -> int:
         return len(self._spool)
