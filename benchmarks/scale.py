@@ -128,6 +128,17 @@ def document(folder):
         measure(f"Scoring one document of {megabytes} MB", "score", model, *arguments)
 
 
+def tokens(folder):
+    """The files are sparse, so that they need no disk. All their ids are 0."""
+    model = save(folder / "model", tiny_model(num_hidden_layers=1))
+    for count in 10**7, 10**10:
+        path = folder / f"{count}.bin"
+        with path.open("wb") as file:
+            file.truncate(2 * count)
+        arguments = "--corpus", path, "--token-dtype", "uint16", "--limit", 100, "--out", folder
+        measure(f"Scoring 100 windows of a file of {count:,} ids", "score", model, *arguments)
+
+
 def vocabulary(folder):
     for size in 1000, 256_000:
         model = tiny_model(vocab_size=size, hidden_size=256, tie_word_embeddings=True)
@@ -151,10 +162,8 @@ def startup(_):
 
 
 if __name__ == "__main__":
-    cases = {
-        case.__name__: case
-        for case in (startup, laws, results, compare, corpus, document, vocabulary, report)
-    }
+    functions = startup, laws, results, compare, corpus, document, tokens, vocabulary, report
+    cases = {case.__name__: case for case in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(cases))
     print("| Case | Seconds | Peak MiB |\n| --- | --- | --- |")
