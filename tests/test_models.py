@@ -261,7 +261,7 @@ def test_sharded_and_pickled_checkpoints_load(tmp_path, model):
 @pytest.mark.parametrize(
     ("remove", "cause"),
     [
-        ("tokenizer*", "no tokenizer. Save"),
+        ("tokenizer*", "no tokenizer, .* Save"),
         ("*.safetensors", "lacks model"),
         ("config.json", "no config"),
     ],
