@@ -3,7 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Sequence
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -33,24 +33,19 @@ class HubTokenizer(Tokenizer):
         backend = getattr(original, "backend_tokenizer", None)
         if backend is None or backend.get_vocab_size() <= len(original.all_special_ids):
             raise RanklawError(f"{model_name} has no usable tokenizer.json. {SAVE_THE_TOKENIZER}")
-        definition = _as_trained(backend, file) if file else backend.to_str()
+        definition = backend.to_str()
+        if file:
+            definition = _as_trained(definition, file.read_text("utf-8"))
         self.original, self.model_name = original, model_name
         self.definition = fingerprint(
             definition, original.chat_template, original.special_tokens_map
         )
-        self._decoder = tokenizers.Tokenizer.from_str(definition)
-        self._decoder.no_truncation()
-        self._decoder.no_padding()
+        self._decoder, self._encoder, self.vocabulary, self.unknown_id = _built(definition)
         marked = self._decoder.encode("a")
         self.prefix = marked.ids[: [*marked.special_tokens_mask, 0].index(0)]
         self.adds_an_end = any(marked.special_tokens_mask[len(self.prefix) :])
-        self.vocabulary = self._decoder.get_vocab()
         added = self._decoder.get_added_tokens_decoder().values()
         self.specials = [token.content for token in added if token.special]
-        parts = json.loads(definition)
-        model = parts["model"]
-        self.unknown_id = model.get("unk_id", self.vocabulary.get(model.get("unk_token")))
-        self._encoder = _for_plain_text(parts)
         self._text_of, self._byte_count_of = cache(self._text), cache(self._byte_count)
         self._anchor = self._encoder.encode("a").ids
 
@@ -140,13 +135,25 @@ class HubTokenizer(Tokenizer):
         return Tokens(np.array(ids, dtype=np.int32), np.maximum.accumulate(ends))
 
 
-def _as_trained(backend: Any, file: Path) -> str:
+@lru_cache(maxsize=1)  # It takes a second, and a ladder's models have one tokenizer.
+def _built(definition: str) -> tuple[Any, Any, dict[str, int], int | None]:
+    """A decoder, an encoder, their vocabulary, and the id of what it does not know."""
+    decoder, parts = tokenizers.Tokenizer.from_str(definition), json.loads(definition)
+    decoder.no_truncation()
+    decoder.no_padding()
+    vocabulary, model = decoder.get_vocab(), parts["model"]
+    unknown_id = model.get("unk_id", vocabulary.get(model.get("unk_token")))
+    return decoder, _for_plain_text(parts), vocabulary, unknown_id
+
+
+@lru_cache(maxsize=1)
+def _as_trained(as_rebuilt: str, as_saved: str) -> str:
     """transformers rebuilds a tokenizer from its class's defaults, which may split text otherwise.
 
     So the file says how text is split, and transformers only which tokens are special.
     """
-    rebuilt = json.loads(backend.to_str())
-    own = json.loads(tokenizers.Tokenizer.from_file(str(file)).to_str())
+    rebuilt = json.loads(as_rebuilt)
+    own = json.loads(tokenizers.Tokenizer.from_str(as_saved).to_str())
     saved = {token["content"]: token for token in own["added_tokens"]}
     added = [
         saved.get(token["content"], token) | {"special": token["special"]}
