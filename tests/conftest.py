@@ -54,6 +54,7 @@ def gpu(request, monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (9, 0))
     monkeypatch.setattr(torch, "mm", lambda a, b, out_dtype: a.to(out_dtype) @ b.to(out_dtype))
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)  # The interpreter has global state.
+    monkeypatch.setattr("ranklaw.scoring.engines.hf.probing._PROBE_TOKENS", 4)  # And it is slow.
     return "cpu"
 
 

@@ -65,6 +65,7 @@ def test_accuracy_is_forecast_within_its_stated_error_on_the_published_runs(shar
         assert half_width <= 9
 
 
+@pytest.mark.slow
 def test_the_constants_for_losses_are_those_of_the_published_runs(shared):
     ladders = list(calibration.loss_ladders(calibration.read_runs(shared / "ladders/runs.csv")))
     assert calibration.Tuning("losses", ladders).on_all() == CALIBRATED.losses

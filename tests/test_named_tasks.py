@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -158,7 +159,9 @@ def test_a_group_is_one_corpus_that_weighs_its_tasks_as_it_says(folder, tmp_path
     assert whole.accuracy_norm == pytest.approx(np.average(rows.accuracy_norm, weights=[12, 4]))
 
 
-def test_precision_takes_a_random_share_of_each_task_in_a_group(folder, tmp_path):
+def test_precision_takes_a_random_share_of_each_task_in_a_group(folder, tmp_path, monkeypatch):
+    only_ours = partial(lm_eval.tasks.TaskManager, include_defaults=False)  # The rest take seconds.
+    monkeypatch.setattr(lm_eval.tasks, "TaskManager", only_ours)
     for name, copies in ("long", 20), ("short", 10):
         (folder / f"{name}.json").write_text(json.dumps(ROWS * copies))
         files = {"data_files": {"test": f"{folder}/{name}.json"}, "cache_dir": str(folder)}

@@ -79,7 +79,7 @@ VALUES = {
     "--min-p": "0.9",
     "--corpus": "{prose}",
     "--out": "{other}",
-    "--task": "{prose}",
+    "--task": "absent.yaml",
     "--context": "16",
     "--stride": "16",
     "--dtype": "bfloat16",
@@ -160,6 +160,7 @@ def options_of(question):
 @pytest.mark.parametrize(("name", "line"), [(n, line) for n in ASKED for line in ASKED[n]])
 def test_an_option_changes_the_answer_or_is_refused(files, name, line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("ranklaw.corpus.samples._PYDOC_DOCUMENTS", 5)
     (question,) = [question for question in COMMANDS if question.name == name]
 
     def answer(*further):

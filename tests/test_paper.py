@@ -15,6 +15,7 @@ pytestmark = pytest.mark.hub
 MODEL = "EleutherAI/pythia-70m"
 
 
+@pytest.mark.slow
 def test_pythia_70m_on_humaneval_gives_the_published_points(shared, tmp_path):
     corpus = ranklaw.Corpus(
         shared / "corpora/humaneval.jsonl", fields=["prompt", "canonical_solution"]

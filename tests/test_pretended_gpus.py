@@ -63,6 +63,7 @@ def test_the_cuda_path_gives_the_cpus_scores(model, ladder, tmp_path, monkeypatc
         assert not wanted, "it would fetch code from the Hub"
 
     monkeypatch.setattr(Loader, "_load", watched)
+    monkeypatch.setattr("ranklaw.scoring.engines.hf.probing._PROBE_TOKENS", 4)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr(transformers.PreTrainedModel, "set_use_kernels", refuse_kernels)
     with pretend(monkeypatch, machine):
