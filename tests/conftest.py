@@ -103,6 +103,12 @@ def lawful_store(tmp_path_factory):
 
 
 @pytest.fixture
+def unrendered(monkeypatch):
+    """For a test of a report's tables, since its images take most of the time."""
+    monkeypatch.setattr("ranklaw.drawing.canvas.Figure.render", lambda figure, format: b"")
+
+
+@pytest.fixture
 def small_shards(monkeypatch):
     monkeypatch.setattr("ranklaw.scoring.run.plan.MAX_SHARD_TOKENS", 200)
 

@@ -157,6 +157,7 @@ def test_without_ray_the_flag_says_how_to_get_it(model, monkeypatch):
     assert "pip install" in cli("score", model, "--ray", "local").stderr
 
 
+@pytest.mark.slow
 def test_analysis_never_loads_torch(scored_store, ladder, tmp_path):
     lines = [[command, str(scored_store), *rest] for command, *rest in map(str.split, ANALYSES)]
     lines += [["report", str(scored_store), "--out", str(tmp_path)]]

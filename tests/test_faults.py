@@ -31,6 +31,7 @@ def test_killed_runs_resume_to_the_numbers_of_an_unbroken_one(model, corpus, unb
     pd.testing.assert_frame_equal(stored_tokens(entry), unbroken, check_exact=True)
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_store(model, corpus, unbroken, tmp_path):
     processes = [start(model, corpus, tmp_path / "store") for _ in range(2)]
     errors = [process.communicate()[1] for process in processes]

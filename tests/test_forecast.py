@@ -45,6 +45,7 @@ def test_the_usual_slope_does_no_harm_on_the_small_pythias():
     assert covered >= covered_before
 
 
+@pytest.mark.slow
 def test_the_joint_laws_constants_beat_the_plain_law_on_the_published_runs(shared):
     grids = list(calibration.grids(calibration.read_runs(shared / "ladders/runs.csv")))
     (_, plain_error, _, plain_width), (_, error, coverage, half_width) = (

@@ -139,6 +139,7 @@ def test_every_request_and_metric_is_as_in_lm_eval(folder, tmp_path, name, shots
     assert manifest["corpus"]["task_versions"] == {name: "7"}
 
 
+@pytest.mark.slow
 def test_a_group_is_one_corpus_that_weighs_its_tasks_as_it_says(folder, tmp_path):
     (folder / "few.json").write_text(json.dumps(ROWS[:4]))
     files = {"data_files": {"test": f"{folder}/few.json"}, "cache_dir": str(folder)}

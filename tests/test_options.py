@@ -196,7 +196,7 @@ def test_scoring_has_one_set_of_defaults(function):
             assert parameters[part.name].default == part.default
 
 
-def test_where_filters_every_table_of_a_report(files, tmp_path):
+def test_where_filters_every_table_of_a_report(files, tmp_path, unrendered):
     ranklaw.report(files["store"], where="corpus==quiz", out=tmp_path)
     tables = {path.stem: pd.read_csv(path) for path in tmp_path.glob("tables/*.csv")}
     assert {"entries", "metrics", "choices", "tokens", "coverage", "laws"} <= tables.keys()
@@ -248,7 +248,7 @@ def test_a_plausible_mistake_in_python_gets_a_message(files, call, message):
         call(files)
 
 
-def test_a_report_takes_the_least_context_and_one_k(files, tmp_path):
+def test_a_report_takes_the_least_context_and_one_k(files, tmp_path, unrendered):
     ranklaw.report(files["store"], min_context=8, out=tmp_path)
     expected = ranklaw.metrics(files["store"], min_context=8).to_frame()
     assert list(pd.read_csv(tmp_path / "tables/metrics.csv").tokens) == list(expected.tokens)
@@ -257,7 +257,7 @@ def test_a_report_takes_the_least_context_and_one_k(files, tmp_path):
     assert list(pd.read_csv(tmp_path / "tables/laws.csv").k) == [5]
 
 
-def test_a_report_forecasts_only_the_run_that_was_asked_for(files, tmp_path):
+def test_a_report_forecasts_only_the_run_that_was_asked_for(files, tmp_path, unrendered):
     ranklaw.report(files["runs"], size="7B", training_tokens="1T", out=tmp_path)
     assert not (tmp_path / "tables/forecasts.csv").exists()
     assert set(pd.read_csv(tmp_path / "tables/budgets.csv").training_tokens) == {1e12}

@@ -215,6 +215,7 @@ def test_published_runs_end_where_they_are_forecast_to(shared, knows):
     assert tests.error.mean() < (0.009 if knows == "plan" else 0.012)
 
 
+@pytest.mark.slow
 def test_published_sweeps_experts_and_ladders(shared):
     steplaw, experts, delphi, epochs = (
         pd.read_csv(shared / "ladders" / f"{name}.csv")

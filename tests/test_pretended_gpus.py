@@ -43,7 +43,7 @@ def scored(work, model, other, store, device):
 @pytest.mark.parametrize(
     ("setup", "work"),
     [
-        ("spread", "choices"),
+        pytest.param("spread", "choices", marks=pytest.mark.slow),
         pytest.param("one", "divergence", marks=pytest.mark.slow),
         pytest.param("the roomier", "top", marks=pytest.mark.slow),
         ("spread", "plain"),
