@@ -85,6 +85,8 @@ def with_interval(row: Any, key: str, format: Callable[[Any], str]) -> str:
 
 def loss_name(row: Any) -> str:
     quantity = Quantity(row.metric, row.k, row.n, row.answer_length)
+    if getattr(row, "chance", None):
+        return f"−log of {quantity}'s share of the way from chance ({row.chance:.0%}) to 100%"
     return f"−log {quantity}" if quantity.is_rate else str(quantity)
 
 

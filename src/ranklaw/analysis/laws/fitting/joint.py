@@ -46,6 +46,7 @@ class JointLaw(OfAPart):
     size_exponent_high: float | None
     r2: float | None
     tokens: int | None  # How many each model was scored on.
+    chance: float | None  # Of an accuracy, whose loss is −log((accuracy − chance) / (1 − chance)).
 
     def loss_at(self, size: float, training_tokens: Array) -> Array:
         a, b = np.array([self.a, self.b], float)
@@ -89,6 +90,7 @@ def _row(series: Series) -> JointLaw:
         **series.names,
         **vars(series.quantity),
         models=len(series.points),
+        chance=series.chance if series.quantity.traits.has_chance else None,
         **keys,
         r2=finite(1 - law.residuals @ law.residuals / spread) if is_testable else None,
     )

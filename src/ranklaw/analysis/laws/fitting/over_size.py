@@ -39,6 +39,7 @@ class Law(OfAPart):
     gap_low: float | None
     gap_high: float | None
     tokens: int | None  # How many each model was scored on.
+    chance: float | None  # Of an accuracy, whose loss is −log((accuracy − chance) / (1 − chance)).
 
 
 def fit_series(all_series: list[Series], floor: bool = False) -> Traced[Law, Series]:
@@ -66,6 +67,7 @@ def _law(series: Series, floor: bool, reference: Series | None) -> Law:
         **series.names,
         **vars(series.quantity),
         models=len(series.points),
+        chance=series.chance if series.quantity.traits.has_chance else None,
         alpha=float(law.alpha),
         alpha_low=finite(law.alpha - alpha_margin),
         alpha_high=finite(law.alpha + alpha_margin),
