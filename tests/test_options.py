@@ -292,3 +292,31 @@ def test_a_slash_in_a_familys_name_divides_nothing(files):
     runs = pd.read_csv(files["runs"]).replace({"old": "web/code", "new": "mix 70/30"})
     text = ranklaw.markdown(ranklaw.compare("web/code", "mix 70/30", store=runs).differences)
     assert all(name in text.splitlines()[0] for name in ("web/code", "mix 70/30"))
+
+
+def test_records_refuse_a_way_of_cutting_text(files, tmp_path):
+    with pytest.raises(RanklawError, match="--document-per does not apply"):
+        ranklaw.score(files["model"], Corpus(files["prose"], document_per="line"), tmp_path)
+
+
+def test_checkpoints_without_tokens_are_not_taken_for_seeds():
+    runs = pd.DataFrame(product([1e7, 1e8, 1e9], [1, 2, 4]), columns=["params", "step"])
+    runs = runs.assign(model=runs.params.astype(str), cross_entropy=runs.params**-0.1 / runs.step)
+    with pytest.raises(RanklawError, match="checkpoints for seeds"):
+        ranklaw.forecast(runs, size="7B", checkpoints=True)
+
+
+@pytest.mark.parametrize("repeats", [None, "mean", "best"])
+def test_repeats_bring_back_no_run_that_diverged(repeats):
+    sizes = np.geomspace(1e7, 1e9, 5)
+    runs = pd.DataFrame({"params": sizes, "cross_entropy": [*20 * sizes[:4] ** -0.1, 9]})
+    (law,) = ranklaw.fit(runs, repeats=repeats)
+    assert (law.models, law.alpha) == (4, pytest.approx(0.1))
+
+
+def test_a_law_of_accuracy_says_that_it_starts_at_chance():
+    sizes = np.geomspace(1e7, 1e9, 4)
+    runs = pd.DataFrame({"params": sizes, "accuracy": 0.25 + 0.75 * np.exp(-40 * sizes**-0.2)})
+    laws = ranklaw.fit(runs.assign(chance=0.25))
+    assert (laws[0].c, laws[0].alpha, laws[0].chance) == pytest.approx((40, 0.2, 0.25))
+    assert "from chance (25%)" in ranklaw.markdown(laws)

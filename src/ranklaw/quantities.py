@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from typing import SupportsFloat
 
 from ranklaw.errors import RanklawError
 
@@ -45,7 +46,7 @@ def parse_number(text: str, mark: str = ".") -> float:
 
 def parse_size(size: str | float) -> float:
     """Read a positive size, such as 12B."""
-    number = parse_number(size) if isinstance(size, str) else float(size)
+    number = float(size) if isinstance(size, SupportsFloat) else parse_number(str(size))
     if not 0 < number < math.inf or str(size).endswith("%"):
         raise RanklawError(f"{size!r} is not a size. Give a positive number, such as 70M or 1.4B.")
     return number

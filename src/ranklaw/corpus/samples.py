@@ -218,6 +218,9 @@ def _collect(
     if not len(spool):
         raise RanklawError(f"{source} holds no documents. Give a corpus with some text in it.")
     is_joined = task is not None or any(len(own) > 1 for own in fields.values())
+    heeded = {*heeded, "separator"} if is_joined else set(heeded)
+    if all(fields):  # Only files of records give their name.
+        heeded.discard("document_per")
     return Sample(
         name=corpus.name or name,
         source=_public(source),
@@ -227,7 +230,7 @@ def _collect(
         is_task=task is not None or "conversations" in kinds,
         prompting=_prompting(**posing) if task else "",
         documents=spool,
-        heeded=frozenset([*heeded, "separator"] if is_joined else heeded),
+        heeded=frozenset(heeded),
     )
 
 

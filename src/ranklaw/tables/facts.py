@@ -117,7 +117,7 @@ def note_chances(table: Table, chances: NDArray[np.float64]) -> None:
     if unknown := list(tasks["name"][tasks["chance"].isna()].unique()):
         note(
             f"The chance of {listing(unknown)} is not given. A fit takes it as 0, and a forecast "
-            "does without. For multiple choice, add it, as in --column chance=0.25."
+            "guesses it. For multiple choice, add it, as in --column chance=0.25."
         )
     if table.headers.get("chance", "chance") == "chance":
         for origin, own in tasks[tasks["origin"] != ""].dropna().groupby("origin"):

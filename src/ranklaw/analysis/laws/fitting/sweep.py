@@ -39,7 +39,9 @@ def sweep_points(source: Source, request: Request) -> Traced[SweepPoint, Series]
         ladder for ladder in over_k(all_series) if ladder[0].distinct_sizes >= TESTABLE_SIZES
     ]
     if not ladders:
-        raise NotApplicableError("A sweep needs RBP for three sizes of one family. Add more sizes.")
+        raise NotApplicableError(
+            "A sweep needs RBP for three sizes of one family. Add what is missing."
+        )
     return Traced(pair for ladder in ladders for pair in _points(ladder))
 
 

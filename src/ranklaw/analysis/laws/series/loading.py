@@ -10,7 +10,7 @@ from ranklaw.analysis.laws.series.repeats import settled
 from ranklaw.analysis.laws.series.request import Request
 from ranklaw.analysis.laws.series.shapes import allows_joint_law, one_ladder
 from ranklaw.analysis.views.source import Source
-from ranklaw.errors import collected_notes, note
+from ranklaw.errors import RanklawError, collected_notes, note
 
 Shaping = Callable[[Series], Series]  # Says which law a series is for, and keeps the runs for it.
 
@@ -28,8 +28,14 @@ def load_series(source: Source, request: Request, shaped: Shaping | None = None)
         with collected_notes():
             fuller = {s.key: s for s in _read(source, replace(request, checkpoints=True))}
         all_series = [_with_checkpoints(series, fuller.get(series.key)) for series in all_series]
-    if any(series.has_more_checkpoints for series in all_series):
-        note("Each run gives its last evaluated step. For all, add --checkpoints.")
+    if fuller_ones := [series for series in all_series if series.has_more_checkpoints]:
+        advice = " For all, add --checkpoints." if any(s.is_joint for s in fuller_ones) else ""
+        note(f"Each run gives its last evaluated step.{advice}")
+    if request.checkpoints and not request.repeats and any(map(_pools_steps, all_series)):
+        raise RanklawError(
+            "A law over size alone would take a run's checkpoints for seeds. Drop --checkpoints, "
+            "or give training_tokens and --joint."
+        )
     if not request.repeats and not source.is_store:  # A store's seeds have their own note.
         _note_seeds(all_series)
     return all_series
@@ -78,6 +84,11 @@ def _named_by_run(all_series: list[Series]) -> list[Series]:
 
 def _needs_checkpoints(series: Series) -> bool:
     return series.is_joint and series.has_more_checkpoints and not allows_joint_law(series)
+
+
+def _pools_steps(series: Series) -> bool:
+    steps = {(p.size, p.run, p.step) for p in series.points if p.training_tokens is None}
+    return series.is_over_size and len(steps) > len({(size, run) for size, run, _ in steps})
 
 
 def _with_checkpoints(series: Series, fuller: Series | None) -> Series:

@@ -19,9 +19,9 @@ from ranklaw.traits import DIVERGED
 def settled(all_series: list[Series], repeats: Repeats | None) -> list[Series]:
     """Only seeds are left to share a size and a token count."""
     if repeats == "mean":
-        return all_series
+        return list(map(_without_diverged, all_series))
     if repeats == "best":
-        return list(map(_best_runs, all_series))
+        return [_without_diverged(_best_runs(series)) for series in all_series]
     families = defaultdict(list)
     for series in all_series:
         families[series.family].append(series)
@@ -84,5 +84,5 @@ def _without_diverged(series: Series) -> Series:
     if not 0 < len(diverged) <= len(kept) / 2:
         return series
     names = listing([f"{point.model} ({point.loss:.3g})" for point in diverged])
-    note(f"{series}: left out {names}, which diverged. --repeats mean keeps them.", about=series)
+    note(f"{series}: left out {names}, which diverged.", about=series)
     return replace(series, points=kept)
