@@ -320,3 +320,20 @@ def test_a_law_of_accuracy_says_that_it_starts_at_chance():
     laws = ranklaw.fit(runs.assign(chance=0.25))
     assert (laws[0].c, laws[0].alpha, laws[0].chance) == pytest.approx((40, 0.2, 0.25))
     assert "from chance (25%)" in ranklaw.markdown(laws)
+
+
+def test_options_that_find_nothing_to_act_on_say_so(lawful_store):
+    with pytest.warns(ranklaw.RanklawWarning, match="--repeats has none to choose from"):
+        ranklaw.fit(lawful_store, repeats="best")
+    with pytest.warns(ranklaw.RanklawWarning, match="--checkpoints adds none"):
+        ranklaw.fit(lawful_store, checkpoints=True)
+
+
+def test_a_table_in_memory_refuses_an_encoding(files):
+    with pytest.raises(RanklawError, match="encoding is for a file"):
+        ranklaw.fit(pd.read_csv(files["runs"]), encoding="cp1252")
+
+
+def test_a_misspelt_filter_is_shown_the_columns(files):
+    with pytest.raises(RanklawError, match=r"no column famly.* family.*Name one of those"):
+        ranklaw.fit(files["runs"], where="famly==old")

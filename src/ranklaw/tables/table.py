@@ -106,10 +106,11 @@ class Table:
         else:
             intro, shown = "Its columns", listing(headers, most=_MOST_LISTED)
         option = shlex.quote(f"{role}={likely[0] if likely else 'HEADER'}")
+        is_assignable = role in ROLES or role in self.headers
+        fix = f"Choose one with --column {option}" if is_assignable else "Name one of those"
         sizes = f", or add --axis-table with the columns model and {role}" if role in AXES else ""
         raise NothingSelectedError(
-            f"{self.name} has no column {wanted}. {intro} are: {shown}. "
-            f"Choose one with --column {option}{sizes}."
+            f"{self.name} has no column {wanted}. {intro} are: {shown}. {fix}{sizes}."
         )
 
     def texts(self, column: str) -> list[str]:

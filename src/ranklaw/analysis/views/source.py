@@ -56,6 +56,8 @@ class Source:
                 f"{'--column' if columns else '--encoding'} is for a table, not a store. Drop it, "
                 "or add --axis-table."
             )
+        if encoding and not any(isinstance(one, str | PathLike) for one in (location, axis_table)):
+            raise RanklawError("encoding is for a file, and this table is in memory. Drop it.")
         return source.from_context(min_context)
 
     @classmethod

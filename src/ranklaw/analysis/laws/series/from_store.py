@@ -31,6 +31,8 @@ def store_series(store: Source, request: Request) -> Iterator[Series]:
         chosen = last_checkpoints(
             every, wants_finished=set(PROGRESS_AXES).isdisjoint(store.filtered_keys)
         )
+    if request.checkpoints and len(last_checkpoints(every, wants_finished=False)) == len(every):
+        note(f"No run in {store} has several checkpoints, so --checkpoints adds none.")
     ladders = as_ladders(
         chosen,
         request.across_families,

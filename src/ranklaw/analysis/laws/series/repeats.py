@@ -18,6 +18,8 @@ from ranklaw.traits import DIVERGED
 
 def settled(all_series: list[Series], repeats: Repeats | None) -> list[Series]:
     """Only seeds are left to share a size and a token count."""
+    if repeats and not any(map(_has_repeats, all_series)):
+        note("No runs share a size and a token count, so --repeats has none to choose from.")
     if repeats == "mean":
         return list(map(_without_diverged, all_series))
     if repeats == "best":
@@ -29,6 +31,10 @@ def settled(all_series: list[Series], repeats: Repeats | None) -> list[Series]:
     corpora = {corpus: n for n, corpus in enumerate(dict.fromkeys(s.corpus for s in all_series))}
     apart.sort(key=lambda series: corpora[series.corpus])
     return [_without_diverged(_best_settings(series)) for series in apart]
+
+
+def _has_repeats(series: Series) -> bool:
+    return len(np.unique(place_numbers(series))) < len(series.points)
 
 
 def _told_apart(family: list[Series]) -> Iterator[Series]:
