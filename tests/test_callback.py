@@ -261,13 +261,14 @@ def test_an_end_of_text_counts_as_trained_on_even_if_it_pads_too(tmp_path, mask,
     )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
-def test_two_ranks_share_the_work(tmp_path, strategy):
+@pytest.fixture(scope="module")
+def trained_on_two_ranks(tmp_path_factory):
+    """A folder with one for each strategy."""
+    folder = tmp_path_factory.mktemp("ranks")
     shared = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "0"}
     shared |= {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1), "OMP_NUM_THREADS": "1"}
     shared["PYTHONPATH"] = os.pathsep.join(sys.path)
-    command = [sys.executable, ROOT / "tests" / "train_on_two_ranks.py", tmp_path, strategy]
+    command = [sys.executable, ROOT / "tests" / "train_on_two_ranks.py", folder]
     ranks = [
         subprocess.Popen(command, env=os.environ | shared | {"RANK": n, "LOCAL_RANK": n})
         for n in "01"
@@ -277,16 +278,23 @@ def test_two_ranks_share_the_work(tmp_path, strategy):
     finally:
         for rank in ranks:
             rank.kill()
-    found = [json.loads((tmp_path / f"rank{n}.json").read_text()) for n in "01"]
+    return folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", ["ddp", "fsdp"])
+def test_two_ranks_share_the_work(trained_on_two_ranks, strategy):
+    folder = trained_on_two_ranks / strategy
+    found = [json.loads((folder / f"rank{n}.json").read_text()) for n in "01"]
     model = tiny_model("llama")
-    model.load_state_dict(torch.load(tmp_path / "weights.pt"))
+    model.load_state_dict(torch.load(folder / "weights.pt"))
     truth = true_scores(model)
     assert sum(rank["tokens"] for rank in found) > 3 * len(truth)
     for rank in found:
         assert rank["tokens"] > len(truth)
         assert rank["evaluated"] == pytest.approx(-truth.logprob.mean(), abs=1e-4)
         assert last_logged(rank["log"], "cross_entropy") == pytest.approx(rank["evaluated"])
-    tokens = [row.training_tokens for row in ranklaw.measurements(tmp_path / "store")]
+    tokens = [row.training_tokens for row in ranklaw.measurements(folder / "store")]
     assert tokens == [step * 2 * BATCH * LENGTH for step in (2, 4, 6)]
 
 

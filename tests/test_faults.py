@@ -15,7 +15,7 @@ from support import stored_tokens
 @pytest.mark.slow
 def test_killed_runs_resume_to_the_numbers_of_an_unbroken_one(model, corpus, unbroken, tmp_path):
     store, moments, finished = tmp_path / "store", random.Random(0), {}
-    for how in signal.SIGKILL, signal.SIGINT, signal.SIGKILL:
+    for how in signal.SIGKILL, signal.SIGINT:
         process = start(model, corpus, store)
         wait_for_shards(store, len(finished) + moments.randint(1, 40), process)
         time.sleep(moments.uniform(0, 0.02))

@@ -61,8 +61,7 @@ def test_a_killed_worker_and_a_killed_driver_change_nothing(
     driver.send_signal(signal.SIGKILL)
     driver.wait()
     finished = shards(store)
-    again = start(model, corpus, store, *options)
-    assert again.wait() == 0, again.stderr.read()
+    ranklaw.score(model, corpus, store, ray=cluster.address, workers=2)
     assert finished.items() < shards(store).items()
     assert_equals(store, unbroken)
 

@@ -14,10 +14,10 @@ from support import TEXTS
 from test_callback import trainer_for
 from tiny import tiny_tokenizer
 
-folder, strategy = Path(sys.argv[1]), sys.argv[2]
+meeting = Path(sys.argv[1], "meeting")
 # They meet through a file, since torch's own server would listen on every address.
 torch.distributed.init_process_group(
-    "gloo", f"file://{folder}/meeting", world_size=2, rank=int(os.environ["RANK"])
+    "gloo", f"file://{meeting}", world_size=2, rank=int(os.environ["RANK"])
 )
 plan.MAX_SHARD_TOKENS = 200
 scored, score = [], Scorer.score
@@ -29,9 +29,9 @@ def counting(scorer, shards):
         yield scores
 
 
-def trained(*callbacks):
+def trained(folder, *callbacks):
     trainer = trainer_for(folder / "run", *callbacks)
-    if strategy == "fsdp":  # The Trainer itself shards only on accelerators.
+    if is_sharded := folder.name == "fsdp":  # The Trainer itself shards only on accelerators.
         from torch.distributed.fsdp import fully_shard
 
         mesh = torch.distributed.init_device_mesh("cpu", (2,))
@@ -40,16 +40,25 @@ def trained(*callbacks):
         trainer.accelerator.prepare_model = lambda model, **_: model
     trainer.train()
     weights = trainer.model.state_dict().items()
-    return trainer, {name: w.full_tensor() if strategy == "fsdp" else w for name, w in weights}
+    return trainer, {name: w.full_tensor() if is_sharded else w for name, w in weights}
+
+
+def record(folder):
+    scored.clear()
+    _, undisturbed = trained(folder)
+    trainer, weights = trained(
+        folder, ranklaw.TrainerCallback(TEXTS, folder / "store", 10, every=2)
+    )
+    torch.testing.assert_close(weights, undisturbed, rtol=0, atol=0)
+    found = {"tokens": sum(scored), "log": trainer.state.log_history}
+    (row,) = ranklaw.evaluate(trainer.model, tiny_tokenizer(), TEXTS, 10)
+    found["evaluated"] = row.cross_entropy
+    (folder / f"rank{torch.distributed.get_rank()}.json").write_text(json.dumps(found))
+    if torch.distributed.get_rank() == 0:
+        torch.save(weights, folder / "weights.pt")
+    torch.distributed.barrier()
 
 
 Scorer.score = counting
-_, undisturbed = trained()
-trainer, weights = trained(ranklaw.TrainerCallback(TEXTS, folder / "store", 10, every=2))
-torch.testing.assert_close(weights, undisturbed, rtol=0, atol=0)
-found = {"tokens": sum(scored), "log": trainer.state.log_history}
-found["evaluated"] = ranklaw.evaluate(trainer.model, tiny_tokenizer(), TEXTS, 10)[0].cross_entropy
-(folder / f"rank{torch.distributed.get_rank()}.json").write_text(json.dumps(found))
-if torch.distributed.get_rank() == 0:
-    torch.save(weights, folder / "weights.pt")
-torch.distributed.barrier()
+for strategy in "ddp", "fsdp":
+    record(meeting.with_name(strategy))
