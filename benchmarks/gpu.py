@@ -27,6 +27,7 @@ from ranklaw.scoring.engines.hf.fast_layers import tune
 from ranklaw.scoring.engines.hf.precision import full_float32
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.engines.hf.tokenizer import HubTokenizer
+from ranklaw.scoring.run.engine import Role
 from ranklaw.scoring.run.job import Job
 from ranklaw.scoring.run.resuming import measure
 from ranklaw.scoring.run.scores import split
@@ -71,7 +72,7 @@ def exact_logits(model, ids):
 
 def check(model, settings, ids):
     """The share of ranks that are exact, and the relative error of KL."""
-    windows, base = as_windows(ids), Scorer(model, "base", settings, "base")
+    windows, base = as_windows(ids), Scorer(model, "base", settings, Role(is_base=True))
     (scores,), logits = base.score([windows]), exact_logits(model, ids)
     own = logits.gather(1, torch.from_numpy(ids[:, 1:]).to(logits.device).reshape(-1, 1))
     # Among 150,000 random logits, some are closer to the true token's than float32 can tell.
@@ -85,7 +86,7 @@ def check(model, settings, ids):
     )
     parts = split(scores, [window.targets for window in windows])
     paired = [replace(window, base=part) for window, part in zip(windows, parts, strict=True)]
-    (found,) = Scorer(model, "other", settings, base.reference).score([paired])
+    (found,) = Scorer(model, "other", settings, Role(reference=base.reference)).score([paired])
     p, q = logits.softmax(1), exact_logits(model, ids).softmax(1)
     kl, overlap = (p * (p / q).log()).sum(1).cpu(), torch.minimum(p, q).sum(1).cpu()
     np.testing.assert_allclose(found["kl"], kl, rtol=1e-2, atol=1e-6)

@@ -13,7 +13,7 @@ from ranklaw.errors import RanklawError, note
 from ranklaw.models.names import split_variant
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.run.base_pass import BasePass, beside_base, check_same_tokens
-from ranklaw.scoring.run.engine import Prepared
+from ranklaw.scoring.run.engine import Prepared, Role
 from ranklaw.scoring.run.growth import EstimateOf, Growth
 from ranklaw.scoring.run.job import Job, settings_to_serve, with_stored_top
 from ranklaw.scoring.run.plan import missing_parts
@@ -148,12 +148,12 @@ class Driver:
             return []
         readers = {f"{base_name} as the base": base} | {name: self._models[name] for name in jobs}
         progress, measurements = self._progress(readers, base), []
-        with base.serving(settings_to_serve(base_jobs), "base") as served:
+        with base.serving(settings_to_serve(base_jobs), Role(is_base=True)) as served:
             groups = zip(base_jobs, *jobs.values(), strict=True)
             passes = [self._base_pass(group, served.score, progress) for group in groups]
-            reference = served.reference() if any(passes) else None
+            role = Role(reference=served.reference() if any(passes) else None)
         for name, own in jobs.items():
-            serving = partial(self._models[name].serving, settings_to_serve(own), reference)
+            serving = partial(self._models[name].serving, settings_to_serve(own), role)
             with self._surviving(name), serving() as served:
                 for job, base_pass in zip(own, passes, strict=True):
                     score_shards = base_pass.beside(served.score)

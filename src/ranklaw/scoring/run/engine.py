@@ -3,21 +3,29 @@
 from collections.abc import Callable, Collection
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from ranklaw.scoring.run.scores import ScoreShards
 from ranklaw.scoring.text.context import ContextLimit
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store.manifest import Deployment, ModelInfo, Settings
 
-# In a divergence: "base", or else the `reference` that the base gave.
-Role = Any
+
+@dataclass(frozen=True)
+class Role:
+    """A model's part in a divergence, if it has one."""
+
+    is_base: bool = False
+    reference: object = None  # What the base gave. Each engine knows which kinds it can use.
+
+
+ALONE = Role()
 
 
 @dataclass(frozen=True)
 class Served:
     score: ScoreShards
-    reference: Callable[[], Any]  # What another model needs to diverge from this one.
+    reference: Callable[[], object]  # What another model needs to diverge from this one.
 
 
 class Prepared(Protocol):
@@ -38,7 +46,7 @@ class Prepared(Protocol):
     def identified(self) -> ModelInfo:
         """With the weights' fingerprint."""
 
-    def serving(self, settings: Settings, role: Role = None) -> AbstractContextManager[Served]:
+    def serving(self, settings: Settings, role: Role = ALONE) -> AbstractContextManager[Served]:
         """Loads the model on first use, and frees it at the end.
 
         `settings` has the longest context and the most top log-probabilities that will be needed.

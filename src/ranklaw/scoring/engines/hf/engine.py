@@ -13,7 +13,7 @@ from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.hf.devices import choose_device
 from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.kernels.head import Reference
-from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
+from ranklaw.scoring.run.engine import ALONE, Engine, Prepared, Role, Served
 from ranklaw.store.manifest import Deployment, ModelInfo, Settings
 
 _BYTES_WORTH_COLLECTING = 1 << 26
@@ -63,8 +63,8 @@ class _Model:
     def identified(self) -> ModelInfo:
         return self._loader.checkpoint.identify(self.model)
 
-    def serving(self, settings: Settings, role: Role = None) -> AbstractContextManager[Served]:
-        if not (role in (None, "base") or isinstance(role, Reference)):
+    def serving(self, settings: Settings, role: Role = ALONE) -> AbstractContextManager[Served]:
+        if not isinstance(role.reference, Reference | None):
             raise RanklawError(
                 f"{self.model.name} runs in transformers, which cannot diverge from a base that "
                 "runs in llama.cpp. Swap the two, or run both in one engine."

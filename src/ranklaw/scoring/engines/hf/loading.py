@@ -23,7 +23,7 @@ from ranklaw.scoring.engines.hf.devices import placement
 from ranklaw.scoring.engines.hf.fast_layers import tune
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.engines.hf.tokenizer import SAVE_THE_TOKENIZER, HubTokenizer
-from ranklaw.scoring.run.engine import Role
+from ranklaw.scoring.run.engine import ALONE, Role
 from ranklaw.scoring.text.context import ContextLimit
 from ranklaw.scoring.text.tokenizer import NoTokenizer, Tokenizer
 from ranklaw.store import ModelInfo, Settings
@@ -39,7 +39,7 @@ class Loader:
     checkpoint: Checkpoint
     settings: Settings
     trust_remote_code: bool
-    role: Role = None
+    role: Role = ALONE
 
     @property
     def is_altered(self) -> bool:

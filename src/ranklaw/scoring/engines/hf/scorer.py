@@ -21,7 +21,7 @@ from ranklaw.scoring.kernels.choice import kernel_for
 from ranklaw.scoring.kernels.head import Reference
 from ranklaw.scoring.kernels.portable import Columns, Kernel, joined
 from ranklaw.scoring.run.batches import Abilities, Batch, is_worth_sharing, plan_batches
-from ranklaw.scoring.run.engine import Role
+from ranklaw.scoring.run.engine import ALONE, Role
 from ranklaw.scoring.run.scores import Scores, base_column, join, split
 from ranklaw.scoring.text.window import Window
 from ranklaw.store.manifest import Settings
@@ -38,16 +38,17 @@ _Started = list[tuple[list[int], Callable[[], Scores]]]
 class Scorer:
     """Scores with a model that is in evaluation mode. It leaves no hook behind."""
 
-    def __init__(self, model: Any, name: str, settings: Settings, role: Role = None) -> None:
+    def __init__(self, model: Any, name: str, settings: Settings, role: Role = ALONE) -> None:
         self._model, self._name, self._keep_top = model, name, settings.keep_top
-        self._is_base = role == "base"
+        self._is_base = role.is_base
         self._device = next((p.device for p in model.parameters() if not p.is_meta), _CPU)
         ids = probing.probe_ids(model, settings.context)
         with torch.no_grad(), full_float32(), torch.autocast(self._device.type, enabled=False):
             probing.check_model(model, ids, name)
             found = None if settings.plain else probing.find_head(model, ids)
             self.kernel = kernel_for(found, name) if found else None
-            self._base_kernel = self._kernel_of_base(role) if isinstance(role, Reference) else None
+            base = role.reference
+            self._base_kernel = self._kernel_of_base(base) if isinstance(base, Reference) else None
         self.reference = found
         if self._is_base and not found:
             raise RanklawError(

@@ -17,7 +17,8 @@ from ranklaw.scoring.engines.llama.files import GgufFiles
 from ranklaw.scoring.engines.llama.library import LlamaError, Model, Reader
 from ranklaw.scoring.engines.llama.scorer import LlamaScorer
 from ranklaw.scoring.engines.llama.tokenizer import LlamaTokenizer
-from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
+from ranklaw.scoring.kernels.head import Reference
+from ranklaw.scoring.run.engine import ALONE, Engine, Prepared, Role, Served
 from ranklaw.scoring.text.context import ContextLimit
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import Settings
@@ -66,12 +67,13 @@ class _File:
         return replace(self.model, weights=self._files.fingerprint())
 
     @contextmanager
-    def serving(self, settings: Settings, role: Role = None) -> Iterator[Served]:
+    def serving(self, settings: Settings, role: Role = ALONE) -> Iterator[Served]:
         @cache
         def scorer() -> LlamaScorer:
-            reader, base = self.reader(settings.context), None if role == "base" else role
+            reader, base = self.reader(settings.context), role.reference
             if isinstance(base, _File):
                 base = base.reader(settings.context)
+            assert isinstance(base, Reader | Reference | None)
             return LlamaScorer(self.model.name, reader, base, settings.keep_top)
 
         try:

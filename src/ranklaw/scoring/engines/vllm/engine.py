@@ -11,7 +11,7 @@ from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.engines.vllm.cards import find_card
 from ranklaw.scoring.engines.vllm.client import Client
 from ranklaw.scoring.engines.vllm.server import Server
-from ranklaw.scoring.run.engine import Engine, Prepared, Role, Served
+from ranklaw.scoring.run.engine import ALONE, Engine, Prepared, Role, Served
 from ranklaw.scoring.run.scores import Scores, join
 from ranklaw.scoring.text.window import Window
 from ranklaw.store import Settings
@@ -60,7 +60,7 @@ class _Model:
         return self.model
 
     @contextmanager
-    def serving(self, settings: Settings, role: Role = None) -> Iterator[Served]:
+    def serving(self, settings: Settings, role: Role = ALONE) -> Iterator[Served]:
         self._server.check_room(settings.context)
         yield Served(self._score, lambda: None)
 
