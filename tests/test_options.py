@@ -269,6 +269,12 @@ def test_a_metric_without_k_refuses_one(files):
             question(files["lawful"], 5, metric="cross_entropy")
 
 
+def test_a_k_of_one_goes_with_any_metric(files):
+    for question in ranklaw.fit, ranklaw.metrics:
+        rows = question(files["lawful"], 1, metric="cross_entropy").to_records()
+        assert rows == question(files["lawful"], metric="cross_entropy").to_records()
+
+
 def test_where_knows_short_names_and_nulls(scored_store):
     kept = ranklaw.measurements(scored_store, where=["model!=width-8", "quantization!=Q4_0"])
     assert {row.model.rpartition("/")[2] for row in kept} == {"width-16", "width-24", "width-32"}

@@ -6,6 +6,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, TypeAlias
 
 from ranklaw.conditions import Condition
+from ranklaw.errors import RanklawError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,3 +24,9 @@ class Reading:
     encoding: str | None = None
     axis_table: "StoreOrTable | None" = None
     min_context: int = 0
+
+
+def check_k(metric: str | None, ks: Iterable[int]) -> None:
+    """Only RBP has a k. A k of 1 asks for no wider choice, so it goes with any metric."""
+    if metric not in (None, "rbp") and any(k > 1 for k in ks):
+        raise RanklawError(f"{metric} has no k. Drop -k or --metric.")

@@ -14,7 +14,7 @@ from ranklaw.models.names import model_sources, short_name
 from ranklaw.options.corpus import Corpus
 from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE
 from ranklaw.options.flags import Flag, check_choice
-from ranklaw.options.reading import Counts, Store
+from ranklaw.options.reading import Counts, Store, check_k
 from ranklaw.quantities import counted, format_rate
 from ranklaw.questions.columns import (
     BITS,
@@ -83,8 +83,8 @@ def metrics(
     is_of_tokens = metric in (None, "rbp", "cross_entropy", "bits_per_byte")
     if metric == "bits_per_byte" and by in (None, "group"):
         is_of_tokens = not all(metric in figures_of(view) for view in opened.views())
-    if metric not in (None, "rbp") and tuple(ks) != DEFAULT_KS:
-        raise RanklawError(f"{metric} has no k. Drop -k or --metric.")
+    if tuple(ks) != DEFAULT_KS:
+        check_k(metric, ks)
     if is_of_tokens or metric is None:
         return token_metrics(opened, ks, by, metric)
     if by not in (None, "group") or min_context:

@@ -8,7 +8,7 @@ from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.grades import OUR_NAMES
 from ranklaw.options.defaults import DEFAULT_KS, Repeats
 from ranklaw.options.flags import check_choice
-from ranklaw.options.reading import Counts
+from ranklaw.options.reading import Counts, check_k
 from ranklaw.results import whole_numbers
 
 
@@ -52,10 +52,10 @@ class Request:
         check_choice("repeats", repeats, Repeats)
         if (n is not None) + answers + (metric is not None) > 1:
             raise RanklawError("-n, --answers and --metric exclude each other. Keep one.")
-        if k is not None and metric not in (None, "rbp"):
-            raise RanklawError(f"{metric} has no k. Drop -k or --metric.")
+        ks = () if k is None else whole_numbers(k, "k")
+        check_k(metric, ks)
         return cls(
-            ks=() if k is None else whole_numbers(k, "k"),
+            ks=ks,
             ns=() if n is None else whole_numbers(n, "n"),
             answers=answers,
             metric=metric and OUR_NAMES.get(metric, metric),
