@@ -75,6 +75,13 @@ def test_every_way_of_saving_gives_the_same_documents(tmp_path, name, saving):
     assert texts_of(path) == TEXTS
 
 
+@pytest.mark.parametrize(("above", "below"), [("Export", "Source: us"), ("```csv", "```")])
+def test_a_table_between_two_lines_is_not_read_as_one_column(tmp_path, above, below):
+    (tmp_path / "a.csv").write_text(f"{above}\nid,text,topic\n1,One,a\n2,Two,b\n{below}\n")
+    with pytest.raises(RanklawError, match="line 5 has 1 cells, but the header has 3"):
+        texts_of(tmp_path / "a.csv")
+
+
 def test_parquet_and_iterables(tmp_path):
     pq.write_table(pa.Table.from_pylist(ROWS), tmp_path / "a.parquet")
     assert texts_of(tmp_path / "a.parquet") == texts_of(iter(TEXTS)) == texts_of(ROWS) == TEXTS

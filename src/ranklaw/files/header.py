@@ -62,10 +62,13 @@ def header_index(rows: Sequence[Row], expected: Expected) -> int:
         if expected.mark(cells):
             return index
     best_fit = max((expected.fit(cells) for _, cells in rows), default=None)
-    for index, (_, cells) in enumerate(rows):
-        # A title may itself be a customary name, such as "Title", above a header with a better one.
-        is_named = expected.occur_in(cells) and expected.fit(cells) == best_fit
-        if is_named or not _is_title(rows[index:]):
+    # A title may itself be a customary name, such as "Title", above a header with a better one.
+    is_named = [expected.occur_in(cells) and expected.fit(cells) == best_fit for _, cells in rows]
+    # Lone cells above a header with such a name are a title, even where a footnote hides the shape.
+    first_wide = next((index for index, (_, cells) in enumerate(rows) if len(cells) > 1), 0)
+    for index in range(len(rows)):
+        is_above_header = index < first_wide and is_named[first_wide]
+        if is_named[index] or not (is_above_header or _is_title(rows[index:])):
             return index
     return 0
 
