@@ -5,7 +5,7 @@ b = 1 / 2σ² and a = 1 − 2bμ, and b = 0 is a pure power law, which it only a
 """
 
 import numpy as np
-from scipy.special import log_softmax
+import scipy
 
 from ranklaw.analysis.stats.resampling import Array
 
@@ -16,7 +16,7 @@ def rank_features(vocabulary: int) -> Array:
 
 
 def log_probabilities(shape: Array, features: Array) -> Array:
-    return log_softmax(-shape @ features)
+    return scipy.special.log_softmax(-shape @ features)
 
 
 def implied_losses(log_pmf: Array) -> tuple[float, float]:
@@ -25,7 +25,6 @@ def implied_losses(log_pmf: Array) -> tuple[float, float]:
 
 def maximise(features: Array, observed: Array, start: Array) -> Array:
     """The shape under which the features have their observed means."""
-    from scipy.optimize import minimize  # Slow to import.
 
     def cost_and_gradient(shape: Array) -> tuple[float, Array]:
         log_pmf = log_probabilities(shape, features)  # At rank 1, it is −log Z.
@@ -36,7 +35,7 @@ def maximise(features: Array, observed: Array, start: Array) -> Array:
             np.cov(features, aweights=np.exp(log_probabilities(shape, features)), ddof=0)
         )
 
-    best = minimize(
+    best = scipy.optimize.minimize(
         cost_and_gradient, start, jac=True, hess=hessian, method="trust-exact", tol=1e-9
     )
     return best.x

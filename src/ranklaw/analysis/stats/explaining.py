@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import orth
-from scipy.special import fdtrc
+import scipy
 
 from ranklaw.analysis.stats.resampling import Array
 
@@ -29,7 +28,7 @@ def explained(values: Array, cells: Array, columns: Array, trend: Array | None =
     target, predictors = centred(values), np.column_stack([centred(c) for c in columns.T])
     of_the_trend = 0
     if trend is not None:
-        basis = orth(np.column_stack([centred(c) for c in trend.T]), rcond=1e-6)
+        basis = scipy.linalg.orth(np.column_stack([centred(c) for c in trend.T]), rcond=1e-6)
         target, predictors = (x - basis @ (basis.T @ x) for x in (target, predictors))
         of_the_trend = basis.shape[1]
     weights, _, used, _ = np.linalg.lstsq(predictors, target, rcond=1e-9)
@@ -40,5 +39,5 @@ def explained(values: Array, cells: Array, columns: Array, trend: Array | None =
     if freedom < 1:
         return Explained(1, np.nan, 0)
     noise = max(left / freedom, 1e-300)
-    p = fdtrc(used, freedom, max(total - left, 0) / used / noise)
+    p = scipy.special.fdtrc(used, freedom, max(total - left, 0) / used / noise)
     return Explained(float(1 - noise / (total / (freedom + used))), float(p), freedom)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import scipy
 
 from ranklaw.analysis.stats.resampling import Array
 
@@ -27,7 +28,6 @@ class Form:
 
     def fit(self, observed: Array, weights: Any = 1.0, robust_from: float = np.inf) -> Fit:
         """By least squares. A miss beyond `robust_from` counts by its size, and not its square."""
-        from scipy.optimize import least_squares  # Slow to import.
 
         def terms(parameters: Array) -> Array:
             misses = self.formula(parameters) - observed
@@ -36,7 +36,7 @@ class Form:
             return np.concatenate([misses * damping * weights, prior])
 
         fits = (
-            least_squares(
+            scipy.optimize.least_squares(
                 terms,
                 np.clip(guess, *self.bounds),
                 bounds=self.bounds,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from ranklaw.analysis.stats.forms import Form, gradient
 from ranklaw.analysis.stats.prediction import Prediction
@@ -154,7 +154,7 @@ class JointPowerLaw:
 
     @property
     def _quantile(self) -> float:
-        return float(stdtrit(self._freedom, 0.975)) if self._freedom > 0 else np.nan
+        return float(scipy.special.stdtrit(self._freedom, 0.975)) if self._freedom > 0 else np.nan
 
     def _variance(self, moves: Array) -> Array:
         return np.sum(moves @ self._covariance * moves, axis=1).clip(0)

@@ -7,7 +7,7 @@ are normally distributed across stretches. N in a row then succeed with probabil
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import log_expit, logit
+import scipy
 
 from ranklaw.analysis.stats.forms import Form
 from ranklaw.analysis.stats.resampling import Array
@@ -33,11 +33,15 @@ class Mixture:
         ns, losses = np.array(FITTED_NS)[usable], -np.log(rates[usable])
         # Errors are relative, and a rate that rests on a handful of successes counts for less.
         weights = np.sqrt(np.minimum(successes[usable], 100)) / losses
-        form = Form(lambda shape: cls(*shape).loss(ns), [[logit(rates[usable][0]), 1.0]])
+        form = Form(
+            lambda shape: cls(*shape).loss(ns), [[scipy.special.logit(rates[usable][0]), 1.0]]
+        )
         return cls(*form.fit(losses, weights).parameters)
 
     def loss(self, ns: Array) -> Array:
         """−log of the probability of each number of hits in a row."""
-        terms = np.outer(ns, log_expit(self.mean + self.spread * _NODES)) + _LOG_WEIGHTS
+        terms = (
+            np.outer(ns, scipy.special.log_expit(self.mean + self.spread * _NODES)) + _LOG_WEIGHTS
+        )
         peak = terms.max(axis=1)
         return -peak - np.log(np.exp(terms - peak[:, None]).sum(axis=1))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from ranklaw.analysis.stats.forms import Form
 from ranklaw.analysis.stats.prediction import Prediction
@@ -101,5 +101,7 @@ class PowerLaw:
         freedom = len(self.log_size) - self._parameters
         variance = max(0, np.sum(self.residuals**2) - explained) / freedom
         leverage = np.sum(gradients @ (inverse @ inverse.T) * gradients, axis=1)
-        scatter = stdtrit(freedom, 0.975) * np.sqrt(variance * (leverage + new_models))
+        scatter = scipy.special.stdtrit(freedom, 0.975) * np.sqrt(
+            variance * (leverage + new_models)
+        )
         return scatter, moved @ gradients.T

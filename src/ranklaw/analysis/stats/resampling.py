@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import expit, logit, stdtrit
 
 from ranklaw.results import finite
 
@@ -60,7 +60,9 @@ class Estimate:
             unseen = 1 - 0.025 ** (1 / self.documents)
             return (0.0, unseen) if self.value == 0 else (1 - unseen, 1.0)
         margin = self.margin / (self.value * (1 - self.value))
-        return float(expit(logit(self.value) - margin)), float(expit(logit(self.value) + margin))
+        return float(scipy.special.expit(scipy.special.logit(self.value) - margin)), float(
+            scipy.special.expit(scipy.special.logit(self.value) + margin)
+        )
 
     def deviations(self) -> Array:
         """[DRAWS]: errors that another sample could give, of which 1.96 deviations make 95%.
@@ -77,7 +79,7 @@ class Estimate:
 
     @property
     def _quantile(self) -> float:
-        return float(stdtrit(max(self.documents - 1, 1), 0.975))
+        return float(scipy.special.stdtrit(max(self.documents - 1, 1), 0.975))
 
 
 def share(parts: Array, wholes: Array) -> Estimate:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from ranklaw.analysis.stats.resampling import Z95, Array
 from ranklaw.analysis.stats.verdicts import Gap
@@ -46,7 +46,7 @@ class TwoGroups:
             # Welch's rule alone covers too little when the smaller group scatters more.
             welch = parts.sum() ** 2 / (parts**2 / (counts - 1)).sum()
             freedom = min(welch, 2 * (counts.min() - 1))
-        of_seeds = stdtrit(freedom, 0.975) * math.sqrt(parts.sum())
+        of_seeds = scipy.special.stdtrit(freedom, 0.975) * math.sqrt(parts.sum())
         return math.hypot(of_seeds, Z95 * self.text_error), float(freedom)
 
     def runs_needed(self) -> int | None:

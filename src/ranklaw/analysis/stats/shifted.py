@@ -6,7 +6,7 @@ It is scaled to reach 1 at the vocabulary size. Its shape is μ, log σ and log 
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import entr, log_ndtr
+import scipy
 
 from ranklaw.analysis.stats.forms import Form
 from ranklaw.analysis.stats.resampling import Array
@@ -18,7 +18,9 @@ _BOUNDS = np.array([[-200, -3, -12], [20, 4, 12]])
 
 def neg_log_rbp(shape: Array, k: Array, vocabulary: int) -> Array:
     mu, sigma, shift = shape[0], np.exp(shape[1]), np.exp(shape[2])
-    at_k, at_end = (log_ndtr((np.log(rank - 1 + shift) - mu) / sigma) for rank in (k, vocabulary))
+    at_k, at_end = (
+        scipy.special.log_ndtr((np.log(rank - 1 + shift) - mu) / sigma) for rank in (k, vocabulary)
+    )
     return at_end - at_k
 
 
@@ -29,7 +31,7 @@ def probabilities(shape: Array, vocabulary: int) -> Array:
 
 
 def entropy(shape: Array, vocabulary: int) -> float:
-    return float(entr(probabilities(shape, vocabulary)).sum())
+    return float(scipy.special.entr(probabilities(shape, vocabulary)).sum())
 
 
 def fit_shape(k: Array, loss: Array, vocabulary: int) -> tuple[Array, Array]:

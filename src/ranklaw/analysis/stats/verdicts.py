@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtr, betaincinv, stdtr, stdtrit
+import scipy
 
 from ranklaw.analysis.stats.resampling import Z95, Array, Estimate, Interval
 from ranklaw.results import finite
@@ -27,10 +27,10 @@ class Gap:
 
     @classmethod
     def within(cls, value: float, margin: float, freedom: float = math.inf) -> "Gap":
-        return cls(value, margin / float(stdtrit(freedom, 0.975)), freedom)
+        return cls(value, margin / float(scipy.special.stdtrit(freedom, 0.975)), freedom)
 
     def interval(self) -> Interval:
-        margin = self.error * stdtrit(self.freedom, 0.975)
+        margin = self.error * scipy.special.stdtrit(self.freedom, 0.975)
         return finite(self.value - margin), finite(self.value + margin)
 
     @property
@@ -38,7 +38,7 @@ class Gap:
         """The chance of so large a difference where there is none."""
         if self.error == 0:
             return float(self.value == 0)
-        return float(2 * stdtr(self.freedom, -abs(self.value) / self.error))
+        return float(2 * scipy.special.stdtr(self.freedom, -abs(self.value) / self.error))
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,12 @@ class Flips(Gap):
     def interval(self) -> Interval:
         """It takes in the exact interval too, which is the wider one for a few flips."""
         centre, flips = (self.gained - self.lost) / (self.examples + 2), self.gained + self.lost
-        least = betaincinv(self.gained, self.lost + 1, _LEVEL / 2) if self.gained else 0
-        most = betaincinv(self.gained + 1, self.lost, 1 - _LEVEL / 2) if self.lost else 1
+        least = (
+            scipy.special.betaincinv(self.gained, self.lost + 1, _LEVEL / 2) if self.gained else 0
+        )
+        most = (
+            scipy.special.betaincinv(self.gained + 1, self.lost, 1 - _LEVEL / 2) if self.lost else 1
+        )
         low, high = (float((2 * share - 1) * flips / self.examples) for share in (least, most))
         margin = Z95 * self.error
         return max(min(low, centre - margin), -1.0), min(max(high, centre + margin), 1.0)
@@ -67,7 +71,11 @@ class Flips(Gap):
     @property
     def p(self) -> float:
         """McNemar's exact test."""
-        return min(1.0, 2 * float(bdtr(min(self.gained, self.lost), self.gained + self.lost, 0.5)))
+        return min(
+            1.0,
+            2
+            * float(scipy.special.bdtr(min(self.gained, self.lost), self.gained + self.lost, 0.5)),
+        )
 
 
 def mean_gap(gaps: Sequence[Gap], weights: Array, clusters: Array) -> Gap:

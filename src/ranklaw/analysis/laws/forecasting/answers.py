@@ -8,7 +8,7 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import betaincinv
+import scipy
 
 from ranklaw.analysis.laws.series.points import Point, Series
 from ranklaw.analysis.measures.answers import AnswerRanks
@@ -71,8 +71,8 @@ class CarriedAnswers:
         """At least the exact binomial interval, which bounds a rate of 0 too."""
         examples = len(self._worst)
         wins = rate * examples
-        least = np.nan_to_num(betaincinv(wins, examples - wins + 1, 0.025))
-        most = np.nan_to_num(betaincinv(wins + 1, examples - wins, 0.975), nan=1)
+        least = np.nan_to_num(scipy.special.betaincinv(wins, examples - wins + 1, 0.025))
+        most = np.nan_to_num(scipy.special.betaincinv(wins + 1, examples - wins, 0.975), nan=1)
         return np.minimum(low, least), np.maximum(high, most)
 
 

@@ -9,7 +9,7 @@ from itertools import product
 from typing import Literal
 
 import numpy as np
-from scipy.special import stdtrit
+import scipy
 
 from ranklaw.analysis.laws.forecasting.forecaster import Forecaster
 from ranklaw.analysis.laws.forecasting.ladder_laws import LadderLaws, crossings
@@ -185,7 +185,9 @@ class Match:
         form = (a.form - b.form) ** 2 + UNSHARED_FORM**2 * a.form * b.form
         scatter = a.scatter**2 + b.scatter**2 - 2 * self._likeness() * a.scatter * b.scatter
         if np.isfinite(self._freedom):  # The laws take their scatter for known.
-            scatter *= (stdtrit(self._freedom, 0.975) / Z95) ** 2 * (1 + 3 / self._freedom)
+            scatter *= (scipy.special.stdtrit(self._freedom, 0.975) / Z95) ** 2 * (
+                1 + 3 / self._freedom
+            )
         return float(np.sqrt(form + scatter + Z95**2 * (a.draws - b.draws).var(axis=0))[0])
 
     @property
