@@ -12,6 +12,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 import ranklaw
+from ranklaw.cli.commands import COMMANDS
+from ranklaw.cli.menu import MENU
 from ranklaw.errors import collected_notes, merged, note
 from support import COMMAND, TEXTS, cli, cli_json, write_jsonl
 
@@ -87,6 +89,10 @@ def test_notes_are_merged_by_their_subject_and_never_by_their_looks():
         note("F on c: accuracy is left out.", about="accuracy")
         note(alike[1])
     assert merged(notes) == ["F on c: RBP at k = 1; accuracy is left out.", *alike]
+
+
+def test_the_menu_lists_every_command():
+    assert sorted(name for summaries in MENU.values() for name in summaries) == sorted(COMMANDS)
 
 
 def test_help_is_light_and_survives_a_code_page():

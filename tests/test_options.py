@@ -11,7 +11,7 @@ import pytest
 
 import ranklaw
 from ranklaw import Corpus, RanklawError
-from ranklaw.cli.app import COMMANDS, flags_of_command
+from ranklaw.cli.commands import COMMANDS, flags_of_command
 from ranklaw.options.scoring import ScoringOptions
 from support import TEXTS, cli, cli_json, write_jsonl
 from synthetic import lognormal_ranks, write_measurement
@@ -161,7 +161,7 @@ def options_of(question):
 def test_an_option_changes_the_answer_or_is_refused(files, name, line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("ranklaw.corpus.samples._PYDOC_DOCUMENTS", 5)
-    (question,) = [question for question in COMMANDS if question.name == name]
+    question = COMMANDS[name]
 
     def answer(*further):
         shutil.rmtree("ranklaw-out", ignore_errors=True)
@@ -185,7 +185,7 @@ def test_an_option_changes_the_answer_or_is_refused(files, name, line, tmp_path,
 
 def test_every_command_is_tried():
     """`run` and `report` hand their options to the others."""
-    assert {question.name for question in COMMANDS} == {*ASKED, "run", "report"}
+    assert COMMANDS.keys() == {*ASKED, "run", "report"}
 
 
 @pytest.mark.parametrize("function", [ranklaw.score, ranklaw.run, ranklaw.divergence])

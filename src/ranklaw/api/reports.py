@@ -10,6 +10,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from ranklaw.analysis.laws.fitting.over_size import Law
+from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.errors import NotApplicableError, RanklawError, ScoringError, note
 from ranklaw.models.names import Models
@@ -27,7 +29,7 @@ from ranklaw.options.reading import Columns, Counts, Store, StoreOrTable
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.printable import printable
 from ranklaw.questions.measuring import metrics
-from ranklaw.questions.question import MEASURE, Keywords, Output, Question, Rows
+from ranklaw.questions.question import Keywords, Output, Question, Rows
 from ranklaw.questions.scoring import MODELS, SCORING_FLAGS, score
 from ranklaw.questions.tasks import answers, choices, further_metrics, with_an_accuracy
 from ranklaw.results import Results, whole_numbers
@@ -35,8 +37,6 @@ from ranklaw.traits import ALL_LENGTHS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from ranklaw.analysis.laws.fitting.over_size import Law
 
 
 def run(
@@ -66,7 +66,6 @@ def run(
 ) -> Results[Law]:
     """`score`, then fit everything in `out` and write `report.html` there."""
     options = ScoringOptions.among(locals())
-    from ranklaw.analysis.views.source import Source
     from ranklaw.reporting.asking import Asker
     from ranklaw.reporting.contents import compile_report
     from ranklaw.reporting.page import write
@@ -105,7 +104,6 @@ def report(
     By default they go into the store, or beside the table, and the forecast is for ten times the
     largest run.
     """
-    from ranklaw.analysis.views.source import Source
     from ranklaw.reporting.asking import Asker
     from ranklaw.reporting.contents import compile_report
     from ranklaw.reporting.page import write
@@ -138,7 +136,6 @@ def figures(
     encoding: str | None = None,
 ) -> dict[str, Figure]:
     """The report's figures by name, for a notebook or a paper."""
-    from ranklaw.analysis.views.source import Source
     from ranklaw.reporting.asking import Asker
     from ranklaw.reporting.contents import compile_report
     from ranklaw.reporting.page import draw
@@ -178,8 +175,6 @@ def _tell_of(page: Path) -> None:
 
 RUN = Question(
     run,
-    MEASURE,
-    "Score models, fit the law and write the report.",
     "pythia:160m --corpus notes.jsonl",
     [*SCORING_FLAGS, replace(MODELS, help=f"{MODELS.help} Default: {DEFAULT_MODELS}.")],
     output=_after_run,
@@ -187,8 +182,6 @@ RUN = Question(
 )
 REPORT = Question(
     report,
-    MEASURE,
-    "Write one HTML page, with its figures and tables as files.",
     "runs.csv --size 7B --training-tokens 138B --out plan",
     [Flag("out", Path | None, "Default: the store, or TABLE-report.")],
     output=_after_report,

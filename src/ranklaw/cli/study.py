@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ranklaw.errors import RanklawError
+from ranklaw.files.decoding import File
 from ranklaw.options.flags import Flag
 
 
 def defaults_from(path: Path, flags: list[Flag], keywords: Collection[str]) -> dict[str, Any]:
     """For one command's `flags`, as they would be typed. `keywords` are those of all commands."""
-    from ranklaw.files.decoding import File  # It would slow --help.
-
     try:
         study = tomllib.loads(File(path, str(path)).text())
     except tomllib.TOMLDecodeError as error:

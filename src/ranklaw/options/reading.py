@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Union
 
 from ranklaw.conditions import Condition
 from ranklaw.errors import RanklawError
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Store = str | PathLike[str]
-StoreOrTable: TypeAlias = "Store | pd.DataFrame"
+StoreOrTable = Union[Store, "pd.DataFrame"]  # pandas is slow to import.
 Columns = Mapping[str, str | float]  # From a role to its header, a pattern or a constant.
 Counts = int | Iterable[int]
 

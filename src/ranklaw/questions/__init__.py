@@ -1,7 +1,4 @@
-"""Each question in one place: its function, which is also its command, its sentence and its table.
-
-So that --help is quick, a function imports the analysis only when it is called.
-"""
+"""Each question in one place: its function, which is also its command, and how it is shown."""
 
 from ranklaw.questions import (
     comparing,
@@ -44,7 +41,7 @@ _LAYOUTS = {layout.row: layout for question in QUESTIONS for layout in question.
 
 
 def layout_of(rows: Rows) -> Layout:
-    return _LAYOUTS[type(rows[0]).__name__]
+    return _LAYOUTS[type(rows[0])]
 
 
 def headline(rows: Rows) -> str:

@@ -1,14 +1,18 @@
 """Two models on the same text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from ranklaw.analysis.laws.fitting.recipes import are_families, compare_recipes
+from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
+from ranklaw.analysis.measures.compare import Comparison, compare_models
+from ranklaw.analysis.measures.difference import Difference, judged_together
+from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError, listing
 from ranklaw.options.defaults import DEFAULT_KS, DEFAULT_STORE, Repeats
@@ -18,12 +22,9 @@ from ranklaw.quantities import format_points, format_rate, format_size
 from ranklaw.questions import verdicts
 from ranklaw.questions.columns import AXIS, PART, SCORED, Column, detail, key, label
 from ranklaw.questions.measuring import A_TARGET, IN_STORE
-from ranklaw.questions.question import SERVE, Keywords, Layout, Output, Question, Rows
+from ranklaw.questions.question import Keywords, Layout, Output, Question, Rows
 from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import WHOLE_EXAMPLES, traits_of
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.measures.compare import Comparison
 
 _Part = Literal["differences", "tokens", "documents"]
 _USUAL_TOP = 10
@@ -58,11 +59,6 @@ def compare(
     Or both are families in `store`, which may then be a table of results. They are compared at
     each size that both have, and the runs of one size count as seeds.
     """
-    from ranklaw.analysis.laws.fitting.recipes import are_families, compare_recipes
-    from ranklaw.analysis.laws.series.request import Request
-    from ranklaw.analysis.measures.compare import Comparison, compare_models
-    from ranklaw.analysis.measures.difference import judged_together
-    from ranklaw.analysis.views.source import Source
 
     check_choice("only", only, _Part)
     corpora = list(dict.fromkeys([corpus] if isinstance(corpus, str) else corpus or ()))
@@ -148,8 +144,6 @@ def _gated(rows: Rows, metric: str | None, key: str) -> Rows:
 
 COMPARE = Question(
     compare,
-    SERVE,
-    "Which of two models, or two recipes, is better.",
     "pythia-70m pythia-70m:bfloat16",
     [
         replace(A_TARGET, keyword="a"),
@@ -161,7 +155,7 @@ COMPARE = Question(
     ],
     [
         Layout(
-            "Difference",
+            Difference,
             "B against A",
             [
                 label("corpus"),
@@ -200,7 +194,7 @@ COMPARE = Question(
             essential=verdicts.leading_rows,
         ),
         Layout(
-            "ChangedToken",
+            ChangedToken,
             "Tokens that changed most",
             [
                 label("corpus"),
@@ -215,7 +209,7 @@ COMPARE = Question(
             ],
         ),
         Layout(
-            "ChangedDocument",
+            ChangedDocument,
             "Documents that changed most, in bits per byte",
             [
                 label("corpus"),

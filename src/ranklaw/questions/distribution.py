@@ -1,31 +1,25 @@
 """The distribution of ranks."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from ranklaw.analysis.laws.fitting.simulation import Simulation, simulations
+from ranklaw.analysis.measures.lognormal import RankFit, rank_fits
+from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.options.defaults import DEFAULT_STORE, PYTHIA_VOCABULARY, Form
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Columns, Store, StoreOrTable
 from ranklaw.quantities import format_rate
 from ranklaw.questions.columns import CROSS_ENTROPY, MISSING, NAME, SIZE, Column, detail, label
-from ranklaw.questions.question import LAW, Layout, Question, Rows
+from ranklaw.questions.question import Layout, Question, Rows
 from ranklaw.results import Results
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.laws.fitting.simulation import Simulation
-    from ranklaw.analysis.measures.lognormal import RankFit
 
 
 def lognormal(
     store: Store = DEFAULT_STORE, *, form: Form = "paper", min_context: int = 0, where: Where = ()
 ) -> Results[RankFit]:
     """Fit each measurement's ranks, in the paper's form or in the shifted one, which fits."""
-    from ranklaw.analysis.measures.lognormal import rank_fits
-    from ranklaw.analysis.views.source import Source
 
     check_choice("form", form, Form)
     return rank_fits(Source.open_store(store, where, min_context), form)
@@ -40,8 +34,6 @@ def simulate(
     encoding: str | None = None,
 ) -> Results[Simulation]:
     """Both laws from the columns `params`, `mu` and `sigma`, by exact sums over the vocabulary."""
-    from ranklaw.analysis.laws.fitting.simulation import simulations
-    from ranklaw.analysis.views.source import Source
 
     return simulations(Source.open(table, where, columns, encoding), vocab_size)
 
@@ -70,13 +62,11 @@ def _simulation(first: Simulation, rows: Rows) -> str:
 
 LOGNORMAL = Question(
     lognormal,
-    LAW,
-    "Fit the distribution of ranks.",
     "--form shifted",
     [Flag("form", Form, "The paper's density, or the shifted one.")],
     [
         Layout(
-            "RankFit",
+            RankFit,
             "Rank distributions",
             [
                 *NAME,
@@ -98,13 +88,11 @@ LOGNORMAL = Question(
 )
 SIMULATE = Question(
     simulate,
-    LAW,
-    "Both scaling laws, from given lognormal rank distributions.",
     "shapes.csv",
     [Flag("table", Path, "With the columns params, mu and sigma.", is_argument=True)],
     [
         Layout(
-            "Simulation",
+            Simulation,
             "Simulated losses",
             [
                 SIZE,

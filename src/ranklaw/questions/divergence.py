@@ -1,12 +1,13 @@
 """A model beside its base: quantisations and drafts."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
+from ranklaw.analysis.measures.divergence import Divergence, divergences, views_with_base
+from ranklaw.analysis.measures.drafts import Draft, best_drafts
+from ranklaw.analysis.views.source import Source
 from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
@@ -20,13 +21,9 @@ from ranklaw.options.scoring import ScoringOptions
 from ranklaw.quantities import counted, format_rate
 from ranklaw.questions.columns import NAME, PART, SCORED, Column, detail, label
 from ranklaw.questions.phrases import Subjects, each, leader, scope, spread, with_interval
-from ranklaw.questions.question import SERVE, Layout, Question, Rows
+from ranklaw.questions.question import Layout, Question, Rows
 from ranklaw.questions.scoring import SCORING_FLAGS
 from ranklaw.results import Results
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.measures.divergence import Divergence
-    from ranklaw.analysis.measures.drafts import Draft
 
 
 def divergence(
@@ -62,8 +59,6 @@ def divergence(
     `min_context` leaves out each document's first prediction, which can be most of a small KL.
     """
     options = ScoringOptions.among(locals())
-    from ranklaw.analysis.measures.divergence import divergences, views_with_base
-    from ranklaw.analysis.views.source import Source
     from ranklaw.scoring.start import started_driver
 
     check_choice("by", by, BREAKDOWN_NAMES)
@@ -100,8 +95,6 @@ def drafts(
     By default a step costs as much as the weights that it reads. A `cost` that you timed is better:
     one for all drafts, or one for each by name. `engine` says whose rule accepts a draft.
     """
-    from ranklaw.analysis.measures.drafts import best_drafts
-    from ranklaw.analysis.views.source import Source
 
     check_choice("--engine", engine, ENGINE_NAMES)
     return best_drafts(Source.open_store(store, where, min_context), cost, engine, temperature)
@@ -188,8 +181,6 @@ def _costs(texts: list[str]) -> dict[str, float]:
 
 DIVERGENCE = Question(
     divergence,
-    SERVE,
-    "Exact KL from a base to its quantisations or draft models.",
     "SmolLM2-135M q8.gguf q4.gguf --corpus notes.jsonl",
     [
         Flag("base", str, "The reference model. Alone: a store.", is_argument=True),
@@ -197,7 +188,7 @@ DIVERGENCE = Question(
     ],
     [
         Layout(
-            "Divergence",
+            Divergence,
             "Divergence",
             [
                 label("base"),
@@ -227,8 +218,6 @@ DIVERGENCE = Question(
 )
 DRAFTS = Question(
     drafts,
-    SERVE,
-    "The best draft model and length, after `divergence`.",
     "--cost 0.1",
     [
         Flag(
@@ -242,7 +231,7 @@ DRAFTS = Question(
     ],
     [
         Layout(
-            "Draft",
+            Draft,
             "Drafts, estimated on this text",
             [
                 label("base"),

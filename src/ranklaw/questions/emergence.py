@@ -1,10 +1,14 @@
 """Streaks of true tokens."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from ranklaw.analysis.laws.forecasting.emergence import (
+    Emergence,
+    EmergenceLaw,
+    streak_laws,
+    streak_rates,
+)
+from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.models.names import short_name
 from ranklaw.options.defaults import DEFAULT_NS, DEFAULT_STORE
@@ -30,11 +34,8 @@ from ranklaw.questions.phrases import (
     spread,
     with_interval,
 )
-from ranklaw.questions.question import LAW, Layout, Question, Rows
+from ranklaw.questions.question import Layout, Question, Rows
 from ranklaw.results import Results, whole_numbers
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.laws.forecasting.emergence import Emergence, EmergenceLaw
 
 _FEWEST_SUCCESSES = 20
 
@@ -52,8 +53,6 @@ def emergence(
 
     With `target`, the rows are those of `emergence_laws`.
     """
-    from ranklaw.analysis.laws.forecasting.emergence import streak_rates
-    from ranklaw.analysis.views.source import Source
 
     if target is not None:
         return emergence_laws(store, k, n, target=target, min_context=min_context, where=where)
@@ -71,8 +70,6 @@ def emergence_laws(
     where: Where = (),
 ) -> Results[EmergenceLaw]:
     """Fit success over size, and find the size at which each n reaches `target`."""
-    from ranklaw.analysis.laws.forecasting.emergence import streak_laws
-    from ranklaw.analysis.views.source import Source
 
     opened = Source.open_store(store, where, min_context)
     return streak_laws(opened, whole_numbers(k, "k"), whole_numbers(n, "n"), target)
@@ -136,8 +133,6 @@ def _emergence_law(first: EmergenceLaw, rows: Rows) -> str:
 
 EMERGENCE = Question(
     emergence,
-    LAW,
-    "The chance of N true tokens in a row.",
     "-n 4,16",
     [
         Flag(
@@ -149,7 +144,7 @@ EMERGENCE = Question(
     ],
     [
         Layout(
-            "Emergence",
+            Emergence,
             "N tokens in a row",
             [
                 *NAME,
@@ -166,7 +161,7 @@ EMERGENCE = Question(
             _all_emergences,
         ),
         Layout(
-            "EmergenceLaw",
+            EmergenceLaw,
             "Emergence over size",
             [
                 *LADDER,

@@ -1,9 +1,12 @@
 """The law over size, and over size and training tokens."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
+from ranklaw.analysis.laws.fitting.joint import JointLaw, fit_joint
+from ranklaw.analysis.laws.fitting.over_size import Law, fit_series
+from ranklaw.analysis.laws.series.loading import load_series
+from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
 from ranklaw.options.defaults import DEFAULT_STORE, Repeats
@@ -30,13 +33,9 @@ from ranklaw.questions.phrases import (
     spread,
     with_interval,
 )
-from ranklaw.questions.question import LAW, Layout, Question, Rows
+from ranklaw.questions.question import Layout, Question, Rows
 from ranklaw.results import Results
 from ranklaw.traits import MIN_R2
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.laws.fitting.joint import JointLaw
-    from ranklaw.analysis.laws.fitting.over_size import Law
 
 
 def fit(
@@ -64,11 +63,6 @@ def fit(
     store, and every k of a table. `floor` adds a loss that no size removes, which takes four sizes.
     With `joint`, the rows are `JointLaw`s.
     """
-    from ranklaw.analysis.laws.fitting.joint import fit_joint
-    from ranklaw.analysis.laws.fitting.over_size import fit_series
-    from ranklaw.analysis.laws.series.loading import load_series
-    from ranklaw.analysis.laws.series.request import Request
-    from ranklaw.analysis.views.source import Source
 
     if floor and joint:
         raise RanklawError("The joint law has a floor already. Drop --floor.")
@@ -118,13 +112,11 @@ def _joint_law(first: JointLaw, rows: Rows) -> str:
 
 FIT = Question(
     fit,
-    LAW,
-    "The law over size, or over size and training tokens.",
     "runs.csv --joint",
     [Flag("floor", bool, "Add a loss that no size removes.")],
     [
         Layout(
-            "Law",
+            Law,
             "The law",
             [
                 *LADDER,
@@ -144,7 +136,7 @@ FIT = Question(
             per=("corpus", "family"),
         ),
         Layout(
-            "JointLaw",
+            JointLaw,
             "loss = floor + A / size^α + B / tokens^β",
             [
                 *LADDER,

@@ -1,10 +1,13 @@
 """Forecasts, and how well they did on the runs that there are."""
 
-from __future__ import annotations
-
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
+from ranklaw.analysis.laws.forecasting.backtest import Backtest, backtests
+from ranklaw.analysis.laws.forecasting.forecast import Goal, forecasts
+from ranklaw.analysis.laws.forecasting.row import Forecast
+from ranklaw.analysis.laws.forecasting.schedules import Shape
+from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.options.defaults import DEFAULT_STORE, Method, Repeats
 from ranklaw.options.flags import Flag
@@ -28,12 +31,8 @@ from ranklaw.questions.columns import (
     unless_plain,
     yes_or_no,
 )
-from ranklaw.questions.question import PLAN, Layout, Question
+from ranklaw.questions.question import Layout, Question
 from ranklaw.results import Results
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.laws.forecasting.backtest import Backtest
-    from ranklaw.analysis.laws.forecasting.row import Forecast
 
 
 def forecast(
@@ -75,10 +74,6 @@ def forecast(
 
     The other arguments are those of `fit`.
     """
-    from ranklaw.analysis.laws.forecasting.forecast import Goal, forecasts
-    from ranklaw.analysis.laws.forecasting.schedules import Shape
-    from ranklaw.analysis.laws.series.request import Request
-    from ranklaw.analysis.views.source import Source
 
     goal = Goal(
         size=None if size is None else parse_size(size),
@@ -119,9 +114,6 @@ def backtest(
     from all smaller ones if those are too few. Given checkpoints of one size, predict each run's
     end from its first 20%, 30% and 50%.
     """
-    from ranklaw.analysis.laws.forecasting.backtest import backtests
-    from ranklaw.analysis.laws.series.request import Request
-    from ranklaw.analysis.views.source import Source
 
     request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints, by)
     opened = Source.open(source, where, columns, encoding, axis_table, min_context)
@@ -134,8 +126,6 @@ def _unsigned_points(miss: float) -> str:
 
 FORECAST = Question(
     forecast,
-    PLAN,
-    "Predict a run, split a budget, or find what a target takes.",
     "runs.csv --size 7B --training-tokens 138B",
     [
         Flag("target", str | None, "A rate or a loss to reach.", parse=parse_number),
@@ -148,7 +138,7 @@ FORECAST = Question(
     ],
     [
         Layout(
-            "Forecast",
+            Forecast,
             "Forecast",
             [
                 *LADDER,
@@ -205,13 +195,11 @@ FORECAST = Question(
 )
 BACKTEST = Question(
     backtest,
-    PLAN,
-    "Predict each ladder's largest model from its smaller ones.",
     "runs.csv --joint",
     [],
     [
         Layout(
-            "Backtest",
+            Backtest,
             "Backtests",
             [
                 *LADDER,

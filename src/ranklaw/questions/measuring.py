@@ -1,12 +1,16 @@
 """What a store holds, and how each model does."""
 
-from __future__ import annotations
-
 import tempfile
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ranklaw.analysis.measures.inspection import Token, document_tokens, largest
+from ranklaw.analysis.measures.metrics import Metrics, token_metrics
+from ranklaw.analysis.measures.task_metrics import TaskMetric, figures_of, task_metrics
+from ranklaw.analysis.views.entries import StoreEntry
+from ranklaw.analysis.views.lookup import select
+from ranklaw.analysis.views.source import Source
 from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
 from ranklaw.errors import NotApplicableError, RanklawError
@@ -41,17 +45,11 @@ from ranklaw.questions.phrases import (
     spread,
     with_interval,
 )
-from ranklaw.questions.question import MEASURE, Keywords, Layout, Output, Question, Rows
+from ranklaw.questions.question import Keywords, Layout, Output, Question, Rows
 from ranklaw.questions.scoring import score
 from ranklaw.questions.tasks import TASK_METRICS, further_metrics
 from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import WHOLE_EXAMPLES, Quantity
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.measures.inspection import Token
-    from ranklaw.analysis.measures.metrics import Metrics
-    from ranklaw.analysis.measures.task_metrics import TaskMetric
-    from ranklaw.analysis.views.entries import StoreEntry
 
 A_TARGET = Flag(
     "target", str, "A store, a measurement's folder, or a model's name.", is_argument=True
@@ -74,9 +72,6 @@ def metrics(
     `by` breaks them down by group, by position in the context, or by kind of token. `metric` keeps
     one of them. For one that lm-eval prints for a task, or "all", the rows are `TaskMetric`s.
     """
-    from ranklaw.analysis.measures.metrics import token_metrics
-    from ranklaw.analysis.measures.task_metrics import figures_of, task_metrics
-    from ranklaw.analysis.views.source import Source
 
     check_choice("by", by, BREAKDOWN_NAMES)
     opened, ks = Source.open_store(store, where, min_context), whole_numbers(k, "k")
@@ -107,9 +102,6 @@ def inspect(
     `target` is a store, for its largest model, or a model's name within `store`. With `text`,
     it is a model to run on that text now.
     """
-    from ranklaw.analysis.measures.inspection import document_tokens, largest
-    from ranklaw.analysis.views.lookup import select
-    from ranklaw.analysis.views.source import Source
 
     if limit is not None:
         (limit,) = whole_numbers(limit, "--limit")
@@ -127,7 +119,6 @@ def inspect(
 
 def measurements(store: Store = DEFAULT_STORE, *, where: Where = ()) -> Results[StoreEntry]:
     """Every measurement in the store, from the oldest request to the newest."""
-    from ranklaw.analysis.views.source import Source
 
     return Source.open_store(store, where).entries()
 
@@ -194,8 +185,6 @@ def _with_further_metrics(rows: Rows, given: Keywords) -> Output:
 
 METRICS = Question(
     metrics,
-    MEASURE,
-    "RBP, cross-entropy, perplexity and bits per byte.",
     "-k 1,10 --by position",
     [
         Flag(
@@ -206,7 +195,7 @@ METRICS = Question(
     ],
     [
         Layout(
-            "Metrics",
+            Metrics,
             "Metrics",
             [
                 *NAME,
@@ -229,8 +218,6 @@ METRICS = Question(
 )
 INSPECT = Question(
     inspect,
-    MEASURE,
-    "One document, with each token coloured by its rank.",
     "pythia-70m --text 'To be, or not to be'",
     [
         A_TARGET,
@@ -242,7 +229,7 @@ INSPECT = Question(
     ],
     [
         Layout(
-            "Token",
+            Token,
             "Token by token",
             [
                 label("corpus"),
@@ -258,13 +245,11 @@ INSPECT = Question(
 )
 MEASUREMENTS = Question(
     measurements,
-    MEASURE,
-    "What a store holds.",
     "ranklaw-out",
     [],
     [
         Layout(
-            "StoreEntry",
+            StoreEntry,
             "Measurements",
             [
                 *NAME,

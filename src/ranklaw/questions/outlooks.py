@@ -1,12 +1,12 @@
 """What forecasts and backtests say, in a sentence."""
 
-from __future__ import annotations
-
 import shlex
 from collections.abc import Callable
 from statistics import fmean
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ranklaw.analysis.laws.forecasting.backtest import Backtest
+from ranklaw.analysis.laws.forecasting.row import Forecast
 from ranklaw.errors import listing
 from ranklaw.quantities import format_points, format_rate, format_size
 from ranklaw.questions.phrases import (
@@ -22,11 +22,6 @@ from ranklaw.questions.phrases import (
 )
 from ranklaw.questions.question import Rows
 from ranklaw.traits import PROGRESS_AXES, Quantity, traits_of
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.laws.forecasting.backtest import Backtest
-    from ranklaw.analysis.laws.forecasting.row import Forecast
-
 
 _UNLIKE = "The other families have other tokenizers, so compare them with --versus."
 

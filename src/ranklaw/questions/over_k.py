@@ -1,9 +1,10 @@
 """How the law changes with k."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from ranklaw.analysis.laws.fitting.sweep import SweepPoint, sweep_points
+from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff, tradeoffs
+from ranklaw.analysis.laws.forecasting.surface import SurfacePoint, surface_points
+from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
 from ranklaw.models.names import short_name
@@ -11,14 +12,8 @@ from ranklaw.options.defaults import DEFAULT_STORE, PYTHIA_VOCABULARY
 from ranklaw.options.reading import Columns, Counts, StoreOrTable
 from ranklaw.questions.columns import ALPHA, LADDER, R2, SIZE, Column, detail, key, label, yes_or_no
 from ranklaw.questions.phrases import Subjects, ladder_name, scope, spread
-from ranklaw.questions.question import LAW, Layout, Question, Rows
+from ranklaw.questions.question import Layout, Question, Rows
 from ranklaw.results import Results
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.laws.fitting.sweep import SweepPoint
-    from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
-    from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
-
 
 _PER_LADDER = ("corpus", "family")
 
@@ -37,9 +32,6 @@ def sweep(
     The law counts as holding while α is positive, R² is at least 0.9, and every model still
     misses 20 tokens.
     """
-    from ranklaw.analysis.laws.fitting.sweep import sweep_points
-    from ranklaw.analysis.laws.series.request import Request
-    from ranklaw.analysis.views.source import Source
 
     return sweep_points(
         Source.open(source, where, columns, encoding, min_context=min_context), Request.of(k)
@@ -56,9 +48,6 @@ def tradeoff(
     encoding: str | None = None,
 ) -> Results[Tradeoff]:
     """Fit each model's −log RBP_k as a power of k, and set that against the power of size."""
-    from ranklaw.analysis.laws.fitting.tradeoff import tradeoffs
-    from ranklaw.analysis.laws.series.request import Request
-    from ranklaw.analysis.views.source import Source
 
     return tradeoffs(
         Source.open(source, where, columns, encoding, min_context=min_context), Request.of(k)
@@ -76,9 +65,6 @@ def surface(
     encoding: str | None = None,
 ) -> Results[SurfacePoint]:
     """Fit RBP over size and k at once."""
-    from ranklaw.analysis.laws.forecasting.surface import surface_points
-    from ranklaw.analysis.laws.series.request import Request
-    from ranklaw.analysis.views.source import Source
 
     opened = Source.open(source, where, columns, encoding, min_context=min_context)
     if opened.is_store and vocab_size != PYTHIA_VOCABULARY:
@@ -135,13 +121,11 @@ def _surface(first: SurfacePoint, rows: Rows) -> str:
 
 SWEEP = Question(
     sweep,
-    LAW,
-    "The law at every k, and the k at which it stops holding.",
     "ranklaw-out",
     [],
     [
         Layout(
-            "SweepPoint",
+            SweepPoint,
             "The law at each k",
             [
                 *LADDER,
@@ -159,13 +143,11 @@ SWEEP = Question(
 )
 TRADEOFF = Question(
     tradeoff,
-    LAW,
-    "The law over k for each model, and what k is worth in size.",
     "ranklaw-out",
     [],
     [
         Layout(
-            "Tradeoff",
+            Tradeoff,
             "The law over k",
             [
                 label("corpus"),
@@ -184,13 +166,11 @@ TRADEOFF = Question(
 )
 SURFACE = Question(
     surface,
-    LAW,
-    "Every exponent from one distribution that moves with size.",
     "ranklaw-out",
     [],
     [
         Layout(
-            "SurfacePoint",
+            SurfacePoint,
             "Exponents from one surface RBP(S, k)",
             [
                 *LADDER,

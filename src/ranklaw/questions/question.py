@@ -15,8 +15,6 @@ from ranklaw.results import Results
 Rows = Results[Any]
 Keywords = dict[str, Any]
 
-MEASURE, PLAN, SERVE = "Measure", "Plan a training run", "Choose what to serve"
-TASK, LAW = "Study a task", "Test the paper's law"
 _PYTHON_ONLY = ("progress",)
 
 
@@ -30,7 +28,7 @@ def at_first_k(rows: Rows) -> Rows:
 class Layout:
     """How one kind of row is shown."""
 
-    row: str  # The name of its class, which is slow to import.
+    row: type
     title: str
     columns: list[Column]
     sentence: Callable[[Any, Rows], str] | None = None  # From the first row, and all of them.
@@ -52,8 +50,6 @@ class Output:
 @dataclass(frozen=True)
 class Question:
     function: Callable[..., Any]  # The command has its name, its keywords and their defaults.
-    job: str
-    summary: str
     example: str
     own_flags: list[Flag] = field(default_factory=list)  # For keywords that are not common.
     layouts: list[Layout] = field(default_factory=list)

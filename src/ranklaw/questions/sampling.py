@@ -1,10 +1,10 @@
 """Samplers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
+from ranklaw.analysis.measures.coverage import Coverage, coverages
+from ranklaw.analysis.views.parts import split
+from ranklaw.analysis.views.source import Source
 from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
 from ranklaw.engines import ENGINE_NAMES
@@ -15,11 +15,8 @@ from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate, parse_number
 from ranklaw.questions.columns import MISSING, NAME, PART, SCORED, Column, key, label
 from ranklaw.questions.phrases import Subjects, each, other_families, scope, spread, with_interval
-from ranklaw.questions.question import SERVE, Layout, Question, Rows
+from ranklaw.questions.question import Layout, Question, Rows
 from ranklaw.results import Results
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.measures.coverage import Coverage
 
 
 def sampling(
@@ -40,9 +37,6 @@ def sampling(
     Each sampler is on its own, after the temperature. With `engine`, one value of each applies
     together. Those not given are the model's own, from its files, or else that engine's defaults.
     """
-    from ranklaw.analysis.measures.coverage import coverages
-    from ranklaw.analysis.views.parts import split
-    from ranklaw.analysis.views.source import Source
 
     check_choice("--engine", engine, ENGINE_NAMES)
     check_choice("by", by, BREAKDOWN_NAMES)
@@ -111,8 +105,6 @@ def _coverage(first: Coverage, rows: Rows) -> str:
 
 SAMPLING = Question(
     sampling,
-    SERVE,
-    "How often the true token survives top-k, top-p and min-p.",
     "--top-k 40 --top-p 0.9,0.95 --min-p 0.05",
     [
         Flag("top_k", str | None, "Such as 20,40.", parse=counts),
@@ -124,7 +116,7 @@ SAMPLING = Question(
     ],
     [
         Layout(
-            "Coverage",
+            Coverage,
             "True tokens that survive",
             [
                 *NAME,

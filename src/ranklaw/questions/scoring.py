@@ -1,22 +1,18 @@
 """Running models."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from ranklaw.analysis.measures.metrics import leading_estimate
+from ranklaw.analysis.views.entries import StoreEntry, entry
 from ranklaw.models.names import Models
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_STORE, Dtype
 from ranklaw.options.flags import Flag, flags_of
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
-from ranklaw.questions.question import MEASURE, Question
+from ranklaw.questions.question import Question
 from ranklaw.results import Results
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.views.entries import StoreEntry
 
 MODELS = Flag(
     "models",
@@ -76,8 +72,6 @@ def score(
         ScoringError: Some models failed. The others are in the store.
     """
     options = ScoringOptions.among(locals())
-    from ranklaw.analysis.measures.metrics import leading_estimate
-    from ranklaw.analysis.views.entries import entry
     from ranklaw.scoring.start import started_driver
 
     with started_driver(models, corpus, out, options) as driver:
@@ -87,8 +81,6 @@ def score(
 
 SCORE = Question(
     score,
-    MEASURE,
-    "Store every token's rank. Finished work is reused.",
     "gpt2 ./my-run --corpus notes.jsonl",
     SCORING_FLAGS,
     scores=True,

@@ -1,11 +1,12 @@
 """Tasks: choices, and whole answers."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
+from ranklaw.analysis.measures.answers import AnswerRate, answer_rates
+from ranklaw.analysis.measures.choices import ChoiceAccuracy, choice_accuracies
+from ranklaw.analysis.measures.task_metrics import TaskMetric, task_metrics
+from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.errors import NotApplicableError, listing
 from ranklaw.models.names import short_name
@@ -15,22 +16,15 @@ from ranklaw.options.reading import Counts, Store
 from ranklaw.quantities import format_rate
 from ranklaw.questions.columns import NAME, SIZE, Column, is_a_share, key, label
 from ranklaw.questions.phrases import Subjects, place_name, scope, spread, with_interval
-from ranklaw.questions.question import TASK, Keywords, Layout, Output, Question, Rows
+from ranklaw.questions.question import Keywords, Layout, Output, Question, Rows
 from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import ACCURACIES, ALL_LENGTHS
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.measures.answers import AnswerRate
-    from ranklaw.analysis.measures.choices import ChoiceAccuracy
-    from ranklaw.analysis.measures.task_metrics import TaskMetric
 
 
 def choices(
     store: Store = DEFAULT_STORE, *, by: ByGroup | None = None, where: Where = ()
 ) -> Results[ChoiceAccuracy]:
     """lm-eval's `acc` and `acc_norm`, for each measurement of a task with choices."""
-    from ranklaw.analysis.measures.choices import choice_accuracies
-    from ranklaw.analysis.views.source import Source
 
     check_choice("by", by, ByGroup)
     return choice_accuracies(Source.open_store(store, where), by)
@@ -40,8 +34,6 @@ def answers(
     store: Store = DEFAULT_STORE, k: Counts = DEFAULT_KS, *, where: Where = ()
 ) -> Results[AnswerRate]:
     """The share of a task's answers that lie wholly in the top k, overall and by length."""
-    from ranklaw.analysis.measures.answers import answer_rates
-    from ranklaw.analysis.views.source import Source
 
     return answer_rates(Source.open_store(store, where), whole_numbers(k, "k"))
 
@@ -136,8 +128,6 @@ def further_metrics(
     store: Store, where: Where = (), by: ByGroup | None = None, beside: Rows | None = None
 ) -> Rows:
     """Those of its tasks that have more than accuracies, without any that `beside` shows."""
-    from ranklaw.analysis.measures.task_metrics import task_metrics
-    from ranklaw.analysis.views.source import Source
 
     try:
         rows = task_metrics(Source.open_store(store, where), "all", by)
@@ -158,7 +148,7 @@ def with_an_accuracy(rows: Rows) -> Rows:
 
 
 TASK_METRICS = Layout(
-    "TaskMetric",
+    TaskMetric,
     "The task's own metrics",
     [
         *NAME,
@@ -172,13 +162,11 @@ TASK_METRICS = Layout(
 )
 CHOICES = Question(
     choices,
-    TASK,
-    "Multiple-choice accuracy, as lm-eval counts it.",
     "piqa",
     [Flag("by", ByGroup | None, "One row for each group.")],
     [
         Layout(
-            "ChoiceAccuracy",
+            ChoiceAccuracy,
             "Multiple choice",
             [
                 *NAME,
@@ -197,13 +185,11 @@ CHOICES = Question(
 )
 ANSWERS = Question(
     answers,
-    TASK,
-    "How often a task's whole answer is in the top k.",
     "quiz -k 1,10",
     [],
     [
         Layout(
-            "AnswerRate",
+            AnswerRate,
             "Whole answers in the top k",
             [
                 *NAME,

@@ -1,9 +1,8 @@
 """What a comparison says, in a sentence."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
+from ranklaw.analysis.measures.difference import Difference
 from ranklaw.errors import listing
 from ranklaw.models.names import short_name
 from ranklaw.quantities import counted, format_points, format_size
@@ -12,9 +11,6 @@ from ranklaw.questions.phrases import Subjects, axis_name, by_subject, scope, wi
 from ranklaw.questions.question import Rows
 from ranklaw.results import Results
 from ranklaw.traits import Quantity
-
-if TYPE_CHECKING:
-    from ranklaw.analysis.measures.difference import Difference
 
 
 def _leading(rows: Rows) -> Any:

@@ -14,12 +14,14 @@ import matplotlib as mpl
 from markupsafe import Markup, escape
 
 from ranklaw import paper
+from ranklaw.analysis.laws.fitting.over_size import Law
+from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
 from ranklaw.drawing.canvas import Figure, Figures, grouped, style
 from ranklaw.errors import listing, merged
 from ranklaw.models.names import short_name
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
-from ranklaw.questions import headline, layout_of
+from ranklaw.questions import headline
 from ranklaw.questions.columns import Column
 from ranklaw.questions.question import Rows
 from ranklaw.reporting.contents import Report
@@ -195,10 +197,10 @@ def _longest_first(rows: Rows) -> Rows:
 
 def _published(rows: Rows) -> dict[Column, list[Any]]:
     column = Column("paper", "paper: α, R²", "{0[0]:.3f}, {0[1]:.3f}")
-    if layout_of(rows).row == "Law":
+    if isinstance(rows[0], Law):
         is_theirs = [row.metric in ("rbp", "cross_entropy") for row in rows]
         laws = [paper.law_over_size(row.corpus, row.family, row.k) for row in rows]
         return {column: laws} if all(is_theirs) else {}
-    if layout_of(rows).row == "Tradeoff":
+    if isinstance(rows[0], Tradeoff):
         return {column: [paper.law_over_k(row.corpus, row.model) for row in rows]}
     return {}

@@ -11,8 +11,9 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
+from ranklaw.analysis.measures.inspection import Token
 from ranklaw.printable import printable
-from ranklaw.questions import headline, layout_of
+from ranklaw.questions import headline
 from ranklaw.reporting.shades import SHADES, shade_of
 from ranklaw.reporting.tabulation import Table, tabulate
 from ranklaw.results import Results
@@ -24,7 +25,7 @@ _RULED = box.Box("    \n    \n────\n    \n    \n    \n    \n    \n")
 
 
 def show(results: Results[Any], is_full: bool) -> None:
-    if results and layout_of(results).row == "Token":
+    if results and isinstance(results[0], Token):
         _show_tokens(results)
     elif results:
         _show_table(tabulate(results, is_short=not is_full), headline(results), is_full)
@@ -93,7 +94,7 @@ def _drawn(table: Table, is_stacked: bool) -> str:
     return "".join(f"{line.rstrip()}\n" for line in drawing.get().splitlines())
 
 
-def _show_tokens(tokens: Results[Any]) -> None:
+def _show_tokens(tokens: Results[Token]) -> None:
     """A missed token is followed by its rank and the model's choice, so no colour is needed."""
     first, text = tokens[0], Text()
     for token in tokens:
