@@ -117,7 +117,7 @@ def lawful_store(tmp_path_factory):
 @pytest.fixture
 def unrendered(monkeypatch):
     """For a test of a report's tables, since its images take most of the time."""
-    monkeypatch.setattr("ranklaw.drawing.canvas.Figure.render", lambda figure, format: b"")
+    monkeypatch.setattr("ranklaw.drawing.figure.Figure.render", lambda figure, format: b"")
 
 
 @pytest.fixture

@@ -135,6 +135,7 @@ def test_a_table_gets_a_report_and_no_stale_file_of_ours(tmp_path):
     for name in "figures/emergence_7.png", "tables/sweep.csv", "figures/mine.svg":
         (tmp_path / "runs-report" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "runs-report" / name).touch()
+    (tmp_path / "runs-report" / "report.html").write_text('<figure id="emergence_7">')
     columns = {"params": "N", "training_tokens": "D", "cross_entropy": "loss"}
     page = ranklaw.report(tmp_path / "runs.csv", columns=columns)
     assert "falls towards 2 with α = 0.30 in size and β = 0.30" in page.read_text("utf-8")

@@ -143,7 +143,8 @@ def figures(
     opened = Source.open(source, where, columns, encoding, axis_table, min_context)
     asker = Asker(opened, axis=axis, repeats=repeats, checkpoints=checkpoints)
     planned = {"size": size, "training_tokens": training_tokens, "compute": compute}
-    return dict(draw(compile_report(asker, whole_numbers(k, "k"), planned)))
+    compiled = compile_report(asker, whole_numbers(k, "k"), planned)
+    return {drawn.name: drawn.figure for drawn in draw(compiled)}
 
 
 def _after_run(laws: Rows, given: Keywords) -> Output:

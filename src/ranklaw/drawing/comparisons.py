@@ -1,19 +1,50 @@
 """Forest plots: a difference with its interval, for each corpus or each part of one."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
 
 import numpy as np
 
-from ranklaw.drawing.canvas import GREY, Figures, Grid, columns, key, label
+from ranklaw.analysis.measures.difference import Difference
+from ranklaw.drawing.grid import Figures, Grid
+from ranklaw.drawing.marks import GREY, columns, key, label
+from ranklaw.grouping import grouped_by
 from ranklaw.models.names import last_part
+from ranklaw.quantities import format_size
+from ranklaw.questions.phrases import by_subject
+from ranklaw.questions.verdicts import leads_of
+from ranklaw.results import Results
 from ranklaw.traits import Quantity
 
 _MOST_LINES = 16
 _COLOURS = {"better": "#0072b2", "worse": "#d55e00"}
 
 
-def forest_figures(forests: Sequence[tuple[str, Sequence[Any]]], name: str) -> Figures:
+def suite_figures(answers: Iterable[Results[Difference]]) -> Figures:
+    """For each pair that was compared on several corpora."""
+    forests = []
+    for rows in answers:
+        if len(subjects := by_subject(rows, ["corpus"])) > 1:
+            leads = list(leads_of(subjects).values())
+            size = f" at {format_size(leads[0].params)}" if leads[0].params else ""
+            alike = [row for row in leads if row.metric == leads[0].metric]
+            forests.append((f"Each corpus{size}", alike))
+    yield from _forests(forests).finish(
+        "suite",
+        "The difference on each corpus, the clearest first. A diamond stands for all of them.",
+    )
+
+
+def part_figures(answers: Iterable[Results[Difference]]) -> Figures:
+    """For each pair and each breakdown."""
+    forests = [
+        (f"{corpus}, by {rows[0].by}", own)
+        for rows in answers
+        for corpus, own in grouped_by(rows, "corpus").items()
+    ]
+    yield from _forests(forests).finish("parts", "The difference in each part of the text.")
+
+
+def _forests(forests: list[tuple[str, list[Difference]]]) -> Grid:
     """Each has a title, and rows of one metric with the clearest first."""
     grid = Grid(has_named_rows=True)
     for title, rows in forests:
@@ -30,7 +61,7 @@ def forest_figures(forests: Sequence[tuple[str, Sequence[Any]]], name: str) -> F
         for place, (row, (value, low, high)) in enumerate(
             zip(shown, values.T * (100 if is_rate else 1), strict=True)
         ):
-            colour = _COLOURS.get(row.verdict, GREY)
+            colour = _COLOURS.get(row.verdict or "", GREY)
             panel.plot(value, place, "D" if row.corpora else "o", color=colour)
             panel.hlines(place, low, high, color=colour)
         for verdict in dict.fromkeys(row.verdict for row in shown if row.verdict):
@@ -39,4 +70,4 @@ def forest_figures(forests: Sequence[tuple[str, Sequence[Any]]], name: str) -> F
         panel.locator_params("x", nbins=4)
         names = [label(row.label or row.corpus, 20) for row in shown]
         panel.set_yticks(range(len(shown)), names, fontsize=7.5)
-    yield from grid.finish(name)
+    return grid

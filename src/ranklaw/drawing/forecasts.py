@@ -4,15 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from ranklaw.analysis.laws.forecasting.forecaster import Forecaster
 from ranklaw.analysis.laws.forecasting.row import Forecast
-from ranklaw.drawing.canvas import (
+from ranklaw.drawing.grid import Figures, Grid
+from ranklaw.drawing.marks import (
     GREY,
     RATE,
-    Figures,
-    Grid,
+    Panel,
     axis_label,
     columns,
     label,
@@ -34,7 +33,9 @@ def loss_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Fi
         if row.k in (None, k) and (panel := loss_panel(grid, series, "95% band")):
             _draw(panel, row, forecaster, looks[row.family], lambda loss: loss)
             draw_published(panel, series, looks[row.family])
-    yield from grid.finish("forecast")
+    yield from grid.finish(
+        "forecast", "Real ladders flatten, so the forecast bends. The star marks it."
+    )
 
 
 def run_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
@@ -42,15 +43,21 @@ def run_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Fig
     for row, forecaster in forecasts:
         if row.k in (None, k) and (panel := loss_panel(grid, forecaster.series, "95% band")):
             _draw(panel, row, forecaster, looks[row.family], lambda loss: loss)
-    yield from grid.finish("run_forecast")
+    yield from grid.finish(
+        "run_forecast", "Each run so far, and where its planned learning rates should take it."
+    )
 
 
 def accuracy_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
-    yield from _rate_grid(forecasts, k).finish("task_forecast")
+    yield from _rate_grid(forecasts, k).finish(
+        "task_forecast", "Accuracy as measured, and its forecast, which the star marks."
+    )
 
 
 def answer_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
-    yield from _rate_grid(forecasts, k).finish("answer_forecast")
+    yield from _rate_grid(forecasts, k).finish(
+        "answer_forecast", "Whole answers, forecast from the ranks of their tokens."
+    )
 
 
 def _rate_grid(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Grid:
@@ -67,7 +74,7 @@ def _rate_grid(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Grid
 
 
 def _draw(
-    panel: Axes, row: Any, forecaster: Any, look: dict[str, Any], shown: Callable[[Any], Any]
+    panel: Panel, row: Any, forecaster: Any, look: dict[str, Any], shown: Callable[[Any], Any]
 ) -> None:
     """`shown` turns a loss into what the axis shows."""
     points, colour = forecaster.series.points, look["color"]

@@ -12,20 +12,10 @@ from ranklaw.analysis.laws.forecasting.forecaster import Forecaster
 from ranklaw.analysis.laws.forecasting.row import Forecast
 from ranklaw.analysis.laws.series.budgets import log_compute
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.drawing.canvas import (
-    Figures,
-    Grid,
-    axis_label,
-    columns,
-    grouped,
-    key,
-    label,
-    mark,
-    ramp,
-    styles,
-    thinned,
-)
+from ranklaw.drawing.grid import Figures, Grid
+from ranklaw.drawing.marks import axis_label, columns, key, label, mark, ramp, styles, thinned
 from ranklaw.drawing.scaling import loss_label
+from ranklaw.grouping import grouped_by
 from ranklaw.quantities import format_size
 from ranklaw.results import Results
 from ranklaw.traits import Quantity, traits_of
@@ -36,7 +26,7 @@ def joint_figures(laws: Sequence[tuple[JointLaw, Series]], k: int) -> Figures:
     for law, series in laws:
         if law.k in (None, k) and law.a and law.b:
             _draw_runs(grid, law, series)
-    yield from grid.finish("joint_law")
+    yield from grid.finish("joint_law", "Runs, and the law through them. N is the size.")
 
 
 def frontier_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
@@ -45,8 +35,13 @@ def frontier_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -
     for row, forecaster in forecasts:
         if row.k in (None, k):
             _draw_frontier(grid, row, forecaster, looks[row.family])
-    yield from grid.finish("frontier", columns=2)
     yield from _recipe_figures(rows.where(k=None) or rows.where(k=k), looks)
+    yield from grid.finish(
+        "frontier",
+        "The best use of each budget, by the calibrated form of the law. Dots are runs, and "
+        "stars the forecast.",
+        columns=2,
+    )
 
 
 def setting_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) -> Figures:
@@ -56,7 +51,12 @@ def setting_figures(forecasts: Sequence[tuple[Forecast, Forecaster]], k: int) ->
         if row.k in (None, k):
             for setting in forecaster.settings:
                 _draw_setting(grid, row, forecaster.series, setting)
-    yield from grid.finish("best_settings", columns=2)
+    yield from grid.finish(
+        "best_settings",
+        "The best value of each sweep, and the trend through them. Hollow marks lie at the "
+        "edge of what was tried.",
+        columns=2,
+    )
 
 
 def _draw_setting(grid: Grid, row: Any, series: Series, setting: BestSetting) -> None:
@@ -86,7 +86,7 @@ def _draw_setting(grid: Grid, row: Any, series: Series, setting: BestSetting) ->
 def _recipe_figures(rows: Results[Forecast], looks: dict[str, dict[str, Any]]) -> Figures:
     """On the frontier, recipes lie too close to tell apart."""
     grid = Grid()
-    for (corpus, metric), rivals in grouped(rows, "corpus", "metric").items():
+    for (corpus, metric), rivals in grouped_by(rows, "corpus", "metric").items():
         name, title = traits_of(metric).key, f"at {rivals[0].compute:.2g} FLOPs"
         shown = str(Quantity(metric, rivals[0].k))
         if len(rivals) < 2 or not (panel := grid.panel(corpus, title, "", shown, log_y=False)):
@@ -96,15 +96,17 @@ def _recipe_figures(rows: Results[Forecast], looks: dict[str, dict[str, Any]]) -
             mark(panel, place, (value, low, high), looks[row.family]["color"], "forecast")
             panel.annotate(f"{value:.3f}", (place, value), (7, -3), textcoords="offset points")
         panel.set(xscale="linear", xlim=(-0.5, len(rivals) - 0.3))
-        names = [f"{label(row.family, 12)}\n{format_size(row.size)}" for row in rivals]
+        names = [f"{label(row.family, 12)}\n{format_size(row.size or 0)}" for row in rivals]
         panel.set_xticks(range(len(rivals)), names)
-    yield from grid.finish("recipes")
+    yield from grid.finish(
+        "recipes", "Each recipe's forecast at the same point, with its 95% interval."
+    )
 
 
 def backtest_figures(rows: Results[Backtest]) -> Figures:
     """Side by side, since several families may have run the very same size and tokens."""
     grid, looks = Grid(), styles(row.family for row in rows)
-    for (corpus, metric, k), tests in grouped(rows, "corpus", "metric", "k").items():
+    for (corpus, metric, k), tests in grouped_by(rows, "corpus", "metric", "k").items():
         error = f"the largest size: off by {np.mean([abs(test.error) for test in tests]):.1%}"
         name = metric.replace("_", " ") if k is None else f"−log RBP at k = {k}"
         if not (panel := grid.panel(corpus, error, "runs, by training tokens", name, log_y=False)):
@@ -118,15 +120,15 @@ def backtest_figures(rows: Results[Backtest]) -> Figures:
             panel.vlines(place, low, high, color=look["color"], lw=0.8)
         places = thinned(range(len(tests)), 5)
         panel.set(xscale="linear", xlim=(-0.5, len(tests) - 0.5))
-        panel.set_xticks(places, [format_size(tests[place].training_tokens) for place in places])
+        panel.set_xticks(places, [format_size(tests[n].training_tokens or 0) for n in places])
         key(panel, "predicted from smaller runs", marker="+", ls="", ms=9)
-    yield from grid.finish("joint_backtests")
+    yield from grid.finish("joint_backtests", "The largest size, predicted from the smaller ones.")
 
 
 def _draw_runs(grid: Grid, law: Any, series: Any) -> None:
     formula = f"{law.floor:.3f} + {law.a:.3g} / N^{law.alpha:.2f} + {law.b:.3g} / D^{law.beta:.2f}"
     if panel := grid.panel(str(series), formula, "training tokens D", loss_label(series)):
-        by_size = grouped(series.points, "size")
+        by_size = grouped_by(series.points, "size")
         named = thinned(list(by_size), 9)
         for size, colour in ramp(by_size).items():
             tokens, loss = columns(by_size[size], "training_tokens", "loss")

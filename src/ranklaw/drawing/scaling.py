@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from ranklaw import paper
 from ranklaw.analysis.laws.fitting.over_size import Law
@@ -12,14 +11,13 @@ from ranklaw.analysis.laws.fitting.sweep import SweepPoint
 from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
 from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
 from ranklaw.analysis.laws.series.points import Series
-from ranklaw.drawing.canvas import (
+from ranklaw.drawing.grid import Figures, Grid
+from ranklaw.drawing.marks import (
     GREY,
     RBP_LOSS,
-    Figures,
-    Grid,
+    Panel,
     axis_label,
     columns,
-    grouped,
     key,
     label,
     model_label,
@@ -28,6 +26,7 @@ from ranklaw.drawing.canvas import (
     styles,
     thinned,
 )
+from ranklaw.grouping import grouped_by
 from ranklaw.results import Results
 from ranklaw.traits import LARGEST_K, MIN_R2
 
@@ -35,16 +34,18 @@ from ranklaw.traits import LARGEST_K, MIN_R2
 def law_figures(laws: Sequence[tuple[Law, Series]]) -> Figures:
     """The paper's Figures 3 and 4, and the same for cross-entropy."""
     moderate = sorted({law.k for law, _ in laws if law.k and 1 < law.k <= LARGEST_K})[:3]
-    yield from _laws(laws, [1]).finish("law_greedy")
-    yield from _laws(laws, moderate).finish("law_moderate_k")
-    yield from _laws(laws, [None]).finish("law_cross_entropy")
+    yield from _laws(laws, [1]).finish(
+        "law_greedy", "Greedy decoding, k = 1 (the paper’s Figure 3)."
+    )
+    yield from _laws(laws, [None]).finish("law_cross_entropy", "The law for the loss itself.")
+    yield from _laws(laws, moderate).finish("law_moderate_k", "Moderate k (the paper’s Figure 4).")
 
 
 def sweep_figures(sweep: Sequence[tuple[SweepPoint, Series]], laws: Results[Law]) -> Figures:
     """The paper's Figures 6 and 5."""
     rows = [row for row, _ in sweep]
     grid, looks = Grid(), styles(row.corpus for row in rows)
-    for (family, corpus), points in grouped(rows, "family", "corpus").items():
+    for (family, corpus), points in grouped_by(rows, "family", "corpus").items():
         k, r2, alpha, low, high = columns(points, "k", "r2", "alpha", "alpha_low", "alpha_high")
         limit = points[0].k_limit or 0
         look, holds = looks[corpus], k <= limit
@@ -62,45 +63,49 @@ def sweep_figures(sweep: Sequence[tuple[SweepPoint, Series]], laws: Results[Law]
         for law in laws.where(family=family, corpus=corpus, metric="cross_entropy"):
             slope.axhline(law.alpha, color=look["color"], ls="--", lw=0.8)
             key(slope, "α of cross-entropy", ls="--")
-    yield from grid.finish("sweep", columns=2)
+    yield from grid.finish("sweep", "R² and α over k (the paper’s Figure 6).", columns=2)
     fitted = {row.k for row in rows if LARGEST_K < row.k <= 30_000 and row.alpha is not None}
-    yield from _laws(sweep, sorted(fitted)[-2:]).finish("law_large_k")
+    yield from _laws(sweep, sorted(fitted)[-2:]).finish(
+        "law_large_k", "Large k (Figure 5). A model that misses no token has no point."
+    )
 
 
 def surface_figures(rows: Results[SurfacePoint]) -> Figures:
     grid, looks = Grid(), styles(row.corpus for row in rows)
-    for (family, corpus), own in grouped(rows.where(holds=True), "family", "corpus").items():
+    for (family, corpus), own in grouped_by(rows.where(holds=True), "family", "corpus").items():
         if panel := grid.panel(family, "α from one surface RBP(S, k)", "k", "α", log_y=False):
             k, measured, predicted = columns(own, "k", "alpha", "alpha_predicted")
             panel.plot(k, measured, **looks[corpus], ls="", label=label(corpus))
             panel.plot(k, predicted, color=looks[corpus]["color"])
             key(panel, "implied")
-    yield from grid.finish("surface")
+    yield from grid.finish("surface", "α as measured, and as one moving distribution implies it.")
 
 
 def tradeoff_figures(tradeoffs: Sequence[tuple[Tradeoff, Series]]) -> Figures:
     """The paper's Figure 9, with a ladder's models in one panel."""
     grid, curves = Grid(), dict(tradeoffs)
-    for (corpus, family), own in grouped(curves, "corpus", "family").items():
+    for (corpus, family), own in grouped_by(curves, "corpus", "family").items():
         if panel := grid.panel(f"{family} on {corpus}", "−log RBP = C · k^−α_k", "k", RBP_LOSS):
             for row, colour in ramp(thinned(own)).items():
                 ks, loss = columns(curves[row].points, "size", "loss")
                 name = f"{model_label(row)}: {row.alpha_k:.2f}"
                 panel.plot(ks, loss, "o", color=colour, label=name)
                 panel.plot(ks, row.c * ks**-row.alpha_k, color=colour)
-    yield from grid.finish("law_over_k")
+    yield from grid.finish(
+        "law_over_k", "α_k for up to eight models of each ladder (the paper’s Figure 9)."
+    )
 
 
 def loss_label(series: Any) -> str:
     return RBP_LOSS if series.quantity.is_rate else str(series.quantity)
 
 
-def loss_panel(grid: Grid, series: Any, law: str) -> Axes | None:
+def loss_panel(grid: Grid, series: Any, law: str) -> "Panel | None":
     title = series.corpus + (f", k = {series.quantity.k:,}" if series.quantity.k else "")
     return grid.panel(title, law, axis_label(series.axis), loss_label(series))
 
 
-def draw_published(panel: Axes, series: Any, look: dict[str, Any]) -> None:
+def draw_published(panel: Panel, series: Any, look: dict[str, Any]) -> None:
     is_alike = series.axis == "params" and series.quantity.metric in ("rbp", "cross_entropy")
     if is_alike and (theirs := paper.losses(series.corpus, series.family, series.quantity.k)):
         name = f"{series.family}, published"
@@ -116,7 +121,7 @@ def _laws(pairs: Sequence[tuple[Law | SweepPoint, Series]], ks: Sequence[int | N
     return grid
 
 
-def _draw_law(panel: Axes, row: Any, series: Any, look: dict[str, Any]) -> None:
+def _draw_law(panel: Panel, row: Any, series: Any, look: dict[str, Any]) -> None:
     sizes, loss = columns(series.points, "size", "loss")
     name = f"{label(row.family, 22)}: α = {row.alpha:.3f}"
     name += "" if row.r2 is None else f", R² = {row.r2:.3f}"

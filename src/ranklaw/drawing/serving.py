@@ -6,18 +6,20 @@ import numpy as np
 
 from ranklaw.analysis.measures.coverage import Coverage
 from ranklaw.analysis.measures.divergence import Divergence
-from ranklaw.drawing.canvas import RATE, Figures, Grid, columns, grouped, model_label, ramp, thinned
+from ranklaw.drawing.grid import Figures, Grid
+from ranklaw.drawing.marks import RATE, columns, model_label, ramp, thinned
+from ranklaw.grouping import grouped_by
 from ranklaw.results import Results
 
 
 def sampling_figures(results: Results[Coverage]) -> Figures:
     grid = Grid()
-    for (corpus, sampler), rows in grouped(results, "corpus", "sampler").items():
+    for (corpus, sampler), rows in grouped_by(results, "corpus", "sampler").items():
         name = sampler.replace("_", "-")
         if panel := grid.panel(
             corpus, f"true tokens that survive {name}", name, f"coverage{RATE}", log_y=False
         ):
-            models = grouped(sorted(rows, key=lambda row: row.params), "model", "family")
+            models = grouped_by(sorted(rows, key=lambda row: row.params), "model", "family")
             for model, colour in ramp(thinned(list(models))).items():
                 own = models[model]
                 panel.plot(
@@ -29,13 +31,15 @@ def sampling_figures(results: Results[Coverage]) -> Figures:
                 )
             if sampler == "top_p":
                 panel.set_xscale("linear")
-    yield from grid.finish("sampling")
+    yield from grid.finish(
+        "sampling", "Each sampler on its own, at temperature 1, for up to eight models."
+    )
 
 
 def divergence_figures(results: Results[Divergence]) -> Figures:
     """Quality against file size."""
     grid = Grid()
-    for (corpus, base), rows in grouped(results, "corpus", "base").items():
+    for (corpus, base), rows in grouped_by(results, "corpus", "base").items():
         title, x = f"{base.rpartition('/')[2]} on {corpus}", "bytes of weights"
         panels = {
             "kl": grid.panel(title, "KL from it, against file size", x, "nats per token"),
@@ -53,4 +57,4 @@ def divergence_figures(results: Results[Divergence]) -> Figures:
                     place = {"xytext": (4, 2), "textcoords": "offset points", "fontsize": 6.5}
                     panel.annotate(row.quantization, (row.file_bytes, value), **place)
                     panel.margins(x=0.2, y=0.12)
-    yield from grid.finish("divergence", columns=2)
+    yield from grid.finish("divergence", "Quality against file size.", columns=2)

@@ -10,13 +10,11 @@ from ranklaw.analysis.laws.forecasting.emergence import Emergence, EmergenceLaw
 from ranklaw.analysis.measures.answers import AnswerRate
 from ranklaw.analysis.measures.lognormal import Histogram, RankFit
 from ranklaw.analysis.measures.metrics import Metrics
-from ranklaw.drawing.canvas import (
+from ranklaw.drawing.grid import Figures, Grid
+from ranklaw.drawing.marks import (
     RATE,
-    Figures,
-    Grid,
     axis_label,
     columns,
-    grouped,
     key,
     label,
     model_label,
@@ -25,6 +23,7 @@ from ranklaw.drawing.canvas import (
     styles,
     thinned,
 )
+from ranklaw.grouping import grouped_by
 from ranklaw.results import Results
 from ranklaw.traits import ALL_LENGTHS
 
@@ -34,17 +33,17 @@ _MOST_EMERGENCE_FIGURES = 4
 
 def emergence_figures(results: Results[EmergenceLaw], streaks: Results[Emergence]) -> Figures:
     """The paper's Figure 7, a figure for each of the longest ladders."""
-    measured = grouped(streaks, "corpus", "family")
+    measured = grouped_by(streaks, "corpus", "family")
     ladders = sorted(
-        grouped(results, "corpus", "family").items(),
+        grouped_by(results, "corpus", "family").items(),
         key=lambda item: -len(measured[item[0]]),
     )
     colours = ramp(sorted({row.n for row in streaks}))
     for number, ((corpus, family), laws) in enumerate(islice(ladders, _MOST_EMERGENCE_FIGURES), 1):
-        grid, rows = Grid(), grouped(measured[corpus, family], "k", "n")
+        grid, rows = Grid(), grouped_by(measured[corpus, family], "k", "n")
         (known,) = columns(measured[corpus, family], "params")
         sizes = np.geomspace(known.min() / 3, known.max() * 1000, 60)
-        for k, at_k in grouped(laws, "k").items():
+        for k, at_k in grouped_by(laws, "k").items():
             alphas = [f", α = {law.alpha:.3f}" for law in at_k if law.hits == "independent"]
             formula = "−log p = C · N · S^−α" + "".join(alphas[:1])
             if panel := grid.panel(
@@ -63,7 +62,9 @@ def emergence_figures(results: Results[EmergenceLaw], streaks: Results[Emergence
                             panel.plot(sizes, _success(law, sizes), color=colour, ls=dashes, lw=1)
                 key(panel, "correlated", ls="-")
                 key(panel, "independent", ls=":")
-        yield from grid.finish(f"emergence_{number}")
+        yield from grid.finish(
+            f"emergence_{number}", "Success over size (the paper’s Figure 7), on plain power laws."
+        )
 
 
 def _success(law: Any, sizes: Any) -> Any:
@@ -74,7 +75,7 @@ def streak_figures(results: Results[Emergence]) -> Figures:
     """How far independence is from the truth, for each corpus's largest model."""
     grid, (dots, solid, dotted) = Grid(), styles(range(3)).values()
     seen = [row for row in results if row.k == 1 and row.measured not in (None, 0, 1)]
-    for corpus, rows in grouped(seen, "corpus").items():
+    for corpus, rows in grouped_by(seen, "corpus").items():
         top = max(rows, key=lambda row: row.params)
         if panel := grid.panel(
             f"{model_label(top)} on {corpus}",
@@ -89,7 +90,9 @@ def streak_figures(results: Results[Emergence]) -> Figures:
             panel.plot(n, measured, ls="", **dots, label="measured", zorder=3)
             panel.plot(n, correlated, color=solid["color"], label="correlated hits")
             panel.plot(n, independent, color=dotted["color"], ls=":", label="independent: RBP^N")
-    yield from grid.finish("streaks")
+    yield from grid.finish(
+        "streaks", "Measured success beside both models, wherever there was a success."
+    )
 
 
 def distribution_figures(
@@ -98,7 +101,7 @@ def distribution_figures(
     """The paper's Figure 8c, with both forms, for each ladder's smallest and largest model."""
     grid, fits = Grid(), [row for row, _ in papers]
     places = {id(row): index for index, row in enumerate(fits)}
-    for (corpus, family), rows in grouped(fits, "corpus", "family").items():
+    for (corpus, family), rows in grouped_by(fits, "corpus", "family").items():
         if panel := grid.panel(
             f"{family} on {corpus}", "the distribution of ranks", "rank", "frequency × rank"
         ):
@@ -124,13 +127,15 @@ def distribution_figures(
                 )
             key(panel, "shifted lognormal", ls="-")
             key(panel, "the paper's", ls=":")
-    yield from grid.finish("rank_distributions")
+    yield from grid.finish(
+        "rank_distributions", "Each ladder’s smallest and largest model (Figure 8c)."
+    )
 
 
 def lognormal_figures(fits: Results[RankFit], papers_fits: Results[RankFit]) -> Figures:
     """The paper's Figures 8a and 8b, and the shifted form's parameters."""
     losses, shapes = Grid(), Grid()
-    papers, shifted = (grouped(form, "corpus", "family") for form in (papers_fits, fits))
+    papers, shifted = (grouped_by(form, "corpus", "family") for form in (papers_fits, fits))
     ladders = [ladder for ladder in papers if len({row.params for row in papers[ladder]}) > 1]
     for (corpus, family), look in styles(ladders).items():
         ours, theirs, name = (
@@ -166,15 +171,17 @@ def lognormal_figures(fits: Results[RankFit], papers_fits: Results[RankFit]) -> 
                 )
                 panel.plot(size, value, **look, label=label(name))
                 panel.vlines(size, low, high, color=look["color"], lw=0.8)
-    yield from losses.finish("lognormal_losses")
-    yield from shapes.finish("lognormal_parameters")
+    yield from losses.finish(
+        "lognormal_losses", "Measured losses, and what each form implies (Figure 8a, b)."
+    )
+    yield from shapes.finish("lognormal_parameters", "The shifted form’s parameters.")
 
 
 def answer_figures(results: Results[AnswerRate]) -> Figures:
     grid = Grid()
     lengths = {row.answer_length for row in results} - {ALL_LENGTHS}
     colours = ramp(sorted(lengths, key=lambda length: int(length.partition("-")[0])))
-    for (corpus, family, k), rows in grouped(results, "corpus", "family", "k").items():
+    for (corpus, family, k), rows in grouped_by(results, "corpus", "family", "k").items():
         if panel := grid.panel(
             f"{family} on {corpus}",
             f"whole answers in the top {k}",
@@ -182,7 +189,7 @@ def answer_figures(results: Results[AnswerRate]) -> Figures:
             f"rate{RATE}",
             log_y=False,
         ):
-            for length, own in grouped(rows, "answer_length").items():
+            for length, own in grouped_by(rows, "answer_length").items():
                 size, rate, low, high = columns(own, "params", "rate", "rate_low", "rate_high")
                 if length == ALL_LENGTHS:
                     panel.plot(size, rate, "s--", color="black", label="all answers", zorder=3)
@@ -190,19 +197,21 @@ def answer_figures(results: Results[AnswerRate]) -> Figures:
                     name_points(panel, [row.model for row in own], size, rate, "black")
                 else:
                     panel.plot(size, rate, "o-", color=colours[length], label=f"{length} tokens")
-    yield from grid.finish("answers")
+    yield from grid.finish(
+        "answers", "At k = 1, the share of prompts whose greedy decoding gives the answer."
+    )
 
 
 def position_figures(results: Results[Metrics], k: int) -> Figures:
     grid = Grid()
-    for corpus, rows in grouped(results.where(k=k), "corpus").items():
+    for corpus, rows in grouped_by(results.where(k=k), "corpus").items():
         if panel := grid.panel(
             corpus, f"RBP at k = {k}, by context", "tokens seen, up to", f"RBP{RATE}", log_y=False
         ):
-            models = grouped(sorted(rows, key=lambda row: row.params), "model", "family")
+            models = grouped_by(sorted(rows, key=lambda row: row.params), "model", "family")
             for model, colour in ramp(thinned(list(models))).items():
                 points = models[model]
-                seen = [int(point.position.rpartition("-")[2]) for point in points]
+                seen = [int(point.label.rpartition("-")[2]) for point in points]
                 panel.plot(
                     seen,
                     *columns(points, "rbp"),
@@ -211,4 +220,4 @@ def position_figures(results: Results[Metrics], k: int) -> Figures:
                     color=colour,
                     label=model_label(points[0]),
                 )
-    yield from grid.finish("positions")
+    yield from grid.finish("positions", "RBP by the number of tokens that the model could see.")

@@ -9,7 +9,7 @@ from ranklaw.analysis.laws.series.budgets import log_compute
 from ranklaw.analysis.laws.series.points import Series
 from ranklaw.analysis.laws.series.shapes import is_in_step
 from ranklaw.drawing import forecasts, planning, scaling, serving, tokens
-from ranklaw.drawing.canvas import Figures
+from ranklaw.drawing.grid import Figures
 from ranklaw.errors import RanklawError, collected_notes, merged, note
 from ranklaw.quantities import format_size
 from ranklaw.questions.distribution import LOGNORMAL
@@ -130,8 +130,8 @@ def _of_sizes(
 ) -> Iterator[Section]:
     ahead = asker.ask(FORECAST, k=ks, size=size) if size else Answers()
     figures: Figures = chain(
-        forecasts.loss_figures(ahead.pairs, _first(ks)),
         planning.setting_figures(ahead.pairs if has_no_budget else [], _first(ks)),
+        forecasts.loss_figures(ahead.pairs, _first(ks)),
     )
     yield Section("forecasts", Topic.OUTLOOK, ahead, figures, lead=-1, is_a_guess=True)
     yield Section("backtests", Topic.OUTLOOK, asker.ask(BACKTEST, k=ks) if size else Answers())

@@ -16,8 +16,10 @@ from markupsafe import Markup, escape
 from ranklaw import paper
 from ranklaw.analysis.laws.fitting.over_size import Law
 from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
-from ranklaw.drawing.canvas import Figure, Figures, grouped, style
+from ranklaw.drawing.figure import style
+from ranklaw.drawing.grid import Drawn, Figures
 from ranklaw.errors import listing, merged
+from ranklaw.grouping import grouped_by
 from ranklaw.models.names import short_name
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
@@ -28,7 +30,7 @@ from ranklaw.reporting.contents import Report
 from ranklaw.reporting.markdown import markdown
 from ranklaw.reporting.shades import SHADES, shade_of
 from ranklaw.reporting.tabulation import tabulate
-from ranklaw.reporting.topics import CAPTIONS, Section, Topic
+from ranklaw.reporting.topics import Section, Topic
 from ranklaw.results import Results
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
@@ -51,40 +53,40 @@ def _figures(section: Section) -> Figures:
 def write(report: Report, folder: Path) -> Path:
     for part in "figures", "tables":
         (folder / part).mkdir(parents=True, exist_ok=True)
-    for path in (folder / "figures").iterdir():
-        if path.suffix in (".svg", ".png") and _kind(path.stem) in CAPTIONS:
-            path.unlink()
+    page = folder / "report.html"
+    _remove_figures_of(page)
     images = {}
     for section in report.sections:
         _write_csv(section.answers.rows, folder / "tables" / f"{section.table}.csv")
-        saved = [_saved(name, figure, folder / "figures") for name, figure in _figures(section)]
-        images[section.table] = sorted(saved, key=lambda image: list(CAPTIONS).index(image["kind"]))
+        images[section.table] = [_saved(drawn, folder / "figures") for drawn in _figures(section)]
     findings = (_longest_first(section.answers[0].rows) for section in _leading(report))
     blocks = "\n".join(markdown(rows, is_full=False) for rows in findings)
     (folder / "report.md").write_text(blocks, encoding="utf-8")
-    page = folder / "report.html"
     page.write_text(_render(report, images), encoding="utf-8")
     return page
 
 
-def _saved(name: str, figure: Figure, folder: Path) -> dict[str, Any]:
+def _remove_figures_of(earlier: Path) -> None:
+    """The new page may not have them all. Any other file is the user's."""
+    content = earlier.read_bytes() if earlier.is_file() else b""
+    for name in re.findall(rb'<figure id="(\w+)">', content):
+        for suffix in "svg", "png":
+            (earlier.parent / "figures" / f"{name.decode()}.{suffix}").unlink(missing_ok=True)
+
+
+def _saved(drawn: Drawn, folder: Path) -> dict[str, Any]:
     """Writes its files, and gives what the page needs of it."""
+    name, caption, figure = drawn
     svg = figure.render("svg")
     (folder / f"{name}.svg").write_bytes(svg)
     (folder / f"{name}.png").write_bytes(figure.render("png"))
     return {
         "name": name,
-        "kind": _kind(name),
-        "caption": CAPTIONS[_kind(name)],
+        "caption": caption,
         "data": base64.b64encode(svg).decode(),
         "size": figure.get_size_inches(),
         "cells": figure.cells,
     }
-
-
-def _kind(figure: str) -> str:
-    """Several figures of one kind are numbered."""
-    return re.sub(r"_\d+$", "", figure)
 
 
 def _write_csv(rows: Rows, path: Path) -> None:
@@ -191,7 +193,7 @@ def _longest_first(rows: Rows) -> Rows:
 
     if not hasattr(rows[0], "family") or getattr(rows[0], "versus", None):
         return rows
-    ladders = sorted(grouped(rows, "corpus", "family").values(), key=weight, reverse=True)
+    ladders = sorted(grouped_by(rows, "corpus", "family").values(), key=weight, reverse=True)
     return Results(chain(*ladders))
 
 

@@ -6,13 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from ranklaw.breakdowns import BREAKDOWNS
-from ranklaw.drawing.comparisons import forest_figures
+from ranklaw.drawing.comparisons import part_figures, suite_figures
 from ranklaw.errors import note
-from ranklaw.quantities import format_size
 from ranklaw.questions.comparing import COMPARE
-from ranklaw.questions.phrases import by_subject
-from ranklaw.questions.question import Rows
-from ranklaw.questions.verdicts import leads_of
 from ranklaw.reporting.asking import Answers, Asker
 from ranklaw.reporting.topics import Section, Topic
 
@@ -37,9 +33,10 @@ def of_models(asker: Asker, ks: list[int] | None, entries: Answers) -> Iterator[
         for by in BREAKDOWNS:
             keywords = {"by": by, "metric": "cross_entropy", "only": "differences"}
             parts += asker.ask(COMPARE, a=a, b=b, notes="never", **keywords)
-    yield Section("comparisons", Topic.PAIRS, differences, _suites(differences), lead=0)
-    forests = [forest for answer in parts for forest in _by_corpus(answer.rows)]
-    yield Section("comparison_parts", Topic.PAIRS, parts, forest_figures(forests, "parts"))
+    figures = suite_figures(answer.rows for answer in differences)
+    yield Section("comparisons", Topic.PAIRS, differences, figures, lead=0)
+    figures = part_figures(answer.rows for answer in parts)
+    yield Section("comparison_parts", Topic.PAIRS, parts, figures)
     yield Section("changed_tokens", Topic.PAIRS, tokens)
     yield Section("changed_documents", Topic.PAIRS, documents)
 
@@ -50,7 +47,8 @@ def of_families(asker: Asker, ks: list[int] | None) -> Section:
     first, *others = asker.families() or [""]
     for other in others[:_MOST_PAIRS]:
         differences += asker.ask(COMPARE, a=first, b=other, k=ks, only="differences")
-    return Section("recipes", Topic.RECIPES, differences, _suites(differences), lead=0)
+    figures = suite_figures(answer.rows for answer in differences)
+    return Section("recipes", Topic.RECIPES, differences, figures, lead=0)
 
 
 def _couples(entries: Answers) -> list[tuple[str, str]]:
@@ -73,20 +71,3 @@ def _couples(entries: Answers) -> list[tuple[str, str]]:
         for names in [list(alike)] if is_named else folders.values():
             couples += pairwise(names)
     return couples
-
-
-def _suites(differences: Answers) -> Any:
-    forests = []
-    for answer in differences:
-        if len(subjects := by_subject(answer.rows, ["corpus"])) > 1:
-            leads = list(leads_of(subjects).values())
-            size = f" at {format_size(leads[0].params)}" if leads[0].params else ""
-            forests.append(
-                (f"Each corpus{size}", [row for row in leads if row.metric == leads[0].metric])
-            )
-    return forest_figures(forests, "suite")
-
-
-def _by_corpus(rows: Rows) -> Iterator[tuple[str, Rows]]:
-    for corpus in dict.fromkeys(row.corpus for row in rows):
-        yield f"{corpus}, by {rows[0].by}", rows.where(corpus=corpus)

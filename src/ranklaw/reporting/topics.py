@@ -1,10 +1,10 @@
-"""The parts of the page, in their order, and the captions of its figures."""
+"""The parts of the page, in their order."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
-from ranklaw.drawing.canvas import Drawn
+from ranklaw.drawing.grid import Drawn
 from ranklaw.reporting.asking import Answers
 
 
@@ -49,40 +49,6 @@ class Section:
     table: str  # The name of its CSV file.
     topic: Topic
     answers: Answers
-    figures: Iterable[Drawn] = ()  # They are drawn as they are read.
+    figures: Iterable[Drawn] = ()  # They are drawn as they are read. The first may lead.
     lead: int | None = None  # Its place among the findings, with its first figure.
     is_a_guess: bool = False  # A forecast, which is a finding only if the user asked for one.
-
-
-# Of a section's figures, the one that stands first here leads.
-CAPTIONS = {
-    "suite": "The difference on each corpus, the clearest first. A diamond stands for all of them.",
-    "parts": "The difference in each part of the text.",
-    "divergence": "Quality against file size.",
-    "answers": "At k = 1, the share of prompts whose greedy decoding gives the answer.",
-    "task_forecast": "Accuracy as measured, and its forecast, which the star marks.",
-    "answer_forecast": "Whole answers, forecast from the ranks of their tokens.",
-    "recipes": "Each recipe's forecast at the same point, with its 95% interval.",
-    "frontier": "The best use of each budget, by the calibrated form of the law. Dots are runs, "
-    "and stars the forecast.",
-    "best_settings": "The best value of each sweep, and the trend through them. Hollow marks lie "
-    "at the edge of what was tried.",
-    "run_forecast": "Each run so far, and where its planned learning rates should take it.",
-    "joint_law": "Runs, and the law through them. N is the size.",
-    "joint_backtests": "The largest size, predicted from the smaller ones.",
-    "forecast": "Real ladders flatten, so the forecast bends. The star marks it.",
-    "law_greedy": "Greedy decoding, k = 1 (the paper’s Figure 3).",
-    "law_cross_entropy": "The law for the loss itself.",
-    "law_moderate_k": "Moderate k (the paper’s Figure 4).",
-    "positions": "RBP by the number of tokens that the model could see.",
-    "sampling": "Each sampler on its own, at temperature 1, for up to eight models.",
-    "sweep": "R² and α over k (the paper’s Figure 6).",
-    "law_large_k": "Large k (Figure 5). A model that misses no token has no point.",
-    "law_over_k": "α_k for up to eight models of each ladder (the paper’s Figure 9).",
-    "streaks": "Measured success beside both models, wherever there was a success.",
-    "emergence": "Success over size (the paper’s Figure 7), on plain power laws.",
-    "surface": "α as measured, and as one moving distribution implies it.",
-    "lognormal_losses": "Measured losses, and what each form implies (Figure 8a, b).",
-    "lognormal_parameters": "The shifted form’s parameters.",
-    "rank_distributions": "Each ladder’s smallest and largest model (Figure 8c).",
-}
