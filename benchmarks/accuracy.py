@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from ranklaw.analysis.laws.forecasting.methods import CALIBRATED, Run, predictor, prepared
-from ranklaw.analysis.laws.series.loading import load_series
-from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.laws.methods import CALIBRATED, Run, predictor, prepared
+from ranklaw.analysis.series.loading import load_series
+from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.stats.accuracy import AccuracyCalibration
 from ranklaw.analysis.views.source import Source
 

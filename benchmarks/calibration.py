@@ -19,11 +19,11 @@ import accuracy
 import planning
 import ranklaw
 from ranklaw import paper
-from ranklaw.analysis.laws.forecasting.backtest import trials
-from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
-from ranklaw.analysis.laws.series.loading import load_series
-from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.laws.methods import CALIBRATED
+from ranklaw.analysis.series.loading import load_series
+from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.views.source import Source
+from ranklaw.questions.backtest import trials
 
 COVERAGE = {"losses": 0.95, "joint": 0.95, "rates": 0.99}  # Rates stand for any rate.
 # Measured with ranklaw. They do not flatten yet, so they widen the interval, and set no bend.

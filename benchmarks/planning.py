@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.interpolate import griddata
 
 import ranklaw
-from ranklaw.analysis.laws.forecasting.backtest import trials
-from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
-from ranklaw.analysis.laws.forecasting.progress import runs_in_progress
-from ranklaw.analysis.laws.forecasting.schedules import PLANNED, scheduled, up_to
-from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.laws.methods import CALIBRATED
+from ranklaw.analysis.laws.progress import runs_in_progress
+from ranklaw.analysis.laws.schedules import PLANNED, scheduled, up_to
+from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.stats.annealing import AnnealingCalibration
 from ranklaw.analysis.views.source import Source
+from ranklaw.questions.backtest import trials
 
 ALPHAS, GAINS, SPREADS = [0.45, 0.55], [0.04, 0.05, 0.06], [0.2, 0.3, 0.4]
 SHARES = (0.2, 0.3, 0.5)

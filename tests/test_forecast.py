@@ -6,7 +6,7 @@ import accuracy
 import calibration
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
+from ranklaw.analysis.laws.methods import CALIBRATED
 from ranklaw.options.defaults import SWEEP_KS
 from ranklaw.paper import FOLDER as PAPER
 

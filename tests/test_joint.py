@@ -9,12 +9,12 @@ from scipy.optimize import minimize_scalar
 
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.analysis.laws.fitting.joint import joint_law
-from ranklaw.analysis.laws.forecasting.forecaster import Forecaster, LadderLaws
-from ranklaw.analysis.laws.series.loading import load_series
-from ranklaw.analysis.laws.series.request import Request
+from ranklaw.analysis.laws.fits import joint_law
+from ranklaw.analysis.series.loading import load_series
+from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.stats.joint import JointCalibration
 from ranklaw.analysis.views.source import Source
+from ranklaw.questions.forecast.forecaster import Forecaster, LadderLaws
 from support import cli_json
 from synthetic import lognormal_ranks, write_measurement
 

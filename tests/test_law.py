@@ -7,10 +7,10 @@ from scipy import stats
 
 import ranklaw
 from ranklaw import Corpus, RanklawError, RanklawWarning
-from ranklaw.analysis.laws.fitting.over_size import fit_series
-from ranklaw.analysis.laws.series.points import Point, Series
+from ranklaw.analysis.series.points import Point, Series
 from ranklaw.analysis.stats.resampling import positive_ratio, ratio, share
 from ranklaw.paper import FOLDER as PAPER
+from ranklaw.questions.fit.over_size import fit_series
 from ranklaw.traits import Quantity
 from support import TEXTS, cli_json
 from synthetic import write_measurement

@@ -9,7 +9,7 @@ import pytest
 import planning
 import ranklaw
 from ranklaw import RanklawError
-from ranklaw.analysis.laws.forecasting.methods import CALIBRATED
+from ranklaw.analysis.laws.methods import CALIBRATED
 from ranklaw.errors import collected_notes
 from ranklaw.questions import headline
 

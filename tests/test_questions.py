@@ -151,7 +151,7 @@ def test_inspect_shows_the_text_and_the_models_choice(scored_store, ladder):
 def test_tokens_are_paired_in_any_order_of_documents(ladder, tmp_path, monkeypatch):
     ranklaw.score({"a": ladder[0], "b": ladder[1]}, TEXTS, tmp_path / "same")
     expected = ranklaw.compare("a", "b", 100, store=tmp_path / "same")
-    monkeypatch.setattr("ranklaw.analysis.views.pairing._BUCKET_TOKENS", 50)
+    monkeypatch.setattr("ranklaw.questions.compare.pairing._BUCKET_TOKENS", 50)
     ranklaw.score({"b": ladder[1]}, Corpus(TEXTS, seed=1), tmp_path / "other")
     first = ranklaw.measurements(tmp_path / "same")[0].folder
     found = ranklaw.compare(first, tmp_path / "other", 100)

@@ -1,26 +1,5 @@
 """Where each public name lives."""
 
-from ranklaw.analysis.laws.fitting.joint import JointLaw
-from ranklaw.analysis.laws.fitting.over_size import Law
-from ranklaw.analysis.laws.fitting.simulation import Simulation
-from ranklaw.analysis.laws.fitting.sweep import SweepPoint
-from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
-from ranklaw.analysis.laws.forecasting.backtest import Backtest
-from ranklaw.analysis.laws.forecasting.emergence import Emergence, EmergenceLaw
-from ranklaw.analysis.laws.forecasting.row import Forecast
-from ranklaw.analysis.laws.forecasting.surface import SurfacePoint
-from ranklaw.analysis.measures.answers import AnswerRate
-from ranklaw.analysis.measures.changes import ChangedDocument, ChangedToken
-from ranklaw.analysis.measures.choices import ChoiceAccuracy
-from ranklaw.analysis.measures.compare import Comparison
-from ranklaw.analysis.measures.coverage import Coverage
-from ranklaw.analysis.measures.difference import Difference
-from ranklaw.analysis.measures.divergence import Divergence
-from ranklaw.analysis.measures.drafts import Draft
-from ranklaw.analysis.measures.inspection import Token
-from ranklaw.analysis.measures.lognormal import RankFit
-from ranklaw.analysis.measures.metrics import Metrics
-from ranklaw.analysis.measures.task_metrics import TaskMetric
 from ranklaw.analysis.views.entries import StoreEntry
 from ranklaw.api.callback import TrainerCallback
 from ranklaw.api.monitor import Monitor
@@ -28,17 +7,36 @@ from ranklaw.api.reports import figures, report, run
 from ranklaw.api.training import evaluate, token_ranks
 from ranklaw.corpus import Corpus
 from ranklaw.errors import RanklawError, RanklawWarning, ScoringError
-from ranklaw.questions.comparing import compare
-from ranklaw.questions.distribution import lognormal, simulate
-from ranklaw.questions.divergence import divergence, drafts
-from ranklaw.questions.emergence import emergence, emergence_laws
-from ranklaw.questions.fitting import fit
-from ranklaw.questions.forecasting import backtest, forecast
-from ranklaw.questions.measuring import inspect, measurements, metrics
-from ranklaw.questions.over_k import surface, sweep, tradeoff
-from ranklaw.questions.sampling import sampling
-from ranklaw.questions.scoring import score
-from ranklaw.questions.tasks import answers, choices
+from ranklaw.questions.answers import AnswerRate, answers
+from ranklaw.questions.backtest import Backtest, backtest
+from ranklaw.questions.choices import ChoiceAccuracy, choices
+from ranklaw.questions.compare.changes import ChangedDocument, ChangedToken
+from ranklaw.questions.compare.difference import Difference
+from ranklaw.questions.compare.models import Comparison
+from ranklaw.questions.compare.question import compare
+from ranklaw.questions.divergence import Divergence, divergence
+from ranklaw.questions.drafts import Draft, drafts
+from ranklaw.questions.emergence.laws import EmergenceLaw
+from ranklaw.questions.emergence.question import emergence, emergence_laws
+from ranklaw.questions.emergence.streaks import Emergence
+from ranklaw.questions.fit.joint import JointLaw
+from ranklaw.questions.fit.over_size import Law
+from ranklaw.questions.fit.question import fit
+from ranklaw.questions.forecast.question import forecast
+from ranklaw.questions.forecast.row import Forecast
+from ranklaw.questions.inspect import Token, inspect
+from ranklaw.questions.lognormal.fits import RankFit
+from ranklaw.questions.lognormal.question import lognormal
+from ranklaw.questions.measurements import measurements
+from ranklaw.questions.metrics import Metrics, metrics
+from ranklaw.questions.sampling.coverage import Coverage
+from ranklaw.questions.sampling.question import sampling
+from ranklaw.questions.score import score
+from ranklaw.questions.simulate import Simulation, simulate
+from ranklaw.questions.surface import SurfacePoint, surface
+from ranklaw.questions.sweep import SweepPoint, sweep
+from ranklaw.questions.task_metrics import TaskMetric
+from ranklaw.questions.tradeoff import Tradeoff, tradeoff
 from ranklaw.reporting.markdown import markdown
 from ranklaw.results import Results
 

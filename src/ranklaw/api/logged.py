@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ranklaw.analysis.measures.metrics import token_metrics
 from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.views.source import Source
 from ranklaw.api import trainer_parts
 from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError, note
 from ranklaw.grades import OUR_NAMES
+from ranklaw.questions.metrics import token_metrics
 from ranklaw.results import finite
 from ranklaw.store import Measurement
 from ranklaw.traits import ACCURACIES

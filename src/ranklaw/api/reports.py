@@ -10,7 +10,6 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ranklaw.analysis.laws.fitting.over_size import Law
 from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.errors import NotApplicableError, RanklawError, ScoringError, note
@@ -28,10 +27,13 @@ from ranklaw.options.flags import Flag
 from ranklaw.options.reading import Columns, Counts, Store, StoreOrTable
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.printable import printable
-from ranklaw.questions.measuring import metrics
-from ranklaw.questions.question import Keywords, Output, Question, Rows
-from ranklaw.questions.scoring import MODELS, SCORING_FLAGS, score
-from ranklaw.questions.tasks import answers, choices, further_metrics, with_an_accuracy
+from ranklaw.questions.answers import answers
+from ranklaw.questions.choices import choices, with_an_accuracy
+from ranklaw.questions.common.question import Keywords, Output, Question, Rows
+from ranklaw.questions.fit.over_size import Law
+from ranklaw.questions.metrics import metrics
+from ranklaw.questions.score import MODELS, SCORING_FLAGS, score
+from ranklaw.questions.task_metrics import further_metrics
 from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import ALL_LENGTHS
 

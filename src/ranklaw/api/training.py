@@ -6,7 +6,6 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ranklaw.analysis.measures.metrics import Metrics, token_metrics
 from ranklaw.analysis.views.source import Source
 from ranklaw.corpus.selection import with_tasks
 from ranklaw.options.corpus import Corpora
@@ -14,6 +13,7 @@ from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_KS
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.quantities import parse_size
+from ranklaw.questions.metrics import Metrics, token_metrics
 from ranklaw.results import Results, whole_numbers
 from ranklaw.store.measurement import Measurement
 

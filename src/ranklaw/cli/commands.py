@@ -20,7 +20,7 @@ from ranklaw.errors import Note, RanklawError, ScoringError, collected_notes, me
 from ranklaw.options.flags import Flag
 from ranklaw.printable import printable
 from ranklaw.questions import QUESTIONS
-from ranklaw.questions.question import Output, Question
+from ranklaw.questions.common.question import Output, Question
 from ranklaw.reporting.markdown import inert, markdown
 
 COMMANDS = {question.name: question for question in [RUN, *QUESTIONS, REPORT]}

@@ -3,7 +3,7 @@
 from ranklaw.options.corpus import TASK_OPTIONS, Corpus, task_sources
 from ranklaw.options.defaults import DEFAULT_CORPUS
 from ranklaw.options.flags import flags_of
-from ranklaw.questions.question import Keywords
+from ranklaw.questions.common.question import Keywords
 
 CORPUS_FLAGS = flags_of(Corpus, "Corpus")
 

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
-from ranklaw.drawing.marks import Panel, label
+from ranklaw.drawing.marks import Panel, shortened
 from ranklaw.errors import note
 
 if TYPE_CHECKING:
@@ -38,7 +38,9 @@ class Grid:
             return None
         if key not in self._panels:
             panel = self._panels[key] = self._figure.add_axes((0, 0, 1, 1))
-            panel.set(title=f"{label(title)}\n{law}", xscale="log", xlabel=label(x), ylabel=y)
+            panel.set(
+                title=f"{shortened(title)}\n{law}", xscale="log", xlabel=shortened(x), ylabel=y
+            )
             panel.set_yscale("log" if log_y else "linear")
         return self._panels[key]
 

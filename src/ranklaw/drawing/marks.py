@@ -23,11 +23,12 @@ _MARKERS = "osD^vP"
 _LONGEST_LABEL = 40
 MOST_ENTRIES = 10  # Of a legend.
 NAME_POINTS = 6.5  # The size of a name beside a point.
+SIZE_LABEL = "non-embedding parameters S"
 RBP_LOSS = "−log RBP"
 RATE = "%"  # A label that ends in this gets percentages.
 
 
-def key(panel: Panel, name: str, **look: Any) -> None:
+def legend_entry(panel: Panel, name: str, **look: Any) -> None:
     """A legend entry for a kind of mark, whatever its colour."""
     look.setdefault("color", GREY)
     panel.plot([], [], label=name, **look)
@@ -38,7 +39,7 @@ def mark(panel: Panel, x: float, forecast: Any, colour: Any, name: str) -> None:
     y, low, high = forecast
     panel.plot(x, y, "*", ms=10, color=colour, mec="white", mew=0.5, zorder=4)
     panel.vlines(x, low, high, color=colour, lw=1.6, zorder=3)
-    key(panel, name, marker="*", ms=9, ls="")
+    legend_entry(panel, name, marker="*", ms=9, ls="")
 
 
 def name_points(panel: Panel, names: Sequence[str], x: Any, y: Any, colour: Any) -> None:
@@ -49,7 +50,7 @@ def name_points(panel: Panel, names: Sequence[str], x: Any, y: Any, colour: Any)
     crowded = len(names) > 8 or len(panel.texts) > 7
     for index in sorted({0, len(names) - 1}) if crowded else range(len(names)):
         if len(panel.texts) < 16 and np.isfinite(y[index]):
-            text = label(short[index][stem:] or short[index], 14)
+            text = shortened(short[index][stem:] or short[index], 14)
             is_last = index == len(names) - 1 and index > 0
             place = {"xytext": (-3, -9), "ha": "right"} if is_last else {"xytext": (3, 3)}
             panel.annotate(
@@ -62,12 +63,12 @@ def name_points(panel: Panel, names: Sequence[str], x: Any, y: Any, colour: Any)
             )
 
 
-def columns(rows: Sequence[Any], *names: str) -> list[np.ndarray[Any, Any]]:
+def arrays(rows: Sequence[Any], *names: str) -> list[np.ndarray[Any, Any]]:
     """Attributes as arrays, with NaN for None, which matplotlib leaves undrawn."""
     return [np.array([getattr(row, name) for row in rows], dtype=float) for name in names]
 
 
-def label(text: str, longest: int = _LONGEST_LABEL) -> str:
+def shortened(text: str, longest: int = _LONGEST_LABEL) -> str:
     """Inert, short enough for a panel, and never hidden for beginning with an underscore."""
     text = printable(text)
     if cell_len(text) > longest:
@@ -79,12 +80,12 @@ def label(text: str, longest: int = _LONGEST_LABEL) -> str:
 def model_label(row: Any) -> str:
     name = last_part(row.model)
     kind = getattr(row, "quantization", None)
-    return label(name if not kind or kind in name else f"{name} ({kind})", 30)
+    return shortened(name if not kind or kind in name else f"{name} ({kind})", 30)
 
 
 def axis_label(axis: str) -> str:
     names = {
-        "params": "non-embedding parameters S",
+        "params": SIZE_LABEL,
         "total_params": "parameters",
         "active_params": "active parameters",
         "training_tokens": "training tokens",

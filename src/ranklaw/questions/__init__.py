@@ -1,54 +1,60 @@
 """Each question in one place: its function, which is also its command, and how it is shown."""
 
-from ranklaw.questions import (
-    comparing,
-    distribution,
-    divergence,
-    emergence,
-    fitting,
-    forecasting,
-    measuring,
-    over_k,
-    sampling,
-    scoring,
-    tasks,
-)
-from ranklaw.questions.phrases import by_subject
-from ranklaw.questions.question import Layout, Rows
+from ranklaw.questions.answers import ANSWERS
+from ranklaw.questions.backtest import BACKTEST
+from ranklaw.questions.choices import CHOICES
+from ranklaw.questions.common.phrases import by_subject
+from ranklaw.questions.common.question import Display, Rows
+from ranklaw.questions.compare.question import COMPARE
+from ranklaw.questions.divergence import DIVERGENCE
+from ranklaw.questions.drafts import DRAFTS
+from ranklaw.questions.emergence.question import EMERGENCE
+from ranklaw.questions.fit.question import FIT
+from ranklaw.questions.forecast.question import FORECAST
+from ranklaw.questions.inspect import INSPECT
+from ranklaw.questions.lognormal.question import LOGNORMAL
+from ranklaw.questions.measurements import MEASUREMENTS
+from ranklaw.questions.metrics import METRICS
+from ranklaw.questions.sampling.question import SAMPLING
+from ranklaw.questions.score import SCORE
+from ranklaw.questions.simulate import SIMULATE
+from ranklaw.questions.surface import SURFACE
+from ranklaw.questions.sweep import SWEEP
+from ranklaw.questions.tradeoff import TRADEOFF
 
 QUESTIONS = [
-    scoring.SCORE,
-    measuring.METRICS,
-    measuring.INSPECT,
-    measuring.MEASUREMENTS,
-    forecasting.FORECAST,
-    forecasting.BACKTEST,
-    comparing.COMPARE,
-    divergence.DIVERGENCE,
-    divergence.DRAFTS,
-    sampling.SAMPLING,
-    tasks.CHOICES,
-    tasks.ANSWERS,
-    fitting.FIT,
-    over_k.SWEEP,
-    over_k.TRADEOFF,
-    over_k.SURFACE,
-    emergence.EMERGENCE,
-    distribution.LOGNORMAL,
-    distribution.SIMULATE,
+    SCORE,
+    METRICS,
+    INSPECT,
+    MEASUREMENTS,
+    FORECAST,
+    BACKTEST,
+    COMPARE,
+    DIVERGENCE,
+    DRAFTS,
+    SAMPLING,
+    CHOICES,
+    ANSWERS,
+    FIT,
+    SWEEP,
+    TRADEOFF,
+    SURFACE,
+    EMERGENCE,
+    LOGNORMAL,
+    SIMULATE,
 ]
-_LAYOUTS = {layout.row: layout for question in QUESTIONS for layout in question.layouts}
+_DISPLAYS = {display.row: display for question in QUESTIONS for display in question.displays}
 
 
-def layout_of(rows: Rows) -> Layout:
-    return _LAYOUTS[type(rows[0])]
+def display_of(rows: Rows) -> Display:
+    return _DISPLAYS[type(rows[0])]
 
 
 def headline(rows: Rows) -> str:
     """The answer that the rows give, in a sentence. Empty for rows that are only detail."""
-    if not rows or not (layout := layout_of(rows)).sentence:
+    if not rows or not (display := display_of(rows)).sentence:
         return ""
-    groups = by_subject(rows, layout.per)
-    if len(groups) > 1 and layout.overall:
-        return layout.overall(groups)
-    return layout.sentence(rows[0], rows)
+    groups = by_subject(rows, display.per)
+    if len(groups) > 1 and display.overall:
+        return display.overall(groups)
+    return display.sentence(rows[0], rows)

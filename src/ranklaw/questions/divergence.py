@@ -1,29 +1,72 @@
-"""A model beside its base: quantisations and drafts."""
+"""How far a model's whole distribution is from a base's, on average and at worst."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from operator import itemgetter
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any, cast
 
-from ranklaw.analysis.measures.divergence import Divergence, divergences, views_with_base
-from ranklaw.analysis.measures.drafts import Draft, best_drafts
+import numpy as np
+
+from ranklaw.analysis.stats.resampling import bounded, positive_ratio, ratio, share
+from ranklaw.analysis.views.parts import split
+from ranklaw.analysis.views.quantiles import quantiles
 from ranklaw.analysis.views.source import Source
-from ranklaw.breakdowns import BREAKDOWN_NAMES
+from ranklaw.analysis.views.view import View
+from ranklaw.breakdowns import BREAKDOWN_NAMES, OfAPart
 from ranklaw.conditions import Where
-from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
-from ranklaw.errors import RanklawError
+from ranklaw.drawing.grid import Figures, Grid
+from ranklaw.drawing.marks import RATE, arrays, model_label, ramp
+from ranklaw.engines import ENGINES
+from ranklaw.errors import NotApplicableError, RanklawError
+from ranklaw.grouping import grouped_by
 from ranklaw.models.names import Model, Models, model_sources, short_name
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_STORE, Dtype
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
-from ranklaw.quantities import counted, format_rate
-from ranklaw.questions.columns import NAME, PART, SCORED, Column, detail, label
-from ranklaw.questions.phrases import Subjects, each, leader, scope, spread, with_interval
-from ranklaw.questions.question import Layout, Question, Rows
-from ranklaw.questions.scoring import SCORING_FLAGS
+from ranklaw.quantities import format_rate
+from ranklaw.questions.common.columns import NAME, PART, SCORED, Column, detail, label
+from ranklaw.questions.common.phrases import Subjects, each, leader, scope, spread, with_interval
+from ranklaw.questions.common.question import Display, Question, Rows
+from ranklaw.questions.score import SCORING_FLAGS
 from ranklaw.results import Results
+
+_COLUMNS = ("kl", "acceptance", "logprob", "base_logprob", "top_token_id", "base_top_token_id")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Divergence(OfAPart):
+    """p is the base's distribution of the next token, and q the model's."""
+
+    base: str
+    model: str
+    corpus: str
+    tokens: int
+    kl: float  # Σ p · log(p / q), in nats.
+    kl_low: float | None
+    kl_high: float | None
+    kl_median: float
+    kl_p99: float
+    kl_max: float
+    delta_p: float  # q − p of the true token.
+    delta_p_low: float | None
+    delta_p_high: float | None
+    delta_p_rms: float
+    delta_p_rms_low: float | None
+    delta_p_rms_high: float | None
+    top1_agreement: float
+    top1_agreement_low: float | None
+    top1_agreement_high: float | None
+    acceptance: float  # Σ min(p, q): how often speculative sampling keeps the model's draft.
+    acceptance_low: float | None
+    acceptance_high: float | None
+    quantization: str | None
+    file_bytes: int | None
+    engine: str  # What ran the model.
+    dtype: str = "float32"
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
 
 
 def divergence(
@@ -68,9 +111,8 @@ def divergence(
             raise RanklawError(
                 "A store is only read. Drop the options for scoring, or name models."
             )
-        return divergences(
-            views_with_base(Source.open_store(cast(Store, base), where, min_context)), by
-        )
+        views = views_with_base(Source.open_store(cast(Store, base), where, min_context))
+        return Results(map(_row, split(views, by)))
     if where:
         raise RanklawError("--where chooses among what is stored. Drop it, or give only a store.")
     if len(bases := model_sources(base)) > 1:
@@ -78,32 +120,57 @@ def divergence(
     with started_driver(models, corpus, out, options, bases) as driver:
         scored = driver.diverge_from(*bases.popitem())
     sources = (Source.open_store(one.folder, min_context=min_context) for one in scored)
-    return divergences([view for source in sources for view in source.views(every_base=True)], by)
+    views = [view for source in sources for view in source.views(every_base=True)]
+    return Results(map(_row, split(views, by)))
 
 
-def drafts(
-    store: Store = DEFAULT_STORE,
-    *,
-    cost: float | Mapping[str, float] | None = None,
-    engine: str = USUAL_ENGINE.name,
-    temperature: float = 1.0,
-    min_context: int = 0,
-    where: Where = (),
-) -> Results[Draft]:
-    """Each model that was set against a base, as its draft, the fastest first.
-
-    By default a step costs as much as the weights that it reads. A `cost` that you timed is better:
-    one for all drafts, or one for each by name. `engine` says whose rule accepts a draft.
-    """
-
-    check_choice("--engine", engine, ENGINE_NAMES)
-    return best_drafts(Source.open_store(store, where, min_context), cost, engine, temperature)
+def views_with_base(store: Source) -> list[View]:
+    views = [view for view in store.views(every_base=True) if view.manifest.base]
+    if not views:
+        raise NotApplicableError(
+            f"{store} holds no divergence. Run `ranklaw divergence BASE MODEL`."
+        )
+    return views
 
 
-def _rule(name: str) -> str:
-    engine = ENGINES[name]
-    way = "samples the draft" if engine.samples_its_draft else "takes the draft's first choice"
-    return f"the rule of {engine.title}, which {way}"
+def _row(view: View) -> Divergence:
+    manifest, sums = view.manifest, np.zeros((6, view.units))
+    assert manifest.base
+    is_stored = "delta_p" in manifest.columns
+    columns = [*_COLUMNS, "delta_p"] if is_stored else _COLUMNS
+    for chunk in view.read(*columns):
+        ours, theirs = (np.exp(chunk[name].astype(float)) for name in ("logprob", "base_logprob"))
+        change = chunk["delta_p"].astype(float) if is_stored else ours - theirs
+        agrees = chunk["top_token_id"] == chunk["base_top_token_id"]
+        values = None, chunk["kl"], change, change**2, agrees, chunk["acceptance"]
+        sums += [view.total(chunk["unit"], value) for value in values]
+    tokens, kl, change, squares, agreeing, accepted = sums
+    square = positive_ratio(squares, tokens)
+    median, p99, most = quantiles(
+        lambda: (chunk["kl"] for chunk in view.read("kl")), [0.5, 0.99, 1]
+    )
+    rms = np.sqrt(np.array([square.value, *square.interval()], dtype=float))
+    return Divergence(
+        base=manifest.base.name,
+        model=manifest.model.name,
+        corpus=manifest.corpus.name,
+        tokens=int(tokens.sum()),
+        **positive_ratio(kl, tokens).keyed("kl"),
+        kl_median=median,
+        kl_p99=p99,
+        kl_max=most,
+        **ratio(change, tokens).keyed("delta_p"),
+        **bounded("delta_p_rms", rms[0], rms[1:]),
+        **share(agreeing, tokens).keyed("top1_agreement"),
+        **share(accepted, tokens).keyed("acceptance"),
+        quantization=manifest.model.quantization,
+        file_bytes=manifest.model.file_bytes,
+        engine=manifest.settings.engine,
+        deployment=view.names["deployment"],
+        context=manifest.context,
+        dtype=manifest.settings.dtype,
+        **view.part,
+    )
 
 
 def _divergence(first: Divergence, rows: Rows) -> str:
@@ -145,38 +212,33 @@ def _all_divergences(subjects: Subjects) -> str:
     return f"Over {scope(subjects)}, {lead} goes {spread(kls, '{:.3g}')}."
 
 
-def _all_drafts(subjects: Subjects) -> str:
-    model, wins = leader(each(subjects, "model", itemgetter(0)))
-    speedups = each(subjects, "speedup", lambda rows: next(iter(rows.where(model=model)), None))
-    return (
-        f"Over {scope(subjects)}, {short_name(model)} is the best draft on {wins}, and its "
-        f"estimated speed-up goes {spread(speedups, '{:.2f}')}."
-    )
-
-
 def _name(row: Divergence) -> str:
     variant = row.engine if ENGINES[row.engine].chooses_precision else row.dtype
     return short_name(row.model) + ("" if variant == "float32" else f":{variant}")
 
 
-def _draft(first: Draft, rows: Rows) -> str:
-    basis = (
-        f"That is an estimate on {first.corpus} at temperature {first.temperature:g}, by "
-        f"{_rule(first.rule) if first.temperature else 'the rule that first choices must agree'}."
-    )
-    if first.speedup <= 1:
-        return f"Use no draft: none would make {short_name(first.base)} faster. {basis}"
-    return (
-        f"Let {short_name(first.model)} draft {counted(first.length, 'token')} at a time: "
-        f"{short_name(first.base)} then runs at {first.speedup:.2f} times its own speed. {basis}"
-    )
-
-
-def _costs(texts: list[str]) -> dict[str, float]:
-    try:
-        return {text.rpartition("=")[0]: float(text.rpartition("=")[2]) for text in texts}
-    except ValueError:
-        raise ValueError("is no cost. Write it as 0.1, or as MODEL=0.1") from None
+def divergence_figures(results: Results[Divergence]) -> Figures:
+    """Quality against file size."""
+    grid = Grid()
+    for (corpus, base), rows in grouped_by(results, "corpus", "base").items():
+        title, x = f"{base.rpartition('/')[2]} on {corpus}", "bytes of weights"
+        panels = {
+            "kl": grid.panel(title, "KL from it, against file size", x, "nats per token"),
+            "top1_agreement": grid.panel(
+                title, "the same first choice", x, f"agreement{RATE}", log_y=False
+            ),
+        }
+        colours = ramp(sorted(rows, key=lambda row: row.file_bytes or 0))
+        for (name, panel), (row, colour) in product(panels.items(), colours.items()):
+            if panel and row.file_bytes and getattr(row, name) > 0:
+                value, low, high = np.ravel(arrays([row], name, f"{name}_low", f"{name}_high"))
+                panel.plot(row.file_bytes, value, "o", color=colour, label=model_label(row))
+                panel.vlines(row.file_bytes, low, high, color=colour, lw=0.8)
+                if row.quantization and len(rows) <= 10:
+                    place = {"xytext": (4, 2), "textcoords": "offset points", "fontsize": 6.5}
+                    panel.annotate(row.quantization, (row.file_bytes, value), **place)
+                    panel.margins(x=0.2, y=0.12)
+    yield from grid.finish("divergence", "Quality against file size.", columns=2)
 
 
 DIVERGENCE = Question(
@@ -187,7 +249,7 @@ DIVERGENCE = Question(
         *SCORING_FLAGS,
     ],
     [
-        Layout(
+        Display(
             Divergence,
             "Divergence",
             [
@@ -215,34 +277,4 @@ DIVERGENCE = Question(
         )
     ],
     scores=True,
-)
-DRAFTS = Question(
-    drafts,
-    "--cost 0.1",
-    [
-        Flag(
-            "cost",
-            list[str] | None,
-            "A draft step's time over the base's: 0.1, or MODEL=0.1. Repeatable.",
-            parse=_costs,
-        ),
-        Flag("engine", ENGINE_NAMES, "Whose rule accepts a draft's tokens."),
-        Flag("temperature", float, "1, or 0 for greedy decoding."),
-    ],
-    [
-        Layout(
-            Draft,
-            "Drafts, estimated on this text",
-            [
-                label("base"),
-                *NAME,
-                Column("cost", "cost", "{:.2f}", "of a step, as a share of the base's"),
-                Column("length", "best length"),
-                Column("tokens_per_step", "tokens a step", "{:.2f}"),
-                Column("speedup", "speed-up", "{:.2f}"),
-            ],
-            _draft,
-            _all_drafts,
-        )
-    ],
 )

@@ -12,7 +12,7 @@ from ranklaw.errors import (
     collected_notes,
     note,
 )
-from ranklaw.questions.question import Question, Rows
+from ranklaw.questions.common.question import Question, Rows
 from ranklaw.results import Results, Traced
 from ranklaw.tables.roles import RESULTS
 

@@ -5,23 +5,40 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from ranklaw.analysis.laws.series.budgets import log_compute
-from ranklaw.analysis.laws.series.points import Series
-from ranklaw.analysis.laws.series.shapes import is_in_step
-from ranklaw.drawing import forecasts, planning, scaling, serving, tokens
+from ranklaw.analysis.series.budgets import log_compute
+from ranklaw.analysis.series.points import Series
+from ranklaw.analysis.series.shapes import is_in_step
 from ranklaw.drawing.grid import Figures
 from ranklaw.errors import RanklawError, collected_notes, merged, note
 from ranklaw.quantities import format_size
-from ranklaw.questions.distribution import LOGNORMAL
-from ranklaw.questions.divergence import DIVERGENCE, DRAFTS
-from ranklaw.questions.emergence import EMERGENCE
-from ranklaw.questions.fitting import FIT
-from ranklaw.questions.forecasting import BACKTEST, FORECAST
-from ranklaw.questions.measuring import INSPECT, MEASUREMENTS, METRICS
-from ranklaw.questions.over_k import SURFACE, SWEEP, TRADEOFF
-from ranklaw.questions.question import Keywords, Rows
-from ranklaw.questions.sampling import SAMPLING
-from ranklaw.questions.tasks import ANSWERS, CHOICES
+from ranklaw.questions.answers import ANSWERS, answer_figures
+from ranklaw.questions.backtest import BACKTEST, backtest_figures
+from ranklaw.questions.choices import CHOICES
+from ranklaw.questions.common.question import Keywords, Rows
+from ranklaw.questions.divergence import DIVERGENCE, divergence_figures
+from ranklaw.questions.drafts import DRAFTS
+from ranklaw.questions.emergence.laws import emergence_figures
+from ranklaw.questions.emergence.question import EMERGENCE
+from ranklaw.questions.emergence.streaks import streak_figures
+from ranklaw.questions.fit.joint import joint_figures
+from ranklaw.questions.fit.over_size import law_figures
+from ranklaw.questions.fit.question import FIT
+from ranklaw.questions.forecast.figures import (
+    accuracy_figures,
+    answer_forecast_figures,
+    loss_figures,
+    run_figures,
+)
+from ranklaw.questions.forecast.planning_figures import frontier_figures, setting_figures
+from ranklaw.questions.forecast.question import FORECAST
+from ranklaw.questions.inspect import INSPECT
+from ranklaw.questions.lognormal.question import LOGNORMAL, distribution_figures, lognormal_figures
+from ranklaw.questions.measurements import MEASUREMENTS
+from ranklaw.questions.metrics import METRICS, position_figures
+from ranklaw.questions.sampling.question import SAMPLING, sampling_figures
+from ranklaw.questions.surface import SURFACE, surface_figures
+from ranklaw.questions.sweep import SWEEP, sweep_figures
+from ranklaw.questions.tradeoff import TRADEOFF, tradeoff_figures
 from ranklaw.reporting import pairs
 from ranklaw.reporting.asking import Answers, Asker
 from ranklaw.reporting.topics import Section, Topic
@@ -66,8 +83,8 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
             Section("entries", Topic.PROVENANCE, entries),
             *_of_tokens(asker, ks),
             Section("choices", Topic.TASKS, choices, lead=3),
-            Section("answers", Topic.TASKS, answers, tokens.answer_figures(answers.rows), lead=3),
-            Section("laws", Topic.LAW, laws, scaling.law_figures(laws.pairs), lead=7),
+            Section("answers", Topic.TASKS, answers, answer_figures(answers.rows), lead=3),
+            Section("laws", Topic.LAW, laws, law_figures(laws.pairs), lead=7),
             *_of_sizes(asker, ks, size if laws and not is_a_budget else None, not joint_laws),
             *_of_budgets(asker, ks, planned, joint_laws, laws),
             _of_accuracy(asker, ks, planned),
@@ -112,7 +129,7 @@ def _of_tokens(asker: Asker, ks: _Ks) -> Iterator[Section]:
     yield Section("metrics", Topic.BREAKDOWNS, metrics, lead=5)
     # That a small part has no interval shows in its row.
     parts = asker.ask(METRICS, k=ks, by="position", notes="never")
-    figures = tokens.position_figures(parts.rows, _first(ks))
+    figures = position_figures(parts.rows, _first(ks))
     yield Section("by_position", Topic.BREAKDOWNS, parts, figures)
     yield Section("by_group", Topic.BREAKDOWNS, asker.ask(METRICS, k=ks, by="group", notes="never"))
     own = asker.ask(METRICS, metric="all", notes="never").rows
@@ -130,13 +147,13 @@ def _of_sizes(
 ) -> Iterator[Section]:
     ahead = asker.ask(FORECAST, k=ks, size=size) if size else Answers()
     figures: Figures = chain(
-        planning.setting_figures(ahead.pairs if has_no_budget else [], _first(ks)),
-        forecasts.loss_figures(ahead.pairs, _first(ks)),
+        setting_figures(ahead.pairs if has_no_budget else [], _first(ks)),
+        loss_figures(ahead.pairs, _first(ks)),
     )
     yield Section("forecasts", Topic.OUTLOOK, ahead, figures, lead=-1, is_a_guess=True)
     yield Section("backtests", Topic.OUTLOOK, asker.ask(BACKTEST, k=ks) if size else Answers())
     ends = asker.ask(FORECAST, k=ks)
-    figures = forecasts.run_figures(ends.pairs, _first(ks))
+    figures = run_figures(ends.pairs, _first(ks))
     yield Section("run_forecasts", Topic.OUTLOOK, ends, figures, lead=8)
 
 
@@ -155,13 +172,13 @@ def _of_budgets(
     elif laws and planned.keys() - {"size"}:
         note("--training-tokens and --compute go unused: the runs are too few for a joint law.")
     figures: Figures = chain(
-        planning.frontier_figures(budgets.pairs, _first(ks)),
-        planning.setting_figures(budgets.pairs if grids else [], _first(ks)),
+        frontier_figures(budgets.pairs, _first(ks)),
+        setting_figures(budgets.pairs if grids else [], _first(ks)),
     )
     yield Section("budgets", Topic.PLAN, budgets, figures, lead=lead, is_a_guess=True)
-    figures = planning.joint_figures(joint_laws.pairs, _first(ks))
+    figures = joint_figures(joint_laws.pairs, _first(ks))
     yield Section("joint_laws", Topic.PLAN, joint_laws, figures, lead=6)
-    figures = planning.backtest_figures(backtests.rows)
+    figures = backtest_figures(backtests.rows)
     yield Section("joint_backtests", Topic.PLAN, backtests, figures)
 
 
@@ -174,13 +191,13 @@ def _of_accuracy(asker: Asker, ks: _Ks, planned: Keywords) -> Section:
     elif trial := asker.ask(FORECAST, metric=metric, size=1, notes="never").pairs:
         size = planned.get("size") or _beyond(forecaster.series for _, forecaster in trial)
         ahead = asker.ask(FORECAST, metric=metric, size=size)
-    figures = forecasts.accuracy_figures(ahead.pairs, _first(ks))
+    figures = accuracy_figures(ahead.pairs, _first(ks))
     return Section("choice_forecasts", Topic.TASKS, ahead, figures, lead=-3, is_a_guess=True)
 
 
 def _of_answers(asker: Asker, ks: _Ks, size: str | float, is_wanted: bool) -> Iterator[Section]:
     ahead = asker.ask(FORECAST, k=ks, answers=True, size=size) if is_wanted else Answers()
-    figures = forecasts.answer_figures(ahead.pairs, _first(ks))
+    figures = answer_forecast_figures(ahead.pairs, _first(ks))
     yield Section("answer_forecasts", Topic.TASKS, ahead, figures, lead=-3, is_a_guess=True)
     laws = asker.ask(FIT, k=ks, answers=True) if is_wanted else Answers()
     yield Section("answer_laws", Topic.TASKS, laws)
@@ -188,14 +205,14 @@ def _of_answers(asker: Asker, ks: _Ks, size: str | float, is_wanted: bool) -> It
 
 def _of_serving(asker: Asker, entries: Answers) -> Iterator[Section]:
     divergences = asker.ask(DIVERGENCE)
-    figures = serving.divergence_figures(divergences.rows)
+    figures = divergence_figures(divergences.rows)
     yield Section("divergences", Topic.SERVING, divergences, figures, lead=1)
     manifests = [found.manifest for _, found in entries.pairs]
     has_drafts = any(one.base and one.model.params < one.base.params for one in manifests)
     yield Section("drafts", Topic.SERVING, asker.ask(DRAFTS) if has_drafts else Answers(), lead=2)
     coverage = asker.ask(SAMPLING, notes="never", **_SAMPLERS)
     coverage = coverage or asker.ask(SAMPLING, notes="never", top_k=_SAMPLERS["top_k"])
-    yield Section("coverage", Topic.SAMPLERS, coverage, serving.sampling_figures(coverage.rows))
+    yield Section("coverage", Topic.SAMPLERS, coverage, sampling_figures(coverage.rows))
 
 
 def _over_k(asker: Asker, laws: Answers) -> Iterator[Section]:
@@ -204,9 +221,9 @@ def _over_k(asker: Asker, laws: Answers) -> Iterator[Section]:
         asker.ask(question) if asker.axis == "params" else Answers()
         for question in (SWEEP, TRADEOFF, SURFACE)
     )
-    yield Section("sweep", Topic.LIMITS, sweep, scaling.sweep_figures(sweep.pairs, laws.rows))
-    yield Section("tradeoffs", Topic.TRADEOFF, tradeoffs, scaling.tradeoff_figures(tradeoffs.pairs))
-    yield Section("surface", Topic.DISTRIBUTION, surface, scaling.surface_figures(surface.rows))
+    yield Section("sweep", Topic.LIMITS, sweep, sweep_figures(sweep.pairs, laws.rows))
+    yield Section("tradeoffs", Topic.TRADEOFF, tradeoffs, tradeoff_figures(tradeoffs.pairs))
+    yield Section("surface", Topic.DISTRIBUTION, surface, surface_figures(surface.rows))
 
 
 def _of_ranks(asker: Asker, entries: Answers) -> Iterator[Section]:
@@ -215,11 +232,11 @@ def _of_ranks(asker: Asker, entries: Answers) -> Iterator[Section]:
         streaks = asker.ask(EMERGENCE, **_STREAKS)
         # Its notes would be about values of N that nobody asked for.
         laws = asker.ask(EMERGENCE, target=0.5, notes="never", **_STREAKS)
-    yield Section("emergence", Topic.EMERGENCE, streaks, tokens.streak_figures(streaks.rows))
-    figures = tokens.emergence_figures(laws.rows, streaks.rows)
+    yield Section("emergence", Topic.EMERGENCE, streaks, streak_figures(streaks.rows))
+    figures = emergence_figures(laws.rows, streaks.rows)
     yield Section("emergence_laws", Topic.EMERGENCE, laws, figures)
     shifted, papers = asker.ask(LOGNORMAL, form="shifted"), asker.ask(LOGNORMAL)
-    figures = tokens.lognormal_figures(shifted.rows, papers.rows)
+    figures = lognormal_figures(shifted.rows, papers.rows)
     yield Section("shifted_fits", Topic.DISTRIBUTION, shifted, figures)
-    figures = tokens.distribution_figures(papers.pairs, shifted.pairs)
+    figures = distribution_figures(papers.pairs, shifted.pairs)
     yield Section("rank_fits", Topic.DISTRIBUTION, papers, figures)

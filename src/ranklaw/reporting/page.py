@@ -14,8 +14,6 @@ import matplotlib as mpl
 from markupsafe import Markup, escape
 
 from ranklaw import paper
-from ranklaw.analysis.laws.fitting.over_size import Law
-from ranklaw.analysis.laws.fitting.tradeoff import Tradeoff
 from ranklaw.drawing.figure import style
 from ranklaw.drawing.grid import Drawn, Figures
 from ranklaw.errors import listing, merged
@@ -24,8 +22,10 @@ from ranklaw.models.names import short_name
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
 from ranklaw.questions import headline
-from ranklaw.questions.columns import Column
-from ranklaw.questions.question import Rows
+from ranklaw.questions.common.columns import Column
+from ranklaw.questions.common.question import Rows
+from ranklaw.questions.fit.over_size import Law
+from ranklaw.questions.tradeoff import Tradeoff
 from ranklaw.reporting.contents import Report
 from ranklaw.reporting.markdown import markdown
 from ranklaw.reporting.shades import SHADES, shade_of

@@ -6,9 +6,9 @@ from itertools import pairwise
 from typing import Any
 
 from ranklaw.breakdowns import BREAKDOWNS
-from ranklaw.drawing.comparisons import part_figures, suite_figures
 from ranklaw.errors import note
-from ranklaw.questions.comparing import COMPARE
+from ranklaw.questions.compare.figures import part_figures, suite_figures
+from ranklaw.questions.compare.question import COMPARE
 from ranklaw.reporting.asking import Answers, Asker
 from ranklaw.reporting.topics import Section, Topic
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from ranklaw.models.names import last_part
 from ranklaw.quantities import counted
-from ranklaw.questions import layout_of
-from ranklaw.questions.columns import MISSING, Column, is_a_share, key
+from ranklaw.questions import display_of
+from ranklaw.questions.common.columns import MISSING, Column, is_a_share, key
 from ranklaw.results import Results
 
 _LONG, _SHORT = 20, 16  # Rows. A table of more than the first is cut to at most the second.
@@ -70,11 +70,11 @@ def tabulate(
     results: Results[Any], extra: dict[Column, list[Any]] | None = None, is_short: bool = False
 ) -> Table:
     """Values carry their 95% interval in brackets. Columns that say nothing are left out."""
-    layout, count = layout_of(results), len(results)
+    display, count = display_of(results), len(results)
     if is_short and count > _LONG:
-        results = layout.essential(results)
+        results = display.essential(results)
         results = _first_with_both_verdicts(results) if len(results) > _LONG else results
-    records, columns = results.to_records(), list(layout.columns)
+    records, columns = results.to_records(), list(display.columns)
     for column, values in (extra or {}).items():
         columns.append(column)
         for record, value in zip(records, values, strict=True):
@@ -91,7 +91,7 @@ def tabulate(
             shown[column] = _without_owner(cells) if column.key == "model" else cells
     by = getattr(results[0], "by", None)
     return Table(
-        title=layout.title + (f", by {by}" if by else ""),
+        title=display.title + (f", by {by}" if by else ""),
         labels=labels,
         columns=list(shown),
         rows=[list(row) for row in zip(*shown.values(), strict=True)],

@@ -11,9 +11,9 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from ranklaw.analysis.measures.inspection import Token
 from ranklaw.printable import printable
 from ranklaw.questions import headline
+from ranklaw.questions.inspect import Token
 from ranklaw.reporting.shades import SHADES, shade_of
 from ranklaw.reporting.tabulation import Table, tabulate
 from ranklaw.results import Results

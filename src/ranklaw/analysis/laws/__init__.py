@@ -1,1 +1,1 @@
-"""Questions over size: fits, forecasts and their backtests."""
+"""Fits a law to a series, and carries it to runs that the series does not have."""

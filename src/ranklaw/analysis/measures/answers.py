@@ -1,45 +1,16 @@
-"""Tasks: how often every token of an answer is in the top k."""
+"""A model's ranks on the answers of a task."""
 
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 
 import numpy as np
 
-from ranklaw.analysis.measures.metrics import perplexity_keys
-from ranklaw.analysis.measures.task_metrics import example_weights, figures_of
+from ranklaw.analysis.measures.task_metrics import example_weights
 from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio, share
-from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
 from ranklaw.breakdowns.position import bin_label, doubling_bins
-from ranklaw.errors import NotApplicableError
-from ranklaw.results import Results
 from ranklaw.store.caveats import has_split_examples
 from ranklaw.traits import ALL_LENGTHS
-
-
-@dataclass(frozen=True, kw_only=True)
-class AnswerRate:
-    """At k = 1, `rate` is the share of prompts whose greedy decoding begins with the answer."""
-
-    model: str
-    corpus: str
-    family: str
-    params: int
-    k: int
-    answer_length: str  # In tokens: a range, or "all".
-    examples: int
-    rate: float
-    rate_low: float | None
-    rate_high: float | None
-    answer_perplexity: float | None = None  # Per answer, as lm-eval gives it, and not per token.
-    answer_perplexity_low: float | None = None
-    answer_perplexity_high: float | None = None
-    quantization: str | None = None
-    engine: str  # What ran the model.
-    context: int | None  # None where every example was read whole.
-    deployment: str | None
 
 
 @dataclass(frozen=True)
@@ -75,36 +46,6 @@ class AnswerRanks:
     def _mean(self, values: Array, scale: Scale) -> Estimate:
         sums = np.bincount(self.unit, self.weights * values, self.units)
         return ratio(sums, np.bincount(self.unit, self.weights, self.units), scale)
-
-
-def answer_rates(store: Source, ks: list[int]) -> Results[AnswerRate]:
-    rows = Results(row for view in store.views() for row in answer_rows(view, ks))
-    if not rows:
-        raise NotApplicableError(
-            f"{store} holds no task that fits the context. Score with --prompt-field and "
-            "--answer-field."
-        )
-    return rows
-
-
-def answer_rows(view: View, ks: Sequence[int]) -> Iterator[AnswerRate]:
-    by_length = answer_ranks(view)
-    own = {} if view.has("choice") else figures_of(view)  # Where lm-eval has a figure, it holds.
-    for k, (length, part) in product(ks, by_length.items()):
-        rate = part.success(k)
-        perplexity = perplexity_keys("answer_perplexity", part.nats_per_answer())
-        if length == ALL_LENGTHS and k == 1 and "accuracy" in own:
-            rate = own["accuracy"].estimate
-        if length == ALL_LENGTHS and "perplexity" in own:
-            perplexity = own["perplexity"].estimate.keyed("answer_perplexity")
-        yield AnswerRate(
-            **view.names,
-            k=k,
-            answer_length=length,
-            examples=len(part.unit),
-            **rate.keyed("rate"),
-            **perplexity,
-        )
 
 
 def answer_ranks(view: View) -> dict[str, AnswerRanks]:

@@ -8,32 +8,9 @@ import numpy as np
 
 from ranklaw.analysis.measures.own_grades import grades_from_tokens
 from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio
-from ranklaw.analysis.views.parts import split
-from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
-from ranklaw.errors import NotApplicableError, listing, note
+from ranklaw.errors import note
 from ranklaw.grades import OUR_NAMES, Grade
-from ranklaw.results import Results
-
-
-@dataclass(frozen=True)
-class TaskMetric:
-    model: str
-    corpus: str
-    family: str
-    params: int
-    quantization: str | None
-    engine: str
-    context: int | None
-    deployment: str | None
-    group: str | None
-    metric: str
-    examples: int
-    score: float | None
-    score_low: float | None
-    score_high: float | None
-    chance: float | None
-    higher_is_better: bool | None
 
 
 @dataclass(frozen=True)
@@ -51,32 +28,6 @@ class Figure:
         """Whether it climbs from chance towards 1, as an accuracy does."""
         is_bounded = self.estimate.scale != "log" and abs(self.estimate.value) <= 1
         return bool(self.higher_is_better) and is_bounded and (self.chance or 0) < 1
-
-
-def task_metrics(store: Source, metric: str, by: str | None) -> Results[TaskMetric]:
-    """One of those that lm-eval prints for a task, or "all". `acc` is called `accuracy` here."""
-    if not (views := [view for view in store.views() if figures_of(view)]):
-        raise NotApplicableError(f"{store} holds no task with metrics. Score with --task.")
-    rows = Results(
-        TaskMetric(
-            **view.names,
-            group=view.part.get("group"),
-            metric=name,
-            examples=len(figure.documents),
-            **figure.estimate.keyed("score"),
-            chance=figure.chance,
-            higher_is_better=figure.higher_is_better,
-        )
-        for view in split(views, by)
-        for name, figure in figures_of(view).items()
-    )
-    if metric == "all":
-        order = {key: n for n, key in enumerate(dict.fromkeys((r.corpus, r.metric) for r in rows))}
-        return Results(sorted(rows, key=lambda row: order[row.corpus, row.metric]))
-    if chosen := rows.where(metric=metric) or rows.where(metric=OUR_NAMES.get(metric)):
-        return chosen
-    known = listing(list(dict.fromkeys(row.metric for row in rows)))
-    raise NotApplicableError(f"No task in {store} has the metric {metric}. Choose from {known}.")
 
 
 def figures_of(view: View, documents: Array | None = None) -> dict[str, Figure]:

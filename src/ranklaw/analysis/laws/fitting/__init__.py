@@ -1,1 +1,0 @@
-"""Laws fitted to the runs that there are."""

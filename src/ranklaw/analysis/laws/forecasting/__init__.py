@@ -1,1 +1,0 @@
-"""Laws carried to runs that nobody has made, and tests of how well that works."""

@@ -1,0 +1,1 @@
+"""What all questions are made of."""

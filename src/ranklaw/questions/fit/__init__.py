@@ -1,0 +1,1 @@
+"""The law over size, and over size and training tokens."""

@@ -1,0 +1,1 @@
+"""Predicts a run, splits a budget, or finds what a target takes."""

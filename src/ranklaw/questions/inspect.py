@@ -1,0 +1,128 @@
+"""One document, token by token."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import pyarrow.compute as pc
+
+from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import View
+from ranklaw.conditions import Where
+from ranklaw.errors import RanklawError
+from ranklaw.models.names import model_sources
+from ranklaw.options.corpus import Corpus
+from ranklaw.options.defaults import DEFAULT_STORE
+from ranklaw.options.flags import Flag
+from ranklaw.options.reading import Store
+from ranklaw.questions.common.columns import Column, key, label
+from ranklaw.questions.common.flags import A_TARGET, IN_STORE
+from ranklaw.questions.common.lookup import select
+from ranklaw.questions.common.question import Display, Question
+from ranklaw.questions.score import score
+from ranklaw.results import Results, whole_numbers
+
+_SHOWN = ("position", "text", "rank", "logprob", "top_text", "is_answer")
+
+
+@dataclass(frozen=True)
+class Token:
+    """Text that was not scored, such as a document's first token, has no rank."""
+
+    model: str
+    corpus: str
+    document_id: str
+    position: int
+    text: str
+    rank: int | None = None
+    logprob: float | None = None
+    top_text: str | None = None  # The model's own first choice.
+    is_answer: bool = False
+
+
+def inspect(
+    target: Store = DEFAULT_STORE,
+    *,
+    text: str | None = None,
+    store: Store = DEFAULT_STORE,
+    corpus: str | None = None,
+    document: str | None = None,
+    limit: int | None = None,
+    where: Where = (),
+) -> Results[Token]:
+    """One document's tokens, each with its rank and the model's own first choice.
+
+    `target` is a store, for its largest model, or a model's name within `store`. With `text`,
+    it is a model to run on that text now.
+    """
+
+    if limit is not None:
+        (limit,) = whole_numbers(limit, "--limit")
+    if text is None:
+        views = select(target, Source.open_store(store, where), corpus)
+        largest = max(views, key=lambda view: view.names["params"])
+        return Results(islice(_tokens(largest, document), limit))
+    if corpus or document or where or store != DEFAULT_STORE:
+        raise RanklawError("--text needs no store. Drop --store, --corpus, --document and --where.")
+    if len(model_sources(target)) > 1:
+        raise RanklawError(f"{target} names several models. Name one of them.")
+    with tempfile.TemporaryDirectory() as scratch:
+        score(target, Corpus([text], name="text"), scratch, progress=False)
+        return inspect(scratch, limit=limit)
+
+
+def _tokens(view: View, document_id: str | None) -> Iterator[Token]:
+    """Of the document with this id, or of the sample's first."""
+    model, corpus = view.names["model"], view.names["corpus"]
+    number = example = None
+    last_position = -1
+    for table in view.measurement.read(["document", "document_id", "lead_text", *_SHOWN]):
+        example = example or table["document_id"][0].as_py()
+        if number is None:
+            document_id = example if document_id is None else document_id
+            if (row := pc.index(table["document_id"], document_id).as_py()) < 0:
+                continue
+            number = table["document"][row]
+        for values in table.filter(pc.equal(table["document"], number)).to_pylist():
+            if view.has("choice") and not values["is_answer"]:
+                continue
+            if values["position"] > last_position + 1:
+                yield Token(model, corpus, str(document_id), last_position + 1, values["lead_text"])
+            yield Token(model, corpus, str(document_id), **{name: values[name] for name in _SHOWN})
+            last_position = values["position"]
+        if table["document"][-1] != number:
+            return
+    if number is None:
+        raise RanklawError(
+            f"{corpus} has no document {document_id!r}. Give an id such as {example!r}."
+        )
+
+
+INSPECT = Question(
+    inspect,
+    "pythia-70m --text 'To be, or not to be'",
+    [
+        A_TARGET,
+        Flag("text", str | None, "Run the model TARGET on this text now."),
+        IN_STORE,
+        Flag("corpus", str | None, "Which of the store's corpora."),
+        Flag("document", str | None, "Its id. Default: the sample's first."),
+        Flag("limit", int | None, "Show only so many tokens."),
+    ],
+    [
+        Display(
+            Token,
+            "Token by token",
+            [
+                label("corpus"),
+                label("model"),
+                label("document_id", "document"),
+                key("position"),
+                Column("text", "token", repr),
+                Column("rank", "rank"),
+                Column("top_text", "first choice", repr),
+            ],
+        )
+    ],
+)
