@@ -13,8 +13,8 @@ from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 import gpu
 import ranklaw
 from ranklaw import RanklawError, RanklawWarning
-from ranklaw.engines import ENGINES
 from ranklaw.questions.sampling.chains import Chain
+from ranklaw.scoring.engines import ENGINES
 from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.kernels import rows as whole_rows
 from support import ROOT, TEXTS, assert_same_scores, cli, cli_json, expected_scores, stored_tokens

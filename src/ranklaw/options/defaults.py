@@ -4,6 +4,7 @@ from typing import Literal
 
 DEFAULT_MODELS = "pythia:160m"
 DEFAULT_CORPUS = "pydoc"
+DEFAULT_ENGINE = "transformers"
 DEFAULT_STORE = "ranklaw-out"
 TEXT_CONTEXT = 512  # The paper's.
 DEFAULT_KS = (1, 10, 100)

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, fields
 from typing import Any
 
-from ranklaw.engines import ENGINE_NAMES
 from ranklaw.errors import RanklawError
 from ranklaw.options.defaults import Dtype
 from ranklaw.options.flags import check_choice, option
@@ -37,11 +36,7 @@ class ScoringOptions:
     trust_remote_code: bool = option(False, "Run a model's own code.")
     refresh: bool = option(False, "Score anew what was stored without today's columns.")
     progress: bool = True
-    engine: str | None = option(
-        None,
-        "What runs the models. By default it follows from each one's files, and from --server.",
-        type=ENGINE_NAMES | None,
-    )
+    engine: str | None = None
     server: str | None = option(None, "The URL of a running server. Its key goes in VLLM_API_KEY.")
     served_name: str | None = option(None, "The server's name for the model, if that is in doubt.")
     keep_top: int = option(0, "Also store each position's N largest log-probabilities.")
@@ -68,7 +63,7 @@ class ScoringOptions:
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise RanklawError(f"--workers {self.workers} would score nothing. Use 1 or more.")
-        check_choice("--engine", self.engine, ENGINE_NAMES)
+        check_choice("--dtype", self.dtype, Dtype)
         for name in "server", "served_name", "ray", "device":
             if getattr(self, name) == "":  # As from a variable that is not set.
                 raise RanklawError(

@@ -16,10 +16,9 @@ from ranklaw.breakdowns import BREAKDOWN_NAMES, OfAPart
 from ranklaw.conditions import Where
 from ranklaw.drawing.grid import Figures, Grid
 from ranklaw.drawing.marks import RATE, arrays, model_label, ramp
-from ranklaw.engines import ENGINES
 from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.grouping import grouped_by
-from ranklaw.models.names import Model, Models, model_sources, short_name
+from ranklaw.models.names import Model, Models, short_name
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import DEFAULT_CORPUS, DEFAULT_STORE, Dtype
 from ranklaw.options.flags import Flag, check_choice
@@ -31,6 +30,8 @@ from ranklaw.questions.common.phrases import Subjects, each, leader, scope, spre
 from ranklaw.questions.common.question import Display, Question, Rows
 from ranklaw.questions.score import SCORING_FLAGS
 from ranklaw.results import Results
+from ranklaw.scoring.engines.sources import model_sources
+from ranklaw.scoring.start import started_driver
 
 _COLUMNS = ("kl", "acceptance", "logprob", "base_logprob", "top_token_id", "base_top_token_id")
 
@@ -102,8 +103,6 @@ def divergence(
     `min_context` leaves out each document's first prediction, which can be most of a small KL.
     """
     options = ScoringOptions.among(locals())
-    from ranklaw.scoring.start import started_driver
-
     check_choice("by", by, BREAKDOWN_NAMES)
     if models is None:
         is_usual = isinstance(corpus, str) and corpus == DEFAULT_CORPUS and out == DEFAULT_STORE
@@ -213,7 +212,7 @@ def _all_divergences(subjects: Subjects) -> str:
 
 
 def _name(row: Divergence) -> str:
-    variant = row.engine if ENGINES[row.engine].chooses_precision else row.dtype
+    variant = row.engine if row.dtype == "served" else row.dtype
     return short_name(row.model) + ("" if variant == "float32" else f":{variant}")
 
 

@@ -10,10 +10,9 @@ from ranklaw.analysis.stats.resampling import Array, positive_ratio
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
 from ranklaw.conditions import Where
-from ranklaw.engines import ENGINE_NAMES, ENGINES, USUAL_ENGINE
 from ranklaw.errors import RanklawError, listing
 from ranklaw.models.names import short_name
-from ranklaw.options.defaults import DEFAULT_STORE
+from ranklaw.options.defaults import DEFAULT_ENGINE, DEFAULT_STORE
 from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Store
 from ranklaw.quantities import counted
@@ -23,6 +22,7 @@ from ranklaw.questions.common.phrases import Subjects, each, leader, scope, spre
 from ranklaw.questions.common.question import Display, Question, Rows
 from ranklaw.questions.divergence import views_with_base
 from ranklaw.results import Results
+from ranklaw.scoring.engines import ENGINE_NAMES, ENGINES
 from ranklaw.store import ModelInfo
 
 LONGEST_DRAFT = 16
@@ -55,7 +55,7 @@ def drafts(
     store: Store = DEFAULT_STORE,
     *,
     cost: float | Mapping[str, float] | None = None,
-    engine: str = USUAL_ENGINE.name,
+    engine: str = DEFAULT_ENGINE,
     temperature: float = 1.0,
     min_context: int = 0,
     where: Where = (),

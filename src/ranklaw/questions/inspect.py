@@ -11,7 +11,6 @@ from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
-from ranklaw.models.names import model_sources
 from ranklaw.options.corpus import Corpus
 from ranklaw.options.defaults import DEFAULT_STORE
 from ranklaw.options.flags import Flag
@@ -22,6 +21,7 @@ from ranklaw.questions.common.lookup import select
 from ranklaw.questions.common.question import Display, Question
 from ranklaw.questions.score import score
 from ranklaw.results import Results, whole_numbers
+from ranklaw.scoring.engines.sources import model_sources
 
 _SHOWN = ("position", "text", "rank", "logprob", "top_text", "is_answer")
 

@@ -13,6 +13,8 @@ from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.questions.common.question import Question
 from ranklaw.results import Results
+from ranklaw.scoring.engines import ENGINE_NAMES
+from ranklaw.scoring.start import started_driver
 
 MODELS = Flag(
     "models",
@@ -30,6 +32,12 @@ SCORING_FLAGS = [
         "pydoc, wikipedia, humaneval, hotpotqa, auslegal, c4, github, paper. Repeatable.",
     ),
     Flag("out", Path, "The store's folder."),
+    Flag(
+        "engine",
+        ENGINE_NAMES | None,
+        "What runs the models. By default it follows from each one's files, and from --server.",
+        panel="Scoring",
+    ),
     *flags_of(ScoringOptions, "Scoring"),
 ]
 
@@ -72,8 +80,6 @@ def score(
         ScoringError: Some models failed. The others are in the store.
     """
     options = ScoringOptions.among(locals())
-    from ranklaw.scoring.start import started_driver
-
     with started_driver(models, corpus, out, options) as driver:
         scored = driver.score(leading_estimate)
     return Results(map(entry, scored))

@@ -9,10 +9,14 @@ from typing import TYPE_CHECKING
 from ranklaw.corpus import Corpus, Sample, draw_samples
 from ranklaw.corpus.selection import with_tasks
 from ranklaw.errors import ScoringError
-from ranklaw.models.names import Models, model_sources
+from ranklaw.models.names import Models
 from ranklaw.options.corpus import Corpora
+from ranklaw.options.flags import check_choice
 from ranklaw.options.reading import Store
 from ranklaw.options.scoring import ScoringOptions
+from ranklaw.scoring.engines import ENGINE_NAMES, ENGINES
+from ranklaw.scoring.engines.choice import StartedEngines
+from ranklaw.scoring.engines.sources import model_sources
 from ranklaw.scoring.run.growth import most_documents
 from ranklaw.scoring.run.progress import waiting
 from ranklaw.store.manifest import Settings
@@ -30,15 +34,15 @@ def started_driver(
     base: Mapping[str, str] | None = None,
 ) -> "Iterator[Driver]":
     Settings.of(options)  # Refuses bad ones before the slow imports.
+    check_choice("--engine", options.engine, ENGINE_NAMES)
     sources = model_sources(models)
     with ExitStack() as stack:
         with waiting("Reading the corpus and loading torch", options.progress):
             samples = _samples(with_tasks(corpus, options.task), options.precision)
-            from ranklaw.scoring.engines.choice import Engines
             from ranklaw.scoring.run.driver import Driver
 
-            engines = Engines(options, sources, base or {}, stack)
-        driver = Driver(sources, samples, Path(out), options, engines.prepare)
+            engines = StartedEngines(options, sources, base or {}, stack)
+        driver = Driver(sources, samples, Path(out), options, ENGINES, engines.prepare)
         yield driver
     if driver.failures:
         raise ScoringError(driver.failures, len(sources))

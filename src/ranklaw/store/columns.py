@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from ranklaw.engines.declaration import SCORES
+# The columns that come from a whole row of logits.
+SCORES = ("rank", "ties", "logprob", "top_token_id", "top_logprob", "mass_above", "entropy")
+DIVERGENCES = ("kl", "acceptance", "delta_p", "base_p_of_top")
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,15 @@ default stays out of the identity, so older manifests stay valid and keep their 
 import hashlib
 import json
 import re
-from dataclasses import MISSING, asdict, dataclass, field, fields, replace
+from dataclasses import MISSING, asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import msgspec
 
-from ranklaw.engines import ENGINE_NAMES, ENGINES, PYTHON, USUAL_ENGINE, EngineTraits, engine_named
 from ranklaw.errors import RanklawError
 from ranklaw.models.catalog import training_tokens_of
-from ranklaw.options.defaults import TEXT_CONTEXT, Dtype
-from ranklaw.options.flags import check_choice
+from ranklaw.options.defaults import DEFAULT_ENGINE, TEXT_CONTEXT, Dtype
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.store.columns import ORIGINAL_NAMES
 
@@ -109,7 +107,7 @@ class Settings:
     truncate: bool
     dtype: Dtype | Literal["served"]  # Some engines choose their own.
     plain: bool = False  # The model's own layers and logits, with nothing tuned or tiled.
-    engine: str = USUAL_ENGINE.name
+    engine: str = DEFAULT_ENGINE
     # How many of each position's largest log-probabilities are stored. It changes no other number.
     keep_top: int = field(default=0, compare=False)
 
@@ -122,20 +120,16 @@ class Settings:
             )
         if self.truncate and self.stride != self.context:
             raise RanklawError("--truncate keeps one window, so --stride has no effect. Drop one.")
-        if self.engine != PYTHON.name:
-            check_choice("--engine", self.engine, ENGINE_NAMES)
-        if not self.traits.chooses_precision:
-            check_choice("--dtype", self.dtype, Dtype)
 
     @property
-    def traits(self) -> EngineTraits:
-        return engine_named(self.engine)
+    def engine_chooses_precision(self) -> bool:
+        return self.dtype == "served"
 
     @classmethod
     def of(cls, options: ScoringOptions) -> "Settings":
-        """Those of the options that change the numbers, for plain text in the usual engine."""
+        """Those of the options that change the numbers, for plain text in the default engine."""
         given: dict[str, Any] = {f.name: getattr(options, f.name, f.default) for f in fields(cls)}
-        given["engine"] = USUAL_ENGINE.name
+        given["engine"] = DEFAULT_ENGINE
         given["context"] = TEXT_CONTEXT if options.context is None else options.context
         given["stride"] = given["context"] if options.stride is None else options.stride
         return cls(**given)
@@ -144,7 +138,7 @@ class Settings:
         return self.described(is_whole=False)
 
     def described(self, is_whole: bool) -> str:
-        parts: list[str] = [self.engine if self.traits.chooses_precision else self.dtype]
+        parts: list[str] = [self.engine if self.engine_chooses_precision else self.dtype]
         if is_whole:
             parts.append("whole examples")
         else:
@@ -152,19 +146,10 @@ class Settings:
             parts.append("truncated" if self.truncate else f"stride {self.stride}")
         return ", ".join([*parts, "plain"] if self.plain else parts)
 
-    def as_variant(self, variant: str) -> "Settings":
-        """These settings of the usual engine, changed as the ending of a model's name asks."""
-        wanted: Any = variant
-        if variant in get_args(Dtype):
-            return replace(self, dtype=wanted)
-        if variant in ENGINES and ENGINES[variant].chooses_precision:
-            return replace(self, engine=variant, dtype="served", plain=False)
-        return replace(self, plain=self.plain or variant == "plain")
-
     @property
     def variant(self) -> str:
         """What follows a model's name, after a colon, to tell its measurements apart."""
-        if self.traits.chooses_precision:
+        if self.engine_chooses_precision:
             return self.engine
         return "plain" if self.plain else self.dtype
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ranklaw.engines import engines_with
 from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.grades import Grade
+from ranklaw.options.defaults import DEFAULT_ENGINE
 from ranklaw.spool import Spool
 from ranklaw.store import grade_file, shards
 from ranklaw.store.manifest import MANIFEST_NAME, Manifest
@@ -65,14 +65,14 @@ class Measurement:
         if self.missing_shards():
             raise RanklawError(f"{self} is unfinished. Repeat the command that scored it.")
         if lacking := [name for name in columns if name not in self.manifest.columns]:
-            if self.manifest.settings.traits.is_server and not self.manifest.settings.keep_top:
+            if "top_token_id" not in self.manifest.columns:
                 raise NotApplicableError(
                     f"{self} has only ranks, since its server listed no top tokens. Score it "
                     "again, from a server whose --max-logprobs is above 0."
                 )
             raise NotApplicableError(
                 f"{self} lacks the column {lacking[0]}. Score it with the engine "
-                f"{engines_with(lacking[0])}, and with --refresh if an earlier release made it."
+                f"{DEFAULT_ENGINE}, and with --refresh if an earlier release made it."
             )
         paths = self.shard_paths()
         if near is not None:

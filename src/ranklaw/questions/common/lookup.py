@@ -4,11 +4,12 @@ from pathlib import Path
 
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
-from ranklaw.engines import ENGINES, USUAL_ENGINE
 from ranklaw.errors import RanklawError, collected_notes, listing, note
 from ranklaw.models.catalog import expand_models
-from ranklaw.models.names import VARIANTS
+from ranklaw.options.defaults import DEFAULT_ENGINE
 from ranklaw.options.reading import Store
+from ranklaw.scoring.engines import ENGINES, engine_of_file
+from ranklaw.scoring.engines.sources import VARIANTS
 from ranklaw.store.listing import holds_measurements
 
 
@@ -60,9 +61,14 @@ def named(views: list[View], target: str) -> list[View]:
     if variant:
         return chosen
     # A bare name means the model as `score` would run it.
-    owned = [v for v in found if v.manifest.settings.traits.owns(v.manifest.model.source)]
-    usual = [view for view in found if view.names["engine"] == USUAL_ENGINE.name]
+    owned = [view for view in found if _ran_in_its_files_engine(view)]
+    usual = [view for view in found if view.names["engine"] == DEFAULT_ENGINE]
     return _last_deployed(owned or chosen or usual or found)
+
+
+def _ran_in_its_files_engine(view: View) -> bool:
+    owner = engine_of_file(view.manifest.model.source)
+    return owner is not None and owner.name == view.names["engine"]
 
 
 def _last_deployed(views: list[View]) -> list[View]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.analysis.views.view import Chunk, View
-from ranklaw.engines import EngineTraits
+from ranklaw.scoring.run.engine import Engine
 
 Bounds = tuple[Array, Array]  # The least and the most, for each token.
 OFF: Mapping[str, float] = {"top_k": 0, "top_p": 1.0, "min_p": 0.0, "temperature": 1.0}
@@ -28,7 +28,7 @@ class Chain:
     temperature: float
 
     @classmethod
-    def of(cls, engine: EngineTraits, values: Mapping[str, float]) -> "Chain":
+    def of(cls, engine: Engine, values: Mapping[str, float]) -> "Chain":
         """Samplers that `values` lacks are off."""
         own: dict[str, Any] = {name: values.get(name, off) for name, off in OFF.items()}
         own["top_k"] = max(int(own["top_k"]), 0)  # Some write −1 for off.

@@ -11,11 +11,13 @@ from ranklaw.analysis.stats.resampling import Array, bounded, share
 from ranklaw.analysis.views.quantiles import quantiles
 from ranklaw.analysis.views.view import View
 from ranklaw.breakdowns import OfAPart
-from ranklaw.engines import ENGINES, USUAL_ENGINE, EngineTraits, engines_with
 from ranklaw.errors import NotApplicableError, RanklawError, listing, note
+from ranklaw.options.defaults import DEFAULT_ENGINE
 from ranklaw.options.scoring import MOST_KEPT
 from ranklaw.questions.sampling.chains import OFF, Chain, gap_to_first
 from ranklaw.results import Results, check_rate, whole_numbers
+from ranklaw.scoring.engines import ENGINES, engines_with
+from ranklaw.scoring.run.engine import Engine
 
 Shares = float | Iterable[float] | None
 
@@ -97,7 +99,7 @@ _HOW_TO_GET_MORE = (
 )
 
 
-def _together(view: View, engine: EngineTraits, given: Mapping[str, float]) -> Coverage:
+def _together(view: View, engine: Engine, given: Mapping[str, float]) -> Coverage:
     name, own = view.names["model"], view.manifest.model.sampler
     if own is None and given.keys() < OFF.keys():
         note(
@@ -139,7 +141,9 @@ def _alone(
             note("Top-p is left out: what is stored only bounds it, so no setting is the tightest.")
             return []
         values = [_tightest(view, sampler, target, temperature)]
-    chains = [Chain.of(USUAL_ENGINE, {sampler: v, "temperature": temperature}) for v in values]
+    chains = [
+        Chain.of(ENGINES[DEFAULT_ENGINE], {sampler: v, "temperature": temperature}) for v in values
+    ]
     return list(_rows(view, chains, sampler=sampler, target=target, rule=None))
 
 

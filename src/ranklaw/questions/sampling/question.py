@@ -8,7 +8,6 @@ from ranklaw.breakdowns import BREAKDOWN_NAMES
 from ranklaw.conditions import Where
 from ranklaw.drawing.grid import Figures, Grid
 from ranklaw.drawing.marks import RATE, arrays, model_label, ramp, thinned
-from ranklaw.engines import ENGINE_NAMES
 from ranklaw.grouping import grouped_by
 from ranklaw.models.names import short_name
 from ranklaw.options.defaults import DEFAULT_STORE
@@ -27,6 +26,7 @@ from ranklaw.questions.common.phrases import (
 from ranklaw.questions.common.question import Display, Question, Rows
 from ranklaw.questions.sampling.coverage import Coverage, coverages
 from ranklaw.results import Results
+from ranklaw.scoring.engines import ENGINE_NAMES
 
 
 def sampling(

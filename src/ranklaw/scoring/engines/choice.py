@@ -1,34 +1,22 @@
 """Decides which engine runs each model, and starts engines as they are needed."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager, ExitStack
-from importlib.util import find_spec
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any, get_args
 
-from ranklaw.engines import ENGINES, LLAMA_CPP, USUAL_ENGINE, VLLM, EngineTraits, engine_of_file
 from ranklaw.errors import RanklawError
-from ranklaw.models.names import split_variant
+from ranklaw.options.defaults import DEFAULT_ENGINE, Dtype
 from ranklaw.options.scoring import ScoringOptions
+from ranklaw.scoring.engines import ENGINES, engine_of_file, engines_with
+from ranklaw.scoring.engines.sources import split_variant
 from ranklaw.scoring.run.engine import Engine, Prepared
 from ranklaw.store import Settings
 
-
-def _started(engine: EngineTraits, options: ScoringOptions) -> AbstractContextManager[Engine]:
-    """Each is slow to import, or may not be installed."""
-    if engine is LLAMA_CPP:
-        if not find_spec("llama_cpp"):
-            raise RanklawError(
-                "A GGUF file runs in llama.cpp. Install ranklaw's llama extra: "
-                "pip install 'llama-cpp-python>=0.3.38'"
-            )
-        from ranklaw.scoring.engines.llama.engine import started
-    elif engine is VLLM:
-        from ranklaw.scoring.engines.vllm.engine import started
-    else:
-        from ranklaw.scoring.engines.hf.engine import started
-    return started(options)
+_SERVERS = [name for name, engine in ENGINES.items() if engine.is_server]
 
 
-class Engines:
+class StartedEngines:
     def __init__(
         self,
         options: ScoringOptions,
@@ -37,49 +25,68 @@ class Engines:
         stack: ExitStack,
     ) -> None:
         """`sources` are by name, with any ending. So is the base of a divergence."""
-        self._options, self._settings = options, Settings.of(options)
-        endings = {split_variant(name)[1] for name in sources}
+        self._settings, self._has_base = Settings.of(options), bool(base)
         self._asked = ENGINES.get(options.engine or "")
-        if options.server and not self._asked and VLLM.name not in endings:
-            self._asked = VLLM
-        used = [self._settings_of(*model, is_base=False).traits for model in sources.items()]
-        used += [self._settings_of(*model, is_base=True).traits for model in base.items()]
+        endings = {split_variant(name)[1] for name in sources}
+        if options.server and not self._asked and endings.isdisjoint(_SERVERS):
+            self._asked = ENGINES[_SERVERS[0]]
+        settings = [self._settings_of(*model, is_base=False) for model in sources.items()]
+        settings += [self._settings_of(*model, is_base=True) for model in base.items()]
+        used = [ENGINES[one.engine] for one in settings]
         _check_options(options, used)
-        self._started = {
-            engine.name: stack.enter_context(_started(engine, options))
-            for engine in ENGINES.values()
+        self._prepare = {
+            name: stack.enter_context(engine.start(options))
+            for name, engine in ENGINES.items()
             if engine in used
         }
 
-    def prepare(self, name: str, source: str, is_base: bool = False) -> Prepared:
+    def prepare(self, name: str, source: str, is_base: bool) -> Prepared:
         settings = self._settings_of(name, source, is_base)
-        return self._started[settings.engine].prepare(split_variant(name)[0], source, settings)
+        engine = ENGINES[settings.engine]
+        if self._has_base and "kl" not in engine.columns:
+            raise RanklawError(
+                f"{engine.title} gives no whole distributions, so KL needs the engine "
+                f"{engines_with('kl')}. Score both models, and use `ranklaw compare`."
+            )
+        return self._prepare[engine.name](split_variant(name)[0], source, settings)
 
     def _settings_of(self, name: str, source: str, is_base: bool) -> Settings:
         """--engine is for the models, so that a base may be the original of their files."""
         owner, asked = engine_of_file(source), None if is_base else self._asked
-        variant = split_variant(name)[1] or (asked or owner or USUAL_ENGINE).name
-        settings = self._settings.as_variant(variant)
-        if owner and settings.traits is not owner:
+        variant = split_variant(name)[1] or (asked or owner or ENGINES[DEFAULT_ENGINE]).name
+        settings = _as_variant(self._settings, variant)
+        engine = ENGINES[settings.engine]
+        if owner and engine is not owner:
             raise RanklawError(
                 f"{source} runs only in {owner.title}, at the precision of its file. Drop "
                 "--engine, --server and any ending of its name."
             )
-        if settings.traits.suffix and not owner:
+        if engine.suffix and not owner:
             raise RanklawError(
-                f"{settings.engine} runs {settings.traits.suffix} files, and {source} is none. "
-                "Convert it first."
+                f"{engine.name} runs {engine.suffix} files, and {source} is none. Convert it first."
             )
         return settings
 
 
-def _check_options(options: ScoringOptions, used: list[EngineTraits]) -> None:
+def _as_variant(settings: Settings, variant: Any) -> Settings:
+    """From those of the default engine, as the ending of a model's name asks."""
+    if variant in get_args(Dtype):
+        return replace(settings, dtype=variant)
+    if variant == "plain":
+        return replace(settings, plain=True)
+    if variant == DEFAULT_ENGINE:
+        return settings
+    return replace(settings, engine=variant, dtype="served", plain=False)
+
+
+def _check_options(options: ScoringOptions, used: list[Engine]) -> None:
     """An option that no engine here would heed is refused."""
-    if options.server is None and any(engine.is_server for engine in used):
-        raise RanklawError(f"The engine {VLLM.name} needs --server URL. Give it.")
+    servers = [engine for engine in used if engine.is_server]
+    if servers and options.server is None:
+        raise RanklawError(f"The engine {servers[0].name} needs --server URL. Give it.")
     if options.ray and not all("ray" in engine.options for engine in used):
-        raise RanklawError(f"Only {USUAL_ENGINE.title} runs on Ray. Drop --ray.")
-    if options.served_name and sum(engine.is_server for engine in used) > 1:
+        raise RanklawError(f"Only {DEFAULT_ENGINE} runs on Ray. Drop --ray.")
+    if options.served_name and len(servers) > 1:
         raise RanklawError("--served-name is for one model. Score each in a command of its own.")
     usual = ScoringOptions()
     for name in sorted({name for engine in ENGINES.values() for name in engine.options}):

@@ -6,7 +6,6 @@ from contextlib import closing
 from dataclasses import replace
 from operator import ne
 
-from ranklaw.engines import engines_with
 from ranklaw.errors import RanklawError, note
 from ranklaw.scoring.run.engine import Prepared
 from ranklaw.scoring.run.job import Job
@@ -73,12 +72,6 @@ class BasePass:
 def beside_base(job: Job, prepared: Prepared, base_job: Job) -> Job:
     """The job as a divergence from the base, whose identity covers how the base was run."""
     base, settings = base_job.model, base_job.settings
-    for engine in settings.traits, job.settings.traits:
-        if "kl" not in engine.columns:
-            raise RanklawError(
-                f"{engine.title} gives no whole distributions, so KL needs the engine "
-                f"{engines_with('kl')}. Score both models, and use `ranklaw compare`."
-            )
     if base.weights == job.model.weights and settings.dtype == job.settings.dtype != "float32":
         raise RanklawError(
             f"The base has the weights of {job.model.name} and is run alike, so nothing differs. "

@@ -10,10 +10,9 @@ from pathlib import Path
 
 from ranklaw.corpus import Sample
 from ranklaw.errors import RanklawError, note
-from ranklaw.models.names import split_variant
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.run.base_pass import BasePass, beside_base, check_same_tokens
-from ranklaw.scoring.run.engine import Prepared, Role
+from ranklaw.scoring.run.engine import Engine, Prepared, Role
 from ranklaw.scoring.run.growth import EstimateOf, Growth
 from ranklaw.scoring.run.job import Job, settings_to_serve, with_stored_top
 from ranklaw.scoring.run.plan import missing_parts
@@ -39,11 +38,12 @@ class Driver:
         samples: Sequence[Sample],
         store: Path,
         options: ScoringOptions,
-        prepare: Callable[..., Prepared],
+        engines: Mapping[str, Engine],
+        prepare: Callable[[str, str, bool], Prepared],
     ) -> None:
         self.failures: dict[str, str] = {}
         self._samples, self._store, self._options = samples, store, options
-        self._prepare, self._names = prepare, list(sources)
+        self._engines, self._prepare, self._names = engines, prepare, list(sources)
         self._windows: dict[tuple[str, int, int], tuple[int | None, CutSample]] = {}
         self._growths: list[Growth] = []  # One for each sample, with --precision.
         self._identified: dict[Prepared, ModelInfo] = {}  # It takes a pass over the weights.
@@ -124,13 +124,13 @@ class Driver:
 
     def _record_failed_servers(self) -> None:
         """An earlier measurement must not pass for that of a server which has now failed."""
-        failures = {split_variant(name)[0]: reason for name, reason in self.failures.items()}
-        asked = {split_variant(name)[0] for name in self._names}
+        servers = {name for name, engine in self._engines.items() if engine.is_server}
         for found in readable_measurements(self._store):
-            name, settings = found.manifest.model.name, found.manifest.settings
-            if settings.traits.is_server and name in asked:
-                served = f"{name}:{settings.engine}"
-                reasons = {served: failures[name]} if name in failures else {}
+            name, engine = found.manifest.model.name, found.manifest.settings.engine
+            served = f"{name}:{engine}"
+            asked = served if served in self._names else name
+            if engine in servers and asked in self._names:
+                reasons = {served: self.failures[asked]} if asked in self.failures else {}
                 record_failures(self._store, [served], reasons)
 
     def _checked(self, name: str, source: str, is_base: bool = False) -> Prepared:
@@ -212,7 +212,7 @@ class Driver:
 
     def _jobs(self, prepared: Prepared, reader: Prepared, may_overlap: bool = False) -> list[Job]:
         """`reader` is the model whose tokens are scored."""
-        tokenizer = reader.tokenizer
+        tokenizer, engine = reader.tokenizer, self._engines[prepared.settings.engine]
         if reader is not prepared:
             check_same_tokens(tokenizer, prepared.tokenizer)
         if prepared not in self._identified:
@@ -230,12 +230,14 @@ class Driver:
                 is_altered=prepared.is_altered,
                 on_gpu=prepared.on_gpu,
                 refresh=self._options.refresh,
-                scores=prepared.columns,
+                scores=[name for name in engine.columns if name not in prepared.lacking],
+                is_server=engine.is_server,
+                breaks_ties=engine.breaks_ties,
                 deployment=prepared.deployment,
                 precision=self._growths[number].stated if self._growths else None,
             )
             job.check_ids()
-            jobs.append(job if job.settings.traits.is_server else with_stored_top(job, stored))
+            jobs.append(job if job.is_server else with_stored_top(job, stored))
         return jobs
 
     def _measure(

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from ranklaw.corpus import Sample
 from ranklaw.corpus.samples import origin_of
-from ranklaw.engines.declaration import SCORES
 from ranklaw.errors import RanklawError, note
 from ranklaw.options.defaults import TEXT_CONTEXT
 from ranklaw.scoring.text.cut_sample import CutSample
@@ -17,7 +16,7 @@ from ranklaw.scoring.text.template import DATE
 from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import CorpusInfo, Manifest, ModelInfo, Settings
 from ranklaw.store.caveats import could_have_leaked, has_mistaken_divergence
-from ranklaw.store.columns import current_names
+from ranklaw.store.columns import SCORES, current_names
 from ranklaw.store.manifest import Deployment, fingerprint
 
 _SCORING_VERSION = 4
@@ -35,6 +34,8 @@ class Job:
     refresh: bool = False  # Whether a measurement that lacks today's columns is scored anew.
     base: ModelInfo | None = None
     scores: Collection[str] = SCORES  # The columns that its engine gives.
+    is_server: bool = False  # As its engine declares, like the next.
+    breaks_ties: bool = False
     deployment: Deployment | None = None
     precision: float | None = None  # That its sample is being grown to.
     extends: Path | None = None  # The measurement of a smaller sample, whose place it takes.
@@ -71,7 +72,7 @@ class Job:
 
     def trusts(self, stored: Manifest) -> bool:
         """Whether the code that made `stored` is known to score this model rightly."""
-        if self.settings.traits.is_server:
+        if self.is_server:
             return False
         is_delicate = self.is_altered or self.settings.dtype != "float32"
         return stored.scoring_version >= 2 or not is_delicate

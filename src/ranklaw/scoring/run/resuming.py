@@ -43,7 +43,7 @@ def measure(
         theirs, ours = set(other.manifest.columns), set(wanted.columns)
         is_known = theirs == ours if job.refresh else theirs <= ours
         is_usable = is_known and not job.rejects(other.manifest)
-        if job.settings.traits.is_server and other.folder != job.extends:
+        if job.is_server and other.folder != job.extends:
             # To ask a server again is to ask how it does now.
             is_usable &= not (job.refresh or other.is_finished())
             is_usable &= other.manifest.folder_name == wanted.folder_name
@@ -59,7 +59,7 @@ def measure(
     def can_supply(other: Measurement) -> bool:
         return fits(other) and (is_trusted(other) or other.folder in confirmed)
 
-    folder = _choose_folder(store, wanted, stored, can_supply)
+    folder = _choose_folder(store, wanted, stored, can_supply, job.is_server)
     with writing.locked(folder):
         donors = list(filter(can_supply, readable_measurements(store)))
         # Its own plan comes first, to win ties: a resumed run must keep its shard boundaries.
@@ -88,13 +88,13 @@ def _holds_up(stored: Measurement, job: Job, score_shards: ScoreShards) -> bool:
         return False
     (ours,) = score_shards([job.windows.load(range(first.windows))])
     more_ties = 0.0
-    if "ties" in names and not job.settings.traits.is_server:
+    if "ties" in names and not job.is_server:
         more_ties = (theirs["ties"].to_numpy() > 0).mean() - (ours["ties"] > 0).mean()
     noise = FLOAT32_NOISE if job.settings.dtype == "float32" else NOISE_IN_16_BITS
     is_alike = is_only_noise(ours["logprob"], theirs["logprob"].to_numpy(), noise)
     if is_alike and more_ties <= _TIES_TO_MENTION:
         return True
-    cause = "The server" if job.settings.traits.is_server else "An earlier release"
+    cause = "The server" if job.is_server else "An earlier release"
     note(f"{cause} gave other numbers for {stored}, so it is scored anew.")
     return False
 
@@ -104,12 +104,13 @@ def _choose_folder(
     wanted: Manifest,
     stored: list[Measurement],
     can_supply: Callable[[Measurement], bool],
+    is_server: bool,
 ) -> Path:
     """The folder that this measurement has already, or else one that no other holds."""
     for other in sorted(stored, key=lambda other: other.manifest.requested, reverse=True):
         if other.manifest.folder_name == wanted.folder_name and can_supply(other):
             return other.folder
-    if wanted.settings.traits.is_server:
+    if is_server:
         # Two askings are never the same measurement, so stores that are copied together keep both.
         return store / f"{wanted.folder_name}-{secrets.token_hex(3)}"
     taken = {other.folder.name for other in stored}
@@ -156,7 +157,7 @@ def _score_missing(
         with closing(scored):
             for index, shard in zip(missing, scored, strict=True):
                 write(index, shard)
-    if tied > _TIES_TO_MENTION * tokens and not job.settings.traits.breaks_ties:
+    if tied > _TIES_TO_MENTION * tokens and not job.breaks_ties:
         note(
             f"{measurement}: {tied / tokens:.0%} of true tokens tie with other tokens, and ties "
             "count against the model. Its output head may be untrained or coarsely rounded."

@@ -48,7 +48,7 @@ def scored_shards(
         return ScoredShard(key, content, len(table), int(np.count_nonzero(ties)))
 
     # Beside a GPU, one shard is compressed while the next is laid out.
-    lag = 1 if job.on_gpu and not job.settings.traits.is_server else 0
+    lag = 1 if job.on_gpu and not job.is_server else 0
     encoding: deque[Future[ScoredShard]] = deque()
     with closing(score_shards(loaded())) as results, ThreadPoolExecutor(1, "ranklaw") as pool:
         for scores in results:

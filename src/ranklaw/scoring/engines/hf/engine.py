@@ -1,20 +1,19 @@
 """transformers as an engine, in this process or on Ray."""
 
 import gc
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from typing import Protocol
 
-from ranklaw.engines.transformers import TRANSFORMERS
 from ranklaw.errors import RanklawError
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.hf.devices import choose_device
 from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.kernels.head import Reference
-from ranklaw.scoring.run.engine import ALONE, Engine, Prepared, Role, Served
-from ranklaw.store.manifest import Deployment, ModelInfo, Settings
+from ranklaw.scoring.run.engine import ALONE, Prepare, Prepared, Role, Served
+from ranklaw.store.manifest import ModelInfo, Settings
 
 _BYTES_WORTH_COLLECTING = 1 << 26
 
@@ -26,33 +25,23 @@ class Runner(Protocol):
 
 
 @contextmanager
-def started(options: ScoringOptions) -> Iterator[Engine]:
+def started(options: ScoringOptions) -> Iterator[Prepare]:
     if not options.ray:
-        yield _Transformers(options, LocalRunner(options.device, options.workers))
+        yield partial(_Model, options, LocalRunner(options.device, options.workers))
         return
     from ranklaw.scoring.engines.hf.cluster import connected
 
     with connected(options.ray, options.workers, options.device) as runner:
-        yield _Transformers(options, runner)
+        yield partial(_Model, options, runner)
 
 
-@dataclass
-class _Transformers:
-    options: ScoringOptions
-    runner: Runner
-
-    def prepare(self, name: str, source: str, settings: Settings) -> Prepared:
-        loader = Loader.locate(name, source, settings, self.options.trust_remote_code)
-        return _Model(loader, self.options.family or loader.checkpoint.family, self.runner)
-
-
-class _Model:
-    columns: Collection[str] = TRANSFORMERS.columns
-    deployment: Deployment | None = None
-
-    def __init__(self, loader: Loader, family: str | None, runner: Runner) -> None:
+class _Model(Prepared):
+    def __init__(
+        self, options: ScoringOptions, runner: Runner, name: str, source: str, settings: Settings
+    ) -> None:
+        loader = Loader.locate(name, source, settings, options.trust_remote_code)
         self._loader, self._runner = loader, runner
-        self.model, self.tokenizer = loader.preview(family)
+        self.model, self.tokenizer = loader.preview(options.family or loader.checkpoint.family)
         self.settings, self.is_altered = loader.settings, loader.is_altered
         self.on_gpu, self.context_limit = runner.on_gpu, loader.context_limit(self.tokenizer)
 

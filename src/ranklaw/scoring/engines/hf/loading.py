@@ -74,7 +74,7 @@ class Loader:
         with explained(self.name):
             config = self._config()
             configuration.check_scorable(config, self.name)
-            if not self.settings.traits.is_server:
+            if not self.settings.engine_chooses_precision:
                 tensor_checks.check_quantiser(config, self.name)
             tokenizer = self._tokenizer()
             skeleton = configuration.text_skeleton(config, self.trust_remote_code)

@@ -1,14 +1,13 @@
 """llama.cpp as an engine: a GGUF file with its own tokens and kernels."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 import llama_cpp
 import torch
 
-from ranklaw.engines import LLAMA_CPP
 from ranklaw.errors import RanklawError, note
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.scoring.engines.llama import ggml, library, placement
@@ -18,50 +17,40 @@ from ranklaw.scoring.engines.llama.library import LlamaError, Model, Reader
 from ranklaw.scoring.engines.llama.scorer import LlamaScorer
 from ranklaw.scoring.engines.llama.tokenizer import LlamaTokenizer
 from ranklaw.scoring.kernels.head import Reference
-from ranklaw.scoring.run.engine import ALONE, Engine, Prepared, Role, Served
+from ranklaw.scoring.run.engine import ALONE, Prepare, Prepared, Role, Served
 from ranklaw.scoring.text.context import ContextLimit
-from ranklaw.scoring.text.tokenizer import Tokenizer
 from ranklaw.store import Settings
 from ranklaw.store.manifest import Deployment, ModelInfo
 
 
 @contextmanager
-def started(options: ScoringOptions) -> Iterator[Engine]:
+def started(options: ScoringOptions) -> Iterator[Prepare]:
     if not hasattr(llama_cpp, "llama_process"):
         raise RanklawError("llama-cpp-python is too old. Run pip install -U llama-cpp-python")
     library.start()
-    yield _LlamaCpp(options, placement.choose_gpus(options.device, ggml.gpus()))
+    yield partial(_File, options, placement.choose_gpus(options.device, ggml.gpus()))
 
 
-@dataclass
-class _LlamaCpp:
-    options: ScoringOptions
-    gpus: list[ggml.Gpu]
-
-    def prepare(self, name: str, source: str, settings: Settings) -> Prepared:
-        return _File(name, GgufFiles.locate(source), settings, self)
-
-
-class _File:
-    columns: Collection[str] = LLAMA_CPP.columns
-    is_altered = False
-
-    def __init__(self, name: str, files: GgufFiles, settings: Settings, engine: _LlamaCpp) -> None:
-        self._files, self._gpus, self.settings = files, engine.gpus, settings
-        self._threads = engine.options.workers or torch.get_num_threads()
+class _File(Prepared):
+    def __init__(
+        self,
+        options: ScoringOptions,
+        gpus: list[ggml.Gpu],
+        name: str,
+        source: str,
+        settings: Settings,
+    ) -> None:
+        files = GgufFiles.locate(source)
+        self._files, self._gpus, self.settings = files, gpus, settings
+        self._threads = options.workers or torch.get_num_threads()
         outline = Model(files.parts[0], name, vocabulary_only=True)
         self._description = Description(files, outline)
-        self.tokenizer: Tokenizer = LlamaTokenizer(outline, self._description.metadata)
-        self.model = self._description.model_info(self.tokenizer.fingerprint, engine.options.family)
+        self.tokenizer = LlamaTokenizer(outline, self._description.metadata)
+        self.model = self._description.model_info(self.tokenizer.fingerprint, options.family)
         self.context_limit = ContextLimit(self._description.count("context_length"))
         self.on_gpu = bool(self._gpus)
         device = " + ".join(gpu.description for gpu in self._gpus) or "cpu"
-        self.deployment: Deployment | None = Deployment(
-            f"llama-cpp-python {llama_cpp.__version__}", device=device
-        )
-
-    def fetch(self) -> None:
-        """Locating the file fetched it."""
+        self.deployment = Deployment(f"llama-cpp-python {llama_cpp.__version__}", device=device)
 
     def identified(self) -> ModelInfo:
         return replace(self.model, weights=self._files.fingerprint())

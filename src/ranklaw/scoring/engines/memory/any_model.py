@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ranklaw.engines import PYTHON
 from ranklaw.errors import RanklawError, first_line, note
 from ranklaw.options.defaults import TEXT_CONTEXT
 from ranklaw.scoring.engines.hf.precision import full_float32, in_float32
@@ -32,7 +31,7 @@ _CPU_BATCH_LOGITS, _GPU_BATCH_LOGITS = 1 << 25, 1 << 28
 
 
 class AnyModel:
-    engine = PYTHON.name
+    engine = "python"
 
     def __init__(self, model: Any, context: int | None) -> None:
         self._anatomy = anatomy = Anatomy(model)

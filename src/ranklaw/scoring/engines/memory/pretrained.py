@@ -7,8 +7,8 @@ from typing import Any
 
 import transformers
 
-from ranklaw.engines import USUAL_ENGINE
 from ranklaw.errors import RanklawError
+from ranklaw.options.defaults import DEFAULT_ENGINE
 from ranklaw.scoring.engines.hf import adapters, configuration
 from ranklaw.scoring.engines.hf.scorer import Scorer
 from ranklaw.scoring.engines.memory.state import digest_of_weights
@@ -25,7 +25,7 @@ def is_pretrained(model: Any) -> bool:
 
 
 class Pretrained:
-    engine = USUAL_ENGINE.name
+    engine = DEFAULT_ENGINE
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
         configuration.check_scorable(model.config, "The model")

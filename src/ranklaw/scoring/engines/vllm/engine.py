@@ -1,9 +1,10 @@
 """A vLLM server as an engine. Only the model's tokenizer and configuration are read here."""
 
 from collections import deque
-from collections.abc import Collection, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from multiprocessing.pool import AsyncResult, ThreadPool
 
 from ranklaw.options.scoring import ScoringOptions
@@ -11,58 +12,46 @@ from ranklaw.scoring.engines.hf.loading import Loader
 from ranklaw.scoring.engines.vllm.cards import find_card
 from ranklaw.scoring.engines.vllm.client import Client
 from ranklaw.scoring.engines.vllm.server import Server
-from ranklaw.scoring.run.engine import ALONE, Engine, Prepared, Role, Served
+from ranklaw.scoring.run.engine import ALONE, Prepare, Prepared, Role, Served
 from ranklaw.scoring.run.scores import Scores, join
 from ranklaw.scoring.text.window import Window
 from ranklaw.store import Settings
-from ranklaw.store.manifest import Deployment, ModelInfo, fingerprint
+from ranklaw.store.columns import SCORES
+from ranklaw.store.manifest import fingerprint
 
 _REQUESTS_AT_ONCE = 8
 
 
 @contextmanager
-def started(options: ScoringOptions) -> Iterator[Engine]:
-    yield _Vllm(options, Client(str(options.server)))
+def started(options: ScoringOptions) -> Iterator[Prepare]:
+    yield partial(_Model, options, Client(str(options.server)))
 
 
-@dataclass
-class _Vllm:
-    options: ScoringOptions
-    client: Client
+class _Model(Prepared):
+    on_gpu = True
 
-    def prepare(self, name: str, source: str, settings: Settings) -> Prepared:
-        trusts = self.options.trust_remote_code
-        return _Model(Loader.locate(name, source, settings, trusts, needs_weights=False), self)
-
-
-class _Model:
-    on_gpu, is_altered = True, False
-
-    def __init__(self, loader: Loader, engine: _Vllm) -> None:
-        options = engine.options
-        model, self.tokenizer = loader.preview(options.family or loader.checkpoint.family)
-        card = find_card(engine.client, loader.checkpoint, options.served_name)
-        self._server = Server(
-            engine.client, card, self.tokenizer, model.vocab_size, options.keep_top
+    def __init__(
+        self, options: ScoringOptions, client: Client, name: str, source: str, settings: Settings
+    ) -> None:
+        loader = Loader.locate(
+            name, source, settings, options.trust_remote_code, needs_weights=False
         )
+        model, self.tokenizer = loader.preview(options.family or loader.checkpoint.family)
+        card = find_card(client, loader.checkpoint, options.served_name)
+        self._server = Server(client, card, self.tokenizer, model.vocab_size, options.keep_top)
         self._requests = options.workers or _REQUESTS_AT_ONCE
-        self.deployment: Deployment | None = self._server.deployment()
+        self.deployment = self._server.deployment()
         weights = fingerprint(model.source, model.total_params, card.root, str(self.deployment))
         self.model = replace(model, weights=weights)
         self.settings = replace(loader.settings, keep_top=self._server.top)
         self.context_limit = loader.context_limit(self.tokenizer)
-        self.columns: Collection[str] = self._server.columns
-
-    def fetch(self) -> None:
-        """The weights stay on the server."""
-
-    def identified(self) -> ModelInfo:
-        return self.model
+        if not self._server.top:
+            self.lacking = set(SCORES) - {"rank", "logprob"}
 
     @contextmanager
     def serving(self, settings: Settings, role: Role = ALONE) -> Iterator[Served]:
         self._server.check_room(settings.context)
-        yield Served(self._score, lambda: None)
+        yield Served(self._score)
 
     def _score(self, shards: Iterable[list[Window]]) -> Generator[Scores, None, None]:
         queued: deque[list[AsyncResult[Scores]]] = deque()

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ranklaw.engines import VLLM
 from ranklaw.errors import RanklawError
 from ranklaw.scoring.engines.vllm.client import Client, RefusedError
 from ranklaw.scoring.engines.vllm.replies import (
@@ -50,7 +49,6 @@ class Server:
         shorter = self._probe[: len(self._probe) * 3 // 4]
         again = _logprobs(self._complete(shorter, 0), shorter)
         self._noise = max(NOISE_IN_16_BITS, 2 * np.abs(again - reference[: len(again)]).mean())
-        self.columns = VLLM.columns if self.top else ("rank", "logprob")
 
     def deployment(self) -> Deployment:
         version = self._fingerprint
