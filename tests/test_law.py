@@ -226,3 +226,15 @@ def test_a_repeated_size_gets_a_note(tmp_path):
         write_measurement(tmp_path, np.tile([1, 2], (3, 5)), model=model, params=size)
     with pytest.warns(RanklawWarning, match="large, tuned repeat a size"):
         ranklaw.fit(tmp_path)
+
+
+def test_a_flat_ladder_has_no_slope():
+    (law,) = ranklaw.fit(pd.DataFrame({"params": [1e7, 7e7, 4e8, 3e9], "cross_entropy": 1.37}))
+    assert law.alpha == 0
+
+
+def test_a_ladder_that_steepens_has_no_floor():
+    runs = pd.DataFrame(
+        {"params": np.geomspace(1e7, 1e9, 5), "cross_entropy": [5, 4.8, 4.4, 3.8, 3]}
+    )
+    assert ranklaw.fit(runs, floor=True)[0].floor == 0

@@ -10,6 +10,7 @@ import numpy as np
 
 from ranklaw.analysis.laws.methods import (
     CALIBRATED,
+    METHOD_NAMES,
     Calibrations,
     Run,
     can_predict,
@@ -21,7 +22,7 @@ from ranklaw.analysis.laws.methods import (
 from ranklaw.analysis.laws.progress import runs_in_progress
 from ranklaw.analysis.laws.schedules import PLANNED, is_a_run, scheduled
 from ranklaw.analysis.laws.shaping import shaped
-from ranklaw.analysis.laws.sufficiency import TESTABLE_SIZES, fewest_sizes
+from ranklaw.analysis.laws.sufficiency import TESTABLE_SIZES, Method, fewest_sizes
 from ranklaw.analysis.series.budgets import Costs
 from ranklaw.analysis.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.series.points import Series
@@ -34,7 +35,8 @@ from ranklaw.drawing.grid import Figures, Grid
 from ranklaw.drawing.marks import arrays, legend_entry, shortened, styles, thinned
 from ranklaw.errors import NotApplicableError, collected_notes, note
 from ranklaw.grouping import grouped_by
-from ranklaw.options.defaults import DEFAULT_STORE, Method, Repeats
+from ranklaw.options.defaults import DEFAULT_STORE, Repeats
+from ranklaw.options.flags import check_choice
 from ranklaw.options.reading import Columns, Counts, StoreOrTable
 from ranklaw.quantities import format_points, format_rate, format_size
 from ranklaw.questions.common.columns import (
@@ -90,7 +92,7 @@ def backtest(
     source: StoreOrTable = DEFAULT_STORE,
     k: Counts | None = None,
     *,
-    method: Method = "calibrated",
+    method: str = "calibrated",
     n: Counts | None = None,
     answers: bool = False,
     metric: str | None = None,
@@ -112,6 +114,7 @@ def backtest(
     end from its first 20%, 30% and 50%.
     """
 
+    check_choice("method", method, METHOD_NAMES)
     request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints, by)
     opened = Source.open(source, where, columns, encoding, axis_table, min_context)
     all_series = _series_to_test(opened, with_leading_metric(opened, request), method)
@@ -172,7 +175,7 @@ def trials(series: Series, method: Method, known: Calibrations = CALIBRATED) -> 
             rates: dict[str, Any] = {}
             if series.quantity.traits.is_task:
                 rate, *bounds, truth = series.value_of(np.array([loss, high, low, measured]))
-                rates = bounded("success", rate, bounds) | {"miss": float(rate - truth)}
+                rates = bounded("success", rate, *bounds) | {"miss": float(rate - truth)}
             if np.isfinite(loss):
                 yield Backtest(
                     **series.names,

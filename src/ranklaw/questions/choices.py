@@ -62,11 +62,7 @@ def _row(view: View) -> ChoiceAccuracy:
     figures = figures_of(view)
     keys: dict[str, Any] = {}
     for metric in ACCURACIES:
-        keys |= (
-            figures[metric].estimate.keyed(metric)
-            if metric in figures
-            else bounded(metric, None, (None, None))
-        )
+        keys |= figures[metric].estimate.keyed(metric) if metric in figures else bounded(metric)
     chances = (figures[metric].chance for metric in ACCURACIES if metric in figures)
     return ChoiceAccuracy(
         **view.names,

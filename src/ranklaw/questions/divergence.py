@@ -159,7 +159,7 @@ def _row(view: View) -> Divergence:
         kl_p99=p99,
         kl_max=most,
         **ratio(change, tokens).keyed("delta_p"),
-        **bounded("delta_p_rms", rms[0], rms[1:]),
+        **bounded("delta_p_rms", *rms),
         **share(agreeing, tokens).keyed("top1_agreement"),
         **share(accepted, tokens).keyed("acceptance"),
         quantization=manifest.model.quantization,

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from ranklaw.analysis.stats.curves import PowerLaw
 from ranklaw.analysis.stats.density import implied_losses, log_probabilities, rank_features
-from ranklaw.analysis.stats.regression import PowerLaw
+from ranklaw.analysis.stats.forms import FORMS
 from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.errors import RanklawError
@@ -66,7 +67,7 @@ def simulate(
         )
     sizes, _, _, *losses = np.array(points).T
     alphas = [
-        PowerLaw.fit(np.log(sizes), np.log(loss), np.zeros((1, len(sizes)))).alpha
+        PowerLaw(FORMS["line"], np.log(sizes), np.log(loss), np.zeros((1, len(sizes)))).alpha
         if len(set(sizes)) > 1 and loss.all()
         else None
         for loss in losses

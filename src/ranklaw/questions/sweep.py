@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
-
 from ranklaw.analysis.laws.fits import over_k, power_law, while_law_holds
 from ranklaw.analysis.laws.sufficiency import TESTABLE_SIZES
 from ranklaw.analysis.series.loading import load_series
 from ranklaw.analysis.series.points import Series
 from ranklaw.analysis.series.request import Request
+from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.drawing.grid import Figures, Grid
@@ -72,19 +71,14 @@ def _points(ladder: list[Series]) -> Iterator[tuple[SweepPoint, Series]]:
     holding = while_law_holds(ladder)
     for index, series in enumerate(ladder):
         usable, k = series.usable(), series.quantity.k or 0
-        alpha = margin = r2 = np.nan
-        if usable.distinct_sizes > 1:
-            law = power_law(usable)
-            alpha, margin, r2 = law.alpha, law.parameter_margins()[1], law.r2
+        law = power_law(usable) if usable.distinct_sizes > 1 else None
         point = SweepPoint(
             corpus=series.corpus,
             family=series.family,
             k=k,
             regime="breakdown" if index >= len(holding) else "greedy" if k == 1 else "moderate",
-            alpha=finite(alpha),
-            alpha_low=finite(alpha - margin),
-            alpha_high=finite(alpha + margin),
-            r2=finite(r2),
+            **bounded("alpha", *law.alpha_with_bounds()) if law else bounded("alpha"),
+            r2=finite(law.r2) if law else None,
             k_limit=holding[-1].quantity.k if holding else None,
         )
         yield point, usable

@@ -10,6 +10,7 @@ from ranklaw.analysis.laws.fits import over_k, power_law
 from ranklaw.analysis.series.loading import load_series
 from ranklaw.analysis.series.points import Series
 from ranklaw.analysis.series.request import Request
+from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.drawing.grid import Figures, Grid
@@ -79,7 +80,6 @@ def _rows(ladder: list[Series]) -> Iterator[tuple[Tradeoff, Series]]:
         if curve.distinct_sizes < 2:
             continue
         law = power_law(curve)
-        margin = law.parameter_margins()[1]
         with np.errstate(over="ignore"):
             per_doubling = np.exp2(law.alpha / alpha)
         row = Tradeoff(
@@ -87,10 +87,8 @@ def _rows(ladder: list[Series]) -> Iterator[tuple[Tradeoff, Series]]:
             corpus=curve.corpus,
             family=curve.family,
             params=size,
-            alpha_k=law.alpha,
-            alpha_k_low=finite(law.alpha - margin),
-            alpha_k_high=finite(law.alpha + margin),
-            c=float(np.exp(law.log_c)),
+            **bounded("alpha_k", *law.alpha_with_bounds()),
+            c=float(law.c_with_bounds()[0]),
             r2=finite(law.r2),
             exchange_rate=finite(law.alpha / alpha),
             size_per_doubling=finite(per_doubling),

@@ -2,18 +2,19 @@
 
 import math
 from itertools import takewhile
+from typing import Literal
 
 import numpy as np
 
 from ranklaw.analysis.series.points import Series, by_ladder
+from ranklaw.analysis.stats.curves import PowerLaw
+from ranklaw.analysis.stats.forms import FORMS
 from ranklaw.analysis.stats.joint import JointCalibration, JointPowerLaw
-from ranklaw.analysis.stats.regression import PowerLaw
 from ranklaw.traits import MIN_MISSES, MIN_R2
 
 
-def power_law(series: Series, floor: bool = False) -> PowerLaw:
-    method = PowerLaw.fit_with_floor if floor else PowerLaw.fit
-    return method(series.log_size, series.log_loss, series.noise)
+def power_law(series: Series, method: Literal["line", "floor"] = "line") -> PowerLaw:
+    return PowerLaw(FORMS[method], series.log_size, series.log_loss, series.noise)
 
 
 def joint_law(series: Series, calibration: JointCalibration) -> JointPowerLaw:

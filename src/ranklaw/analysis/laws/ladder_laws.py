@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from ranklaw.analysis.laws.methods import can_predict, predictor
+from ranklaw.analysis.laws.sufficiency import Method
 from ranklaw.analysis.series.points import Series
 from ranklaw.analysis.stats.prediction import Predictor
 from ranklaw.analysis.stats.resampling import Array
-from ranklaw.options.defaults import Method
 from ranklaw.traits import Quantity
 
 

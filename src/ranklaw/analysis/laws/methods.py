@@ -3,27 +3,28 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ranklaw.analysis.laws.answers import CarriedAnswers, WidenedToLine, token_series
-from ranklaw.analysis.laws.fits import joint_law, power_law
-from ranklaw.analysis.laws.sufficiency import is_enough, sufficient
+from ranklaw.analysis.laws.fits import joint_law
+from ranklaw.analysis.laws.sufficiency import Method, is_enough, sufficient
 from ranklaw.analysis.series.budgets import ComputePath, by_size_and_tokens, log_compute
 from ranklaw.analysis.series.points import Series
 from ranklaw.analysis.stats.accuracy import AccuracyCalibration, AccuracyLaw, likely_chance
 from ranklaw.analysis.stats.annealing import AnnealingCalibration, AnnealingLaw, AnySchedule
 from ranklaw.analysis.stats.bending import BendingLaw, Calibration
+from ranklaw.analysis.stats.curves import Curve
+from ranklaw.analysis.stats.forms import FORMS
 from ranklaw.analysis.stats.joint import JointCalibration
 from ranklaw.analysis.stats.prediction import Prediction, Predictor
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.analysis.stats.takeoff import MayTakeOff
 from ranklaw.errors import RanklawError, note
-from ranklaw.options.defaults import Method
-from ranklaw.options.flags import check_choice
 from ranklaw.traits import LARGEST_K
 
+METHOD_NAMES: Any = Literal[("calibrated", *FORMS)]
 Verdict = Literal["already met", "interpolation", "extrapolation", "unsupported"]
 
 # The longest step in the published ladders, from pythia-70m to pythia-12b.
@@ -91,9 +92,11 @@ class _AlongCompute:
 
 
 def check_method(method: Method, is_joint: bool) -> None:
-    check_choice("method", method, Method)
-    if method == "floor" and is_joint:
-        raise RanklawError("The joint law has a floor already. Its plain fit is --method line.")
+    if is_joint and method not in ("calibrated", "line"):
+        raise RanklawError(
+            f"--method {method} is for a law over size alone. The joint law has a floor already, "
+            "and its plain fit is --method line."
+        )
 
 
 def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) -> Predictor:
@@ -113,7 +116,7 @@ def predictor(series: Series, method: Method, known: Calibrations = CALIBRATED) 
     if series.is_along_compute:
         return _along_compute(series, method, known)
     if method != "calibrated":
-        return power_law(series, floor=method == "floor")
+        return Curve(FORMS[method], series.log_size, series.log_loss, series.noise)
     if series.schedules:
         points = np.exp(series.log_size), series.log_loss, series.noise
         laws = [AnnealingLaw(*points, one, known.annealing) for one in series.schedules.values()]

@@ -4,14 +4,16 @@ from collections.abc import Iterable
 
 from ranklaw.analysis.series.points import Series
 from ranklaw.analysis.series.shapes import allows_joint_law, joint_lack
+from ranklaw.analysis.stats.forms import FORMS
 from ranklaw.errors import NotApplicableError, listing, note
-from ranklaw.options.defaults import Method
+
+Method = str  # "calibrated", or the name of a plain form.
 
 TESTABLE_SIZES = 3  # A line through fewer fits perfectly, whatever the truth.
 
 
 def fewest_sizes(method: Method) -> int:
-    return 4 if method == "floor" else 2
+    return FORMS[method].fewest_sizes if method in FORMS else 2
 
 
 def is_enough(series: Series, method: Method) -> bool:

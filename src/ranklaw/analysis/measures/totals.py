@@ -83,4 +83,4 @@ def leading_estimate(measurement: Measurement) -> Estimate:
 def perplexity_keys(key: str, nats: Estimate) -> dict[str, Any]:
     with np.errstate(over="ignore"):
         value, *bounds = np.exp(np.array([nats.value, *nats.interval()], dtype=float))
-    return bounded(key, value, bounds)
+    return bounded(key, value, *bounds)

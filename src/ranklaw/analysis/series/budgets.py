@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ranklaw.analysis.series.points import Series
-from ranklaw.analysis.stats.regression import PowerLaw
+from ranklaw.analysis.stats.curves import PowerLaw
+from ranklaw.analysis.stats.forms import FORMS
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.traits import FLOPS_PER_PARAMETER_AND_TOKEN
 
@@ -89,7 +90,7 @@ class ComputePath:
         self.costs, spent = Costs(series), log_compute(series)
         self._sizes, which = np.unique(series.log_size, return_inverse=True)
         self._spent = np.maximum.accumulate(np.bincount(which, spent) / np.bincount(which))
-        self._trend = PowerLaw.fit(spent, series.log_size, np.zeros((1, len(spent))))
+        self._trend = PowerLaw(FORMS["line"], spent, series.log_size, np.zeros((1, len(spent))))
         self.size_exponent = -self._trend.alpha
 
     def size_at(self, compute: Array) -> Array:

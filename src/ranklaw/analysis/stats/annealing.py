@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranklaw.analysis.stats.forms import Form, gradient
+from ranklaw.analysis.stats.fitter import best_fit, gradient
 from ranklaw.analysis.stats.prediction import Bounded, Prediction
 from ranklaw.analysis.stats.resampling import Array
 
@@ -72,17 +72,18 @@ class AnnealingLaw:
         usual = np.log([calibration.alpha, gain])
         self._jitter = float(np.std(np.diff(heights, 2)) / np.sqrt(6))
         weight = 1 / np.hypot(_MISFIT * np.sqrt(len(used)), 3 * self._jitter)
-        form = Form(
+        fit = best_fit(
             lambda parameters: _curve(parameters, *inputs),
             guesses=[[0.85, 0.1, *usual]],
+            observed=heights,
+            weights=weight,
             bounds=_BOUNDS,
             prior=lambda parameters: (parameters[2:] - usual) / _DOUBT,
         )
-        fit = form.fit(heights, weight)
         self._parameters = fit.parameters
         self._draws = noise[:, rows] * weight @ np.linalg.pinv(fit.jacobian)[:, : len(used)].T
         self.residuals = np.zeros(len(places))
-        self.residuals[rows] = heights - form.formula(fit.parameters)
+        self.residuals[rows] = heights - _curve(fit.parameters, *inputs)
 
     def predict(self, log_size: Array, log_tokens: Array) -> Prediction:
         """`log_size` is the place in the run. Up to the last checkpoint, it is as measured."""

@@ -6,12 +6,13 @@ their sum to γ. The search runs on centred logarithms, so it is the same in any
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy
 
-from ranklaw.analysis.stats.forms import Form, gradient
+from ranklaw.analysis.stats.fitter import best_fit, gradient
 from ranklaw.analysis.stats.prediction import Prediction
 from ranklaw.analysis.stats.resampling import Z95, Array
 
@@ -126,10 +127,10 @@ class JointPowerLaw:
         return self._fit(guesses, some, _FIRST_SCATTER, inflation=1)
 
     def _fit(self, guesses: list[Any], some: slice, scatter: float, inflation: float) -> Array:
-        runs = self._runs[:, some]
-        form = Form(lambda guess: self._curve(guess, runs), guesses, _BOUNDS, self._prior)
-        weights = self._root_weights[some] / (scatter * inflation)
-        return form.fit(self._log_loss[some], weights, robust_from=_HUBER * scatter).parameters
+        curve = partial(self._curve, runs=self._runs[:, some])
+        observed, weights = self._log_loss[some], self._root_weights[some] / (scatter * inflation)
+        fit = best_fit(curve, guesses, observed, weights, _BOUNDS, self._prior, _HUBER * scatter)
+        return fit.parameters
 
     def _scatter(self) -> float:
         """From the median residual, without the smallest, which the fit itself made small."""

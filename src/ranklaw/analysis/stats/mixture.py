@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ranklaw.analysis.stats.forms import Form
+from ranklaw.analysis.stats.fitter import best_fit
 from ranklaw.analysis.stats.resampling import Array
 
 FITTED_NS = (1, 2, 3, 4, 5, 6, 7, 8)
@@ -33,10 +33,10 @@ class Mixture:
         ns, losses = np.array(FITTED_NS)[usable], -np.log(rates[usable])
         # Errors are relative, and a rate that rests on a handful of successes counts for less.
         weights = np.sqrt(np.minimum(successes[usable], 100)) / losses
-        form = Form(
-            lambda shape: cls(*shape).loss(ns), [[scipy.special.logit(rates[usable][0]), 1.0]]
+        guess = [scipy.special.logit(rates[usable][0]), 1.0]
+        return cls(
+            *best_fit(lambda shape: cls(*shape).loss(ns), [guess], losses, weights).parameters
         )
-        return cls(*form.fit(losses, weights).parameters)
 
     def loss(self, ns: Array) -> Array:
         """−log of the probability of each number of hits in a row."""

@@ -52,7 +52,7 @@ class Estimate:
         return finite(self.value - self.margin), finite(self.value + self.margin)
 
     def keyed(self, key: str) -> dict[str, Any]:
-        return bounded(key, self.value, self.interval())
+        return bounded(key, self.value, *self.interval())
 
     def _interval_of_a_share(self) -> Interval:
         """A share of 0 or 1 gets the exact binomial bound."""
@@ -102,13 +102,9 @@ def ratio(numerators: Array, denominators: Array, scale: Scale = "linear") -> Es
     return Estimate(value, influence, float(1 / (shares @ shares)), scale)
 
 
-def bounded(key: str, value: Any, interval: Any) -> dict[str, Any]:
+def bounded(key: str, value: Any = None, low: Any = None, high: Any = None) -> dict[str, Any]:
     """A row's key, with its `_low` and `_high`."""
-    return {
-        key: finite(value),
-        f"{key}_low": finite(interval[0]),
-        f"{key}_high": finite(interval[1]),
-    }
+    return {key: finite(value), f"{key}_low": finite(low), f"{key}_high": finite(high)}
 
 
 @lru_cache(maxsize=4)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 import scipy
 
-from ranklaw.analysis.stats.forms import Form
+from ranklaw.analysis.stats.fitter import best_fit
 from ranklaw.analysis.stats.resampling import Array
 
 _WEIGHT = 0.8  # Above the 0.5 that sampling error calls for, so that small k fit best.
@@ -67,5 +67,5 @@ def _fit(
     def log_loss(parameters: Array) -> Array:
         return np.log(neg_log_rbp(shape_of(parameters), k, vocabulary).clip(1e-300))
 
-    fit = Form(log_loss, [start], bounds).fit(np.log(loss), weights)
+    fit = best_fit(log_loss, [start], np.log(loss), weights, bounds)
     return fit.parameters, np.linalg.pinv(fit.jacobian) * weights

@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from ranklaw.analysis.laws.methods import METHOD_NAMES
 from ranklaw.breakdowns import BREAKDOWN_NAMES
-from ranklaw.options.defaults import Method, Repeats
+from ranklaw.options.defaults import Repeats
 from ranklaw.options.flags import Flag, counts, pairs
 
 COMMON_FLAGS = [
@@ -25,7 +26,7 @@ COMMON_FLAGS = [
     Flag("by", BREAKDOWN_NAMES | None, "One row for each part of the tokens."),
     Flag("min_context", int, "Leave out tokens that were predicted from fewer than so many."),
     Flag("joint", bool, "Over size and training tokens together."),
-    Flag("method", Method, "line is the paper's plain fit."),
+    Flag("method", METHOD_NAMES, "line is the paper's plain fit."),
     Flag("size", str | None, "On the axis, such as 7B."),
     Flag("training_tokens", str | None, "Of the run, such as 138B."),
     Flag("compute", str | None, "A budget in FLOPs to split, such as 1e22."),

@@ -55,7 +55,7 @@ def difference(
         verdict = standing(-high, -low) if higher_is_better else standing(low, high)
         if verdict == "too close to tell" and a != b:
             needed = finite(((high - low) / 2 / (b - a)) ** 2)
-    own: dict[str, Any] = bounded("difference", b - a, (low, high)) | {"text_needed": needed}
+    own: dict[str, Any] = bounded("difference", b - a, low, high) | {"text_needed": needed}
     return Difference(a=a, b=b, verdict=verdict, p_value=finite(gap.p), **own | keys)
 
 

@@ -1,6 +1,5 @@
 """How the chance of N true tokens in a row grows with size."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ from ranklaw.analysis.laws.fits import power_law
 from ranklaw.analysis.laws.ladder_laws import LadderLaws
 from ranklaw.analysis.laws.methods import Verdict
 from ranklaw.analysis.series.points import Point, Series
+from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.views.ladders import as_ladders
 from ranklaw.analysis.views.source import Source
 from ranklaw.drawing.grid import Figures, Grid
@@ -143,19 +143,14 @@ def _series(at_n: list[Observation], points: list[Point]) -> Series:
 def _law(series: Series, at_n: list[Observation], hits: Hits, target: float) -> EmergenceLaw:
     k, n = at_n[0].row.k, at_n[0].row.n
     law = power_law(series)
-    log_n = math.log(n) if hits == "independent" else 0
-    margin = law.parameter_margins()[1]
-    with np.errstate(over="ignore"):
-        c = np.exp(law.log_c + log_n)
+    c = float(law.c_with_bounds()[0]) * (n if hits == "independent" else 1)
     return EmergenceLaw(
         corpus=series.corpus,
         family=series.family,
         k=k,
         n=n,
         hits=hits,
-        alpha=law.alpha,
-        alpha_low=finite(law.alpha - margin),
-        alpha_high=finite(law.alpha + margin),
+        **bounded("alpha", *law.alpha_with_bounds()),
         c=finite(c),
         r2=finite(law.r2),
         target=target,

@@ -78,14 +78,16 @@ def fit_joint(all_series: list[Series]) -> Traced[JointLaw, Series]:
 def _row(series: Series) -> JointLaw:
     law = joint_law(series, JointCalibration())
     (values, margins), ((exponent,), (margin,)) = law.coefficients(), law.size_exponent()
-    keys = bounded("size_exponent", exponent, np.clip([exponent - margin, exponent + margin], 0, 1))
+    keys = bounded(
+        "size_exponent", exponent, *np.clip([exponent - margin, exponent + margin], 0, 1)
+    )
     for name, value, margin in zip(
         ["floor", "a", "alpha", "b", "beta"], values, margins, strict=True
     ):
         bounds = np.array([value, value - margin, value + margin])
         with np.errstate(over="ignore"):
             bounds = np.exp(bounds) if name in ("a", "b") else bounds.clip(0)
-        keys |= bounded(name, bounds[0], bounds[1:])
+        keys |= bounded(name, *bounds)
     spread = len(series.points) * series.log_loss.var()
     is_testable = len(series.points) > PARAMETERS and spread > 0
     if not is_testable:

@@ -4,16 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from ranklaw.analysis.laws.fits import power_law
 from ranklaw.analysis.laws.sufficiency import note_untestable, sufficient, too_few_sizes
 from ranklaw.analysis.series.points import Series, by_ladder
-from ranklaw.analysis.stats.regression import PowerLaw
+from ranklaw.analysis.stats.curves import PowerLaw
+from ranklaw.analysis.stats.forms import FORMS
+from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.breakdowns import OfAPart
 from ranklaw.drawing.grid import Figures
 from ranklaw.drawing.laws import law_grid
-from ranklaw.options.defaults import Method
 from ranklaw.questions.common.columns import (
     ALPHA,
     AXIS,
@@ -70,7 +69,7 @@ class Law(OfAPart):
 
 
 def fit_series(all_series: list[Series], floor: bool = False) -> Traced[Law, Series]:
-    method: Method = "floor" if floor else "line"
+    method = "floor" if floor else "line"
     if not (kept := sufficient(all_series, method)):
         raise too_few_sizes(method)
     note_untestable(kept)
@@ -79,43 +78,30 @@ def fit_series(all_series: list[Series], floor: bool = False) -> Traced[Law, Ser
     return Traced((_row(series, floor, losses.get(str(series))), series) for series in kept)
 
 
-def _row(series: Series, floor: bool, reference: Series | None) -> Law:
-    law = power_law(series, floor)
-    c_margin, alpha_margin, floor_margin = [*law.parameter_margins(), np.nan][:3]
-    gap, gap_margin = (np.nan, np.nan) if floor else _gap(series, reference)
-    with np.errstate(over="ignore"):
-        c, c_low, c_high = np.exp(law.log_c + np.array([0, -c_margin, c_margin]))
+def _row(series: Series, floor: bool, cross_entropy: Series | None) -> Law:
+    law = power_law(series, "floor" if floor else "line")
     return Law(
         **series.names,
         **vars(series.quantity),
         models=len(series.points),
         chance=series.chance if series.quantity.traits.has_chance else None,
-        alpha=float(law.alpha),
-        alpha_low=finite(law.alpha - alpha_margin),
-        alpha_high=finite(law.alpha + alpha_margin),
-        c=finite(c),
-        c_low=finite(c_low),
-        c_high=finite(c_high),
-        floor=finite(law.floor),
-        floor_low=finite(np.maximum(0, (law.floor or 0) - floor_margin)),
-        floor_high=finite((law.floor or 0) + floor_margin),
+        **bounded("alpha", *law.alpha_with_bounds()),
+        **bounded("c", *law.c_with_bounds()),
+        **bounded("floor", *law.floor_with_bounds()) if floor else bounded("floor"),
         r2=finite(law.r2),
-        gap=finite(gap),
-        gap_low=finite(gap - gap_margin),
-        gap_high=finite(gap + gap_margin),
+        **bounded("gap") if floor else _gap(series, cross_entropy),
     )
 
 
-def _gap(series: Series, reference: Series | None) -> tuple[float, float]:
+def _gap(series: Series, other: Series | None) -> dict[str, Any]:
     """The exponent of the ratio of two losses. Errors that the two share cancel in it."""
-    if reference is None or reference is series:
-        return np.nan, np.nan
-    if [point.model for point in series.points] != [point.model for point in reference.points]:
-        return np.nan, np.nan
-    ratio = PowerLaw.fit(
-        series.log_size, series.log_loss - reference.log_loss, series.noise - reference.noise
-    )
-    return ratio.alpha, ratio.parameter_margins()[1]
+    if other is None or other is series:
+        return bounded("gap")
+    if [point.model for point in series.points] != [point.model for point in other.points]:
+        return bounded("gap")
+    log_ratio, noise = series.log_loss - other.log_loss, series.noise - other.noise
+    ratio = PowerLaw(FORMS["line"], series.log_size, log_ratio, noise)
+    return bounded("gap", *ratio.alpha_with_bounds())
 
 
 def _sentence(first: Law, rows: Rows) -> str:

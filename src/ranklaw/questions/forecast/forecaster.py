@@ -141,8 +141,8 @@ class Forecaster:
             )
         return replace(
             self.at(Run(float(sizes[0]), float(tokens[0]))),
-            **bounded("size", sizes[0], sizes[1:]),
-            **bounded("training_tokens", tokens[0], tokens[1:]),
+            **bounded("size", *sizes),
+            **bounded("training_tokens", *tokens),
             compute=compute,
             size_exponent=self._size_exponent,
         )
@@ -174,14 +174,14 @@ class Forecaster:
                 about=self.series.quantity,
             )
             given: dict[str, Any] = {"size": size, "training_tokens": tokens}
-            given |= bounded(key, None, (low, None))
+            given |= bounded(key, low=low)
             return replace(self.blank("unsupported"), target=target, **given)
         if key == "compute":
             row = self._split(found)
         else:
             row = self.at(Run(size or found, found if size else tokens))
         verdict = "already met" if math.isclose(math.log(found), measured.min()) else row.verdict
-        return replace(row, **bounded(key, found, (low, high)), target=target, verdict=verdict)
+        return replace(row, **bounded(key, found, low, high), target=target, verdict=verdict)
 
     def size_for(self, target: float) -> tuple[float | None, Verdict]:
         """The size and the verdict of `reaching`, without the cost of its backtests."""
@@ -254,5 +254,5 @@ class Forecaster:
         for quantity in dict.fromkeys([own, Quantity("rbp", own.k), Quantity("cross_entropy")]):
             if series := self.ladder.series.get(quantity):
                 value, *bounds = series.value_of(self.ladder.losses(quantity, *run.place)[:, 0])
-                values |= bounded(quantity.traits.key, value, sorted(bounds))
+                values |= bounded(quantity.traits.key, value, *sorted(bounds))
         return values

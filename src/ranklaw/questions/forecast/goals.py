@@ -10,13 +10,13 @@ from ranklaw.analysis.laws.methods import Run, check_method, predictable, prepar
 from ranklaw.analysis.laws.progress import runs_in_progress
 from ranklaw.analysis.laws.schedules import Shape, planned_end, scheduled
 from ranklaw.analysis.laws.shaping import for_a_split, shaped
-from ranklaw.analysis.laws.sufficiency import note_untestable, too_few_sizes
+from ranklaw.analysis.laws.sufficiency import Method, fewest_sizes, note_untestable, too_few_sizes
 from ranklaw.analysis.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.series.points import Series, by_ladder
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.views.source import Source
 from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, note
-from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS, Method
+from ranklaw.options.defaults import DEFAULT_KS, SWEEP_KS
 from ranklaw.quantities import format_size
 from ranklaw.questions.forecast.forecaster import Forecaster
 from ranklaw.questions.forecast.needed_k import k_needed
@@ -203,7 +203,7 @@ def _predictable(all_series: list[Series], method: Method) -> list[Series]:
         raise NotApplicableError(" ".join(reasons[:3]))
     for reason in reasons:
         note(reason)
-    if not kept and all(series.distinct_sizes < 2 or method == "floor" for series in all_series):
+    if not kept and all(series.distinct_sizes < fewest_sizes(method) for series in all_series):
         raise too_few_sizes(method)
     if not kept:
         raise NotApplicableError(

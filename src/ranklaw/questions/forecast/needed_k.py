@@ -8,10 +8,10 @@ import numpy as np
 from ranklaw.analysis.laws.fits import while_law_holds
 from ranklaw.analysis.laws.ladder_laws import LadderLaws, crossings
 from ranklaw.analysis.laws.methods import Run, reach_of, verdict_on
+from ranklaw.analysis.laws.sufficiency import Method
 from ranklaw.analysis.series.points import Series
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.errors import note
-from ranklaw.options.defaults import Method
 from ranklaw.questions.forecast.forecaster import Forecaster
 from ranklaw.questions.forecast.row import Forecast
 
@@ -36,7 +36,7 @@ def k_needed(over_ks: list[Series], run: Run, target: float, method: Method) -> 
         nearest = list(ladder.series.values())[np.abs(log_ks - math.log(k)).argmin()]
         rbp, *bounds = np.exp([-np.exp(np.interp(math.log(k), log_ks, np.log(c))) for c in losses])
         row = Forecaster(nearest, ladder).blank(verdict_on(first, run))
-        row = replace(row, k=k, k_low=low, k_high=high, **bounded("rbp", rbp, bounds[::-1]))
+        row = replace(row, k=k, k_low=low, k_high=high, **bounded("rbp", rbp, *bounds[::-1]))
     return replace(
         row,
         target=target,

@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 
+from ranklaw.analysis.laws.methods import METHOD_NAMES
 from ranklaw.analysis.laws.schedules import Shape
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
-from ranklaw.options.defaults import DEFAULT_STORE, Method, Repeats
-from ranklaw.options.flags import Flag
+from ranklaw.options.defaults import DEFAULT_STORE, Repeats
+from ranklaw.options.flags import Flag, check_choice
 from ranklaw.options.reading import Columns, Counts, StoreOrTable
 from ranklaw.quantities import format_points, format_rate, format_size, parse_number, parse_size
 from ranklaw.questions.common.columns import (
@@ -42,7 +43,7 @@ def forecast(
     target: float | None = None,
     versus: str | None = None,
     schedule: str | None = None,
-    method: Method = "calibrated",
+    method: str = "calibrated",
     n: Counts | None = None,
     answers: bool = False,
     metric: str | None = None,
@@ -72,6 +73,7 @@ def forecast(
     The other arguments are those of `fit`.
     """
 
+    check_choice("method", method, METHOD_NAMES)
     goal = Goal(
         size=None if size is None else parse_size(size),
         training_tokens=None if training_tokens is None else parse_size(training_tokens),

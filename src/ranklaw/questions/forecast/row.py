@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from ranklaw.analysis.laws.methods import Verdict
+from ranklaw.analysis.laws.sufficiency import Method
 from ranklaw.breakdowns import OfAPart
-from ranklaw.options.defaults import Method
 from ranklaw.results import Standing
 from ranklaw.traits import Metric
 

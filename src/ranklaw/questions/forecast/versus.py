@@ -152,9 +152,9 @@ class Match:
         a, b = self.predictions
         with np.errstate(invalid="ignore"):  # Two tasks that never succeed have no difference.
             loss, *bounds = self._our_losses - np.exp(b.log_loss[0])
-            keys = bounded("difference", loss, bounds)
+            keys = bounded("difference", loss, *bounds)
             if self.ours.series.quantity.is_rate:
-                keys |= bounded("lead", self.gaps[0], self.gaps[:0:-1])
+                keys |= bounded("lead", self.gaps[0], *self.gaps[:0:-1])
             p = Gap.within(
                 float((a.log_loss - b.log_loss)[0]) + self.shift, self.margin, self._freedom
             ).p
@@ -165,7 +165,7 @@ class Match:
         return replace(
             row,
             standing=standing(row.difference_low, row.difference_high),
-            **bounded("compute_multiplier", value, bounds),
+            **bounded("compute_multiplier", value, *bounds),
         )
 
     @cached_property

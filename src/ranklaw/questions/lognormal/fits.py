@@ -162,7 +162,7 @@ def _shifted_form(ranks: RankCounts) -> _Found | None:
         bounds = value + Estimate(value, influence, documents).margin * np.array([0, -1, 1])
         with np.errstate(over="ignore"):
             bounds = bounds if name == "mu" else np.exp(bounds)
-        keys |= bounded(name, bounds[0], bounds[1:])
+        keys |= bounded(name, *bounds)
     return keys, np.log(shifted.probabilities(shape, vocabulary).clip(1e-300))
 
 

@@ -172,7 +172,7 @@ def _rows(view: View, chains: list[Chain], sampler: str, **keys: Any) -> Iterato
             **view.part,
             **keys | settings,
             tokens=int(tokens.sum()),
-            **bounded("coverage", value, (low, high)),
+            **bounded("coverage", value, low, high),
             undecided=undecided,
         )
 
