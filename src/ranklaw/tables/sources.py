@@ -1,6 +1,5 @@
 """The files of a source: a table, a DataFrame, or a folder with a file per run."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
@@ -14,9 +13,6 @@ from ranklaw.files.records import SUFFIXES, Record, detect_format, frame_rows, r
 from ranklaw.models.training import run_and_step
 from ranklaw.tables.layouts import LAYOUTS
 
-# Where a folder has one of these, all else in it is what that program wrote beside its results.
-_MAIN_FILES = [re.compile(r"results_\d{4}-\d\d-\d\dT.*\.json"), re.compile(r"trainer_state\.json")]
-
 
 def result_files(folder: Path) -> list[Path]:
     """Without hidden files and spreadsheets' locks."""
@@ -27,10 +23,7 @@ def result_files(folder: Path) -> list[Path]:
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         and path.is_file()
     )
-    lm_evals, trainers = ([p for p in files if name.fullmatch(p.name)] for name in _MAIN_FILES)
-    if lm_evals:
-        return [path for path in files if path.suffix == ".json" and path not in trainers]
-    return trainers or files
+    return next(filter(None, (layout.results_among(files) for layout in LAYOUTS)), files)
 
 
 def files_of(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from ranklaw.files.records import Record
@@ -13,3 +14,5 @@ class Layout:
     rows: Callable[[Iterator[Record]], Iterator[Record]]  # With a column for each quantity.
     # Whether a JSON file's whole value is one record, though it may look like a table.
     is_record: Callable[[Any], bool] = lambda _: False
+    # Of a folder's files, its results, if the tool wrote the folder and left other files beside them.
+    results_among: Callable[[list[Path]], list[Path]] = lambda _: []

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from ranklaw.files.records import Record
 from ranklaw.models.catalog import listed_params, training_tokens_of
 from ranklaw.models.training import tokens_in_name
+from ranklaw.tables.layouts import trainer
 from ranklaw.tables.layouts.layout import Layout
 from ranklaw.tables.roles import EVALUATED, PROTOCOL
 
@@ -26,6 +28,7 @@ _CHANCES = {
     r"piqa|winogrande|wsc(273)?|boolq|copa|rte|wic|qnli|sst2?|storycloze.*|blimp.*": 1 / 2,
     r"lambada.*|triviaqa|gsm8k.*|nq_open|webqs": 0,
 }
+_FILE_NAME = re.compile(r"results_\d{4}-\d\d-\d\dT.*\.json")
 _LIGHTEVAL_TASK = re.compile(r"[^|]+\|(?P<task>[^|]+)\|(?P<shots>\d+)(\|\d)?")
 _QUANTISERS = (
     "load_in_4bit", "load_in_8bit", "quantization", "quantized", "autogptq", "gptqmodel",
@@ -148,4 +151,11 @@ def _examples_behind(cells: Mapping[str, Any]) -> int | None:
     return round(share * (1 - share) / error**2) + 1
 
 
-LAYOUT = Layout(_recognises, _rows, _is_evaluation)
+def _results_among(files: list[Path]) -> list[Path]:
+    """Its samples are JSON Lines, and a result may have been renamed."""
+    if not any(_FILE_NAME.fullmatch(path.name) for path in files):
+        return []
+    return [path for path in files if path.suffix == ".json" and path.name != trainer.FILE_NAME]
+
+
+LAYOUT = Layout(_recognises, _rows, _is_evaluation, _results_among)

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ranklaw.files.records import Record
 from ranklaw.tables.layouts.layout import Layout
+
+FILE_NAME = "trainer_state.json"
 
 
 def _is_a_state(value: Any) -> bool:
@@ -22,4 +25,8 @@ def _rows(files: Iterator[Record]) -> Iterator[Record]:
             yield replace(file, values={**entry, "max_steps": end})
 
 
-LAYOUT = Layout(lambda first: _is_a_state(first.values), _rows, _is_a_state)
+def _states_among(files: list[Path]) -> list[Path]:
+    return [path for path in files if path.name == FILE_NAME]
+
+
+LAYOUT = Layout(lambda first: _is_a_state(first.values), _rows, _is_a_state, _states_among)
