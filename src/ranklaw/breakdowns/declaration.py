@@ -1,20 +1,14 @@
-"""A breakdown gives each token a label, from one stored column.
-
---help lists them, so their files import numpy only when they label tokens.
-"""
-
-from __future__ import annotations
+"""A breakdown gives each token a label, from one stored column."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-    from numpy.typing import NDArray
+import pyarrow as pa
+from numpy.typing import NDArray
 
 # For each token, the number of its label; and the labels.
-Labels: TypeAlias = "tuple[NDArray[Any], Sequence[str]]"
+Labels = tuple[NDArray[Any], Sequence[str]]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,15 +1,14 @@
 """By the corpus's --group-field."""
 
-from typing import Any
+import numpy as np
+import pyarrow as pa
 
 from ranklaw.breakdowns.declaration import Breakdown, Labels
 
 NO_GROUP = "(no group)"
 
 
-def _labels_of(groups: Any) -> Labels:
-    import numpy as np
-
+def _labels_of(groups: pa.ChunkedArray) -> Labels:
     if groups.null_count == len(groups):
         return np.zeros(len(groups), np.int32), [NO_GROUP]
     encoded = groups.fill_null(NO_GROUP).combine_chunks().dictionary_encode()

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from functools import lru_cache
-from typing import Any
+
+import numpy as np
+import pyarrow as pa
 
 from ranklaw.breakdowns.declaration import Breakdown, Labels
 
@@ -38,9 +40,7 @@ def _kind(text: str) -> int:
     return _START if text[0].isspace() else _REST
 
 
-def _labels_of(texts: Any) -> Labels:
-    import numpy as np
-
+def _labels_of(texts: pa.ChunkedArray) -> Labels:
     encoded = texts.combine_chunks().dictionary_encode()
     kinds = np.array(list(map(_kind, encoded.dictionary.to_pylist())))[encoded.indices.to_numpy()]
     if (is_rest := kinds == _REST_OF_A_CHARACTER).any():
