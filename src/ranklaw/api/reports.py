@@ -1,7 +1,5 @@
 """The report and its figures, and `run`, which ends in one."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
@@ -34,6 +32,9 @@ from ranklaw.questions.fit.over_size import Law
 from ranklaw.questions.metrics import metrics
 from ranklaw.questions.score import MODELS, SCORING_FLAGS, score
 from ranklaw.questions.task_metrics import further_metrics
+from ranklaw.reporting.asking import Asker
+from ranklaw.reporting.contents import compile_report
+from ranklaw.reporting.page import draw, write
 from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import ALL_LENGTHS
 
@@ -68,10 +69,6 @@ def run(
 ) -> Results[Law]:
     """`score`, then fit everything in `out` and write `report.html` there."""
     options = ScoringOptions.among(locals())
-    from ranklaw.reporting.asking import Asker
-    from ranklaw.reporting.contents import compile_report
-    from ranklaw.reporting.page import write
-
     ks = whole_numbers(k, "k")
     try:
         score(models, corpus, out, **vars(options))
@@ -106,10 +103,6 @@ def report(
     By default they go into the store, or beside the table, and the forecast is for ten times the
     largest run.
     """
-    from ranklaw.reporting.asking import Asker
-    from ranklaw.reporting.contents import compile_report
-    from ranklaw.reporting.page import write
-
     opened = Source.open(source, where, columns, encoding, axis_table, min_context)
     asker = Asker(opened, axis=axis, repeats=repeats, checkpoints=checkpoints)
     planned = {"size": size, "training_tokens": training_tokens, "compute": compute}
@@ -136,12 +129,8 @@ def figures(
     where: Where = (),
     columns: Columns | None = None,
     encoding: str | None = None,
-) -> dict[str, Figure]:
+) -> "dict[str, Figure]":
     """The report's figures by name, for a notebook or a paper."""
-    from ranklaw.reporting.asking import Asker
-    from ranklaw.reporting.contents import compile_report
-    from ranklaw.reporting.page import draw
-
     opened = Source.open(source, where, columns, encoding, axis_table, min_context)
     asker = Asker(opened, axis=axis, repeats=repeats, checkpoints=checkpoints)
     planned = {"size": size, "training_tokens": training_tokens, "compute": compute}

@@ -22,6 +22,7 @@ from ranklaw.printable import printable
 from ranklaw.questions import QUESTIONS
 from ranklaw.questions.common.question import Output, Question
 from ranklaw.reporting.markdown import inert, markdown
+from ranklaw.reporting.terminal import show
 
 COMMANDS = {question.name: question for question in [RUN, *QUESTIONS, REPORT]}
 
@@ -159,8 +160,6 @@ def _guarded(is_slow: bool, is_gate: bool) -> Iterator[list[str]]:
 
 
 def _print(output: Output, form: str | None, is_full: bool) -> None:
-    from ranklaw.reporting.terminal import show
-
     try:
         if form == "markdown":
             parts = (markdown(part, is_full) for part in output.tables if part)

@@ -21,16 +21,5 @@ def defaults_from(path: Path, flags: list[Flag], keywords: Collection[str]) -> d
         likely = get_close_matches(key, keywords, n=1)
         advice = f"Write {likely[0]}, or remove it" if likely else "Remove it"
         raise RanklawError(f"{path} has the key {key}, which no command takes. {advice}.")
-    own = (flag for flag in flags if flag.keyword in study)
-    return {
-        flag.keyword: flag.typed(study[flag.keyword])
-        for flag in own
-        if _fits(flag, study[flag.keyword])
-    }
-
-
-def _fits(flag: Flag, value: object) -> bool:
-    """Two keywords have a second meaning for `inspect`: its target, and one stored corpus."""
-    if flag.keyword == "target" and flag.is_argument:
-        return isinstance(value, str) and not value.endswith("%")
-    return flag.keyword != "corpus" or flag.is_repeatable or isinstance(value, str)
+    given = [(flag, study[flag.keyword]) for flag in flags if flag.keyword in study]
+    return {flag.keyword: flag.typed(value) for flag, value in given if flag.suits(value)}

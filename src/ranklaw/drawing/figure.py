@@ -4,6 +4,7 @@ import io
 import math
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
@@ -38,7 +39,7 @@ _EAST_ASIAN_FONTS = (
 
 
 @cache
-def style() -> Any:
+def _style() -> Any:
     installed = {font.name for font in font_manager.fontManager.ttflist}
     east_asian = [name for name in _EAST_ASIAN_FONTS if name in installed][:1]
     return {
@@ -61,6 +62,11 @@ def style() -> Any:
         "svg.fonttype": "none",  # Text stays text, so the viewer supplies any glyph.
         "svg.hashsalt": "ranklaw",
     }
+
+
+def styled() -> AbstractContextManager[None]:
+    """Figures are drawn and rendered within this."""
+    return mpl.rc_context(_style())
 
 
 class Figure(matplotlib.figure.Figure):
@@ -99,7 +105,7 @@ class Figure(matplotlib.figure.Figure):
 
     def render(self, format: str) -> bytes:
         content = io.BytesIO()
-        with mpl.rc_context(style()), warnings.catch_warnings(record=True, action="always") as seen:
+        with styled(), warnings.catch_warnings(record=True, action="always") as seen:
             quickly: dict[str, Any] = (
                 {"pil_kwargs": {"compress_level": 2}} if format == "png" else {}
             )

@@ -20,6 +20,8 @@ class Flag:
     is_argument: bool = False
     panel: str | None = None  # Its heading in --help. Those without one come first.
     default: Any = None  # As it would be typed.
+    # Whether a study's value is meant for it, where another command has a keyword of that name.
+    suits: Callable[[object], bool] = lambda _: True
 
     @property
     def spelling(self) -> str:

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import pyarrow.compute as pc
@@ -42,7 +42,7 @@ class Token:
 
 
 def inspect(
-    target: Store = DEFAULT_STORE,
+    target: Store | None = None,
     *,
     text: str | None = None,
     store: Store = DEFAULT_STORE,
@@ -53,18 +53,21 @@ def inspect(
 ) -> Results[Token]:
     """One document's tokens, each with its rank and the model's own first choice.
 
-    `target` is a store, for its largest model, or a model's name within `store`. With `text`,
-    it is a model to run on that text now.
+    `target` is a model's name within `store`, or another store. Of a whole store, the largest model
+    is shown. With `text`, `target` is a model to run on that text now.
     """
 
     if limit is not None:
         (limit,) = whole_numbers(limit, "--limit")
     if text is None:
-        views = select(target, Source.open_store(store, where), corpus)
+        opened = Source.open_store(store, where)
+        views = select(target or opened, opened, corpus)
         largest = max(views, key=lambda view: view.names["params"])
         return Results(islice(_tokens(largest, document), limit))
     if corpus or document or where or store != DEFAULT_STORE:
         raise RanklawError("--text needs no store. Drop --store, --corpus, --document and --where.")
+    if target is None:
+        raise RanklawError("--text needs a model to run. Name one, such as pythia-70m.")
     if len(model_sources(target)) > 1:
         raise RanklawError(f"{target} names several models. Name one of them.")
     with tempfile.TemporaryDirectory() as scratch:
@@ -99,14 +102,22 @@ def _tokens(view: View, document_id: str | None) -> Iterator[Token]:
         )
 
 
+def _is_one_name(value: object) -> bool:
+    return isinstance(value, str)
+
+
+def _is_no_rate(value: object) -> bool:
+    return isinstance(value, str) and not value.endswith("%")
+
+
 INSPECT = Question(
     inspect,
     "pythia-70m --text 'To be, or not to be'",
     [
-        A_TARGET,
+        replace(A_TARGET, type=str | None, suits=_is_no_rate),
         Flag("text", str | None, "Run the model TARGET on this text now."),
         IN_STORE,
-        Flag("corpus", str | None, "Which of the store's corpora."),
+        Flag("corpus", str | None, "Which of the store's corpora.", suits=_is_one_name),
         Flag("document", str | None, "Its id. Default: the sample's first."),
         Flag("limit", int | None, "Show only so many tokens."),
     ],

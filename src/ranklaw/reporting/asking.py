@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ranklaw.analysis.views.source import Source
-from ranklaw.conditions import Condition
 from ranklaw.errors import (
     LimitError,
     NotApplicableError,
@@ -12,7 +11,7 @@ from ranklaw.errors import (
     collected_notes,
     note,
 )
-from ranklaw.questions.common.question import Question, Rows
+from ranklaw.questions.common.question import Keywords, Question, Rows
 from ranklaw.results import Results, Traced
 from ranklaw.tables.roles import RESULTS
 
@@ -20,6 +19,7 @@ from ranklaw.tables.roles import RESULTS
 @dataclass(frozen=True)
 class Answer:
     command: str
+    keywords: Keywords
     rows: Rows
     notes: list[str]
 
@@ -48,7 +48,6 @@ class Asker:
             "axis_table": source.reading.axis_table,
             "min_context": source.reading.min_context or None,
         }
-        self._options = {name: value for name, value in self._options.items() if value is not None}
 
     def families(self) -> list[str]:
         """Those that a table names."""
@@ -60,20 +59,20 @@ class Asker:
     def ask(
         self,
         question: Question,
-        *where: Condition,
         notes: Literal["always", "with rows", "never"] = "with rows",
-        **keywords: Any,
+        **own: Any,
     ) -> Answers:
-        """One answer, or none if the data does not allow the question."""
+        """One answer, or none if the data does not allow the question.
+
+        The question's `own` keywords override the shared options, and None leaves one out.
+        """
         taken = [flag.keyword for flag in question.flags]
         if not self.source.is_store and "columns" not in taken:
             return Answers()
-        shared = self._options.keys() & taken
-        if "a" in keywords and self.source.is_store:  # Two models need no options for ladders.
-            shared &= {"min_context"}
-        keywords |= {name: self._options[name] for name in shared}
-        keywords["where"] = [*self.source.reading.conditions, *where]
-        place = "store" if taken[0] in keywords else taken[0]
+        keywords = {name: self._options[name] for name in self._options if name in taken} | own
+        keywords = {name: value for name, value in keywords.items() if value is not None}
+        keywords["where"] = self.source.reading.conditions
+        place = "store" if "store" in taken else taken[0]
         rows, keeps_notes = Results[Any](), notes == "always"
         with collected_notes() as collected:
             try:
@@ -91,4 +90,4 @@ class Asker:
         for message in kept:
             note(message)
         command = question.command(keywords | {place: str(self.source)})
-        return Answers([Answer(command, rows, kept)] if rows else [])
+        return Answers([Answer(command, keywords, rows, kept)] if rows else [])

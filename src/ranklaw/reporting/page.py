@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib as mpl
 from markupsafe import Markup, escape
 
 from ranklaw import paper
-from ranklaw.drawing.figure import style
 from ranklaw.drawing.grid import Drawn, Figures
 from ranklaw.errors import listing, merged
 from ranklaw.grouping import grouped_by
@@ -45,8 +43,10 @@ def draw(report: Report) -> Figures:
 
 
 def _figures(section: Section) -> Figures:
+    from ranklaw.drawing.figure import styled  # Only now is matplotlib needed.
+
     if section.answers:
-        with mpl.rc_context(style()):
+        with styled():
             yield from section.figures
 
 

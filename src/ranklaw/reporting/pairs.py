@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -12,6 +13,7 @@ from ranklaw.questions.compare.question import COMPARE
 from ranklaw.reporting.asking import Answers, Asker
 from ranklaw.reporting.topics import Section, Topic
 
+_OF_LADDERS = ("axis", "axis_table", "repeats", "checkpoints", "columns", "encoding")
 _MOST_PAIRS = 6
 _MOST_BREAKDOWNS = 4  # Each takes a pass over both models' tokens.
 
@@ -25,14 +27,13 @@ def of_models(asker: Asker, ks: list[int] | None, entries: Answers) -> Iterator[
         )
     differences, parts, tokens, documents = Answers(), Answers(), Answers(), Answers()
     for number, (a, b) in enumerate(couples[:_MOST_PAIRS]):
-        differences += asker.ask(COMPARE, a=a, b=b, k=ks, top=5, only="differences")
-        tokens += asker.ask(COMPARE, a=a, b=b, top=5, only="tokens")
-        documents += asker.ask(COMPARE, a=a, b=b, top=5, only="documents")
-        if number >= _MOST_BREAKDOWNS:
-            continue
-        for by in BREAKDOWNS:
-            keywords = {"by": by, "metric": "cross_entropy", "only": "differences"}
-            parts += asker.ask(COMPARE, a=a, b=b, notes="never", **keywords)
+        ask = partial(asker.ask, COMPARE, a=a, b=b, **dict.fromkeys(_OF_LADDERS))
+        differences += ask(k=ks, top=5, only="differences")
+        tokens += ask(top=5, only="tokens")
+        documents += ask(top=5, only="documents")
+        if number < _MOST_BREAKDOWNS:
+            for by in BREAKDOWNS:
+                parts += ask(notes="never", by=by, metric="cross_entropy", only="differences")
     figures = suite_figures(answer.rows for answer in differences)
     yield Section("comparisons", Topic.PAIRS, differences, figures, lead=0)
     figures = part_figures(answer.rows for answer in parts)

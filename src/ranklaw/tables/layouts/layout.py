@@ -14,5 +14,5 @@ class Layout:
     rows: Callable[[Iterator[Record]], Iterator[Record]]  # With a column for each quantity.
     # Whether a JSON file's whole value is one record, though it may look like a table.
     is_record: Callable[[Any], bool] = lambda _: False
-    # Of a folder's files, its results, if the tool wrote the folder and left other files beside them.
+    # The results among a folder's files, if the tool wrote that folder. Otherwise none.
     results_among: Callable[[list[Path]], list[Path]] = lambda _: []
