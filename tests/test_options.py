@@ -4,6 +4,7 @@ import dataclasses
 import inspect
 import shutil
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -43,6 +44,7 @@ ASKED = {
     "lognormal": ["{lawful}"],
     "simulate": ["{shapes}"],
     "score": ["{model}"],
+    "report": ["{lawful} --out page", "{runs} --out page", "{rates} --out page"],
 }
 VALUES = {
     "--where": "params>1e12",
@@ -112,8 +114,8 @@ NO_EFFECT_ON_ANSWERS = {"--device", "--workers", "--ray", "--trust-remote-code",
 # Where an option asks for what happens anyway, by how the command is asked.
 IMPLIED = {
     "--joint": "{runs}",  # Runs of several lengths, or a budget, call for that law anyway.
-    "--checkpoints": "{lawful}",  # A store's checkpoints all count.
-    "-k": "{runs}",  # It limits the k of RBP, and this table has none.
+    "--checkpoints": "{lawful}",  # Each of its runs has one, and a note says so.
+    "--repeats": "{rates}",  # It has one run of each size, and a note says so.
     "--store": "{store}",  # That is where a model's name is looked up, and none is given.
 }
 
@@ -161,15 +163,18 @@ def options_of(question):
 def test_an_option_changes_the_answer_or_is_refused(files, name, line, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("ranklaw.corpus.samples._PYDOC_DOCUMENTS", 5)
+    monkeypatch.setattr("ranklaw.reporting.page._figures", lambda section: [])
     question = COMMANDS[name]
 
     def answer(*further):
-        shutil.rmtree("ranklaw-out", ignore_errors=True)
+        for folder in "ranklaw-out", "page":
+            shutil.rmtree(folder, ignore_errors=True)
         words = [word.format(**files) for word in [*line.split(), *further]]
         result = cli(name, *words, "--json")
         assert result.exit_code in (0, 1), result.stderr
         shown = cli(name, *words).stdout if name == "compare" else ""  # It has three tables.
-        return None if result.exit_code else result.stdout + shown
+        tables = "".join(path.read_text("utf-8") for path in sorted(Path().glob("page/tables/*")))
+        return None if result.exit_code else result.stdout + shown + tables
 
     usual, ignored = answer(), []
     assert usual
@@ -184,8 +189,8 @@ def test_an_option_changes_the_answer_or_is_refused(files, name, line, tmp_path,
 
 
 def test_every_command_is_tried():
-    """`run` and `report` hand their options to the others."""
-    assert COMMANDS.keys() == {*ASKED, "run", "report"}
+    """`run` hands its options to `score` and `report`."""
+    assert COMMANDS.keys() == {*ASKED, "run"}
 
 
 @pytest.mark.parametrize("function", [ranklaw.score, ranklaw.run, ranklaw.divergence])
@@ -343,3 +348,40 @@ def test_a_table_in_memory_refuses_an_encoding(files):
 def test_a_misspelt_filter_is_shown_the_columns(files):
     with pytest.raises(RanklawError, match=r"no column famly.* family.*Name one of those"):
         ranklaw.fit(files["runs"], where="famly==old")
+
+
+def test_inspect_shows_the_store_that_is_named(scored_store):
+    assert ranklaw.inspect(store=scored_store) == ranklaw.inspect(scored_store)
+
+
+def test_a_report_ends_a_run_where_forecast_does(tmp_path, unrendered):
+    tokens = np.arange(1, 9) * 1e9
+    run = pd.DataFrame({"params": 1e8, "training_tokens": tokens})
+    run["cross_entropy"] = 2 + 900 * tokens**-0.3
+    (expected,) = ranklaw.forecast(run, training_tokens="20B")
+    page = ranklaw.report(run, training_tokens="20B", out=tmp_path)
+    (found,) = pd.read_csv(tmp_path / "tables/run_forecasts.csv").itertuples()
+    assert (found.training_tokens, found.cross_entropy) == (
+        2e10,
+        pytest.approx(expected.cross_entropy),
+    )
+    assert page.with_suffix(".md").read_text("utf-8").startswith("**At 20B training tokens")
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        ("rates", {"k": 7}, "no rows for k = 7"),
+        ("runs", {"k": 7}, "has no RBP"),
+        ("lawful", {"training_tokens": "1T"}, "does not know the training_tokens"),
+        ("rates", {"compute": 1e22}, "no forecast for --compute.* no column training_tokens"),
+        (
+            "store",
+            {"size": "7B", "where": "model==small"},
+            "no forecast for --size.* 2 usable sizes",
+        ),
+    ],
+)
+def test_a_report_refuses_what_it_cannot_heed(files, source, options, message):
+    with pytest.raises(RanklawError, match=message):
+        ranklaw.figures(files[source], **options)

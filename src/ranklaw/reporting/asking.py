@@ -1,7 +1,7 @@
 """Puts the public questions to one source, and keeps the command that gives each answer."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ranklaw.analysis.views.source import Source
 from ranklaw.errors import (
@@ -14,6 +14,9 @@ from ranklaw.errors import (
 from ranklaw.questions.common.question import Keywords, Question, Rows
 from ranklaw.results import Results, Traced
 from ranklaw.tables.roles import RESULTS
+
+if TYPE_CHECKING:
+    from ranklaw.tables.table import Table
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,10 @@ class Asker:
             "min_context": source.reading.min_context or None,
         }
 
-    def families(self) -> list[str]:
-        """Those that a table names."""
-        if self.source.is_store:
-            return []
+    def table(self) -> "Table":
+        """Of a source that is one. The questions give its notes."""
         with collected_notes():
-            return list(dict.fromkeys(self.source.table([self.axis, *RESULTS]).texts("family")))
+            return self.source.table([self.axis, *RESULTS])
 
     def ask(
         self,
@@ -77,7 +78,7 @@ class Asker:
         with collected_notes() as collected:
             try:
                 result = question.function(**keywords, **{place: self.source})
-                rows = getattr(result, keywords["only"]) if "only" in keywords else result
+                rows = getattr(result, own["only"]) if "only" in own else result
                 keeps_notes |= bool(rows) and notes == "with rows"
             except NothingSelectedError as error:
                 self.reasons.append(str(error))

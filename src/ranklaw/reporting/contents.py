@@ -10,6 +10,7 @@ from ranklaw.analysis.series.points import Series
 from ranklaw.analysis.series.shapes import is_in_step
 from ranklaw.drawing.grid import Figures
 from ranklaw.errors import RanklawError, collected_notes, merged, note
+from ranklaw.options.defaults import DEFAULT_KS
 from ranklaw.quantities import format_size
 from ranklaw.questions.answers import ANSWERS, answer_figures
 from ranklaw.questions.backtest import BACKTEST, backtest_figures
@@ -69,7 +70,10 @@ class Report:
 
 def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Report:
     """`planned` has the size, training tokens and compute of the run to forecast, where given."""
-    planned = {name: value for name, value in planned.items() if value is not None}
+    given = planned = {name: value for name, value in planned.items() if value is not None}
+    end = None
+    if given.keys() == {"training_tokens"}:  # As for `forecast`, it is the end of a run.
+        planned, end = {}, given["training_tokens"]
     with collected_notes() as notes:
         ks = wanted_ks if asker.source.is_store else _ks_of_a_table(asker, wanted_ks)
         entries = asker.ask(MEASUREMENTS)
@@ -86,6 +90,7 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
             Section("answers", Topic.TASKS, answers, answer_figures(answers.rows), lead=3),
             Section("laws", Topic.LAW, laws, law_figures(laws.pairs), lead=7),
             *_of_sizes(asker, ks, size if laws and not is_a_budget else None, not joint_laws),
+            _of_runs(asker, ks, end),
             *_of_budgets(asker, ks, planned, joint_laws, laws),
             _of_accuracy(asker, ks, planned),
             # With choices, accuracy says more than whole answers do.
@@ -98,6 +103,7 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
         ]
     if not any(section.answers for section in sections):
         raise RanklawError(f"There is nothing to report. {asker.reasons[0]}")
+    _check_heeded(given, sections, asker)
     report = Report(
         sections, laws.rows, [found for _, found in entries.pairs], notes, bool(planned)
     )
@@ -106,11 +112,23 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
     return report
 
 
+def _check_heeded(planned: Keywords, sections: list[Section], asker: Asker) -> None:
+    """A run that no section forecasts is refused, for the reason that `forecast` gives."""
+    asked = (answer.keywords for section in sections for answer in section.answers)
+    if any(planned.items() <= keywords.items() for keywords in asked):
+        return
+    reason = "" if asker.ask(FORECAST, notes="never", **planned) else f" {asker.reasons[-1]}"
+    flags = " and ".join(flag.spelling for flag in FORECAST.flags if flag.keyword in planned)
+    raise RanklawError(f"The report has no forecast for {flags}.{reason} Or else drop {flags}.")
+
+
 def _ks_of_a_table(asker: Asker, wanted: list[int]) -> _Ks:
-    """Its own, if it has none of those wanted."""
-    # One k serves a table that does not say which it has.
-    laws = asker.ask(FIT, notes="never") or asker.ask(FIT, k=wanted, notes="never")
-    listed = sorted({row.k for row in laws.rows} - {None})
+    """By default the usual ones that it has, or else its own."""
+    if wanted == _ANY_K and not asker.table().has_rbp:
+        return None
+    if tuple(wanted) != DEFAULT_KS:
+        return wanted
+    listed = sorted({row.k for row in asker.ask(FIT, notes="never").rows} - {None})
     return [k for k in wanted if k in listed] or listed or None
 
 
@@ -152,9 +170,12 @@ def _of_sizes(
     )
     yield Section("forecasts", Topic.OUTLOOK, ahead, figures, lead=-1, is_a_guess=True)
     yield Section("backtests", Topic.OUTLOOK, asker.ask(BACKTEST, k=ks) if size else Answers())
-    ends = asker.ask(FORECAST, k=ks)
+
+
+def _of_runs(asker: Asker, ks: _Ks, end: str | float | None) -> Section:
+    ends = asker.ask(FORECAST, k=ks, training_tokens=end)
     figures = run_figures(ends.pairs, _first(ks))
-    yield Section("run_forecasts", Topic.OUTLOOK, ends, figures, lead=8)
+    return Section("run_forecasts", Topic.OUTLOOK, ends, figures, lead=-1 if end else 8)
 
 
 def _of_budgets(
@@ -169,8 +190,6 @@ def _of_budgets(
             planned = planned | {"compute": f"{_USUAL_REACH * most:.3g}"}
         budgets = asker.ask(FORECAST, k=ks, **planned)
         backtests = asker.ask(BACKTEST, k=ks, joint=True) if grids else backtests
-    elif laws and planned.keys() - {"size"}:
-        note("--training-tokens and --compute go unused: the runs are too few for a joint law.")
     figures: Figures = chain(
         frontier_figures(budgets.pairs, _first(ks)),
         setting_figures(budgets.pairs if grids else [], _first(ks)),

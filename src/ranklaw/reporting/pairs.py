@@ -8,12 +8,15 @@ from typing import Any
 
 from ranklaw.breakdowns import BREAKDOWNS
 from ranklaw.errors import note
+from ranklaw.questions.common.question import Keywords
 from ranklaw.questions.compare.figures import part_figures, suite_figures
 from ranklaw.questions.compare.question import COMPARE
 from ranklaw.reporting.asking import Answers, Asker
 from ranklaw.reporting.topics import Section, Topic
 
-_OF_LADDERS = ("axis", "axis_table", "repeats", "checkpoints", "columns", "encoding")
+_NO_LADDER: Keywords = dict.fromkeys(
+    ["axis", "axis_table", "repeats", "checkpoints", "columns", "encoding"]
+)
 _MOST_PAIRS = 6
 _MOST_BREAKDOWNS = 4  # Each takes a pass over both models' tokens.
 
@@ -27,7 +30,7 @@ def of_models(asker: Asker, ks: list[int] | None, entries: Answers) -> Iterator[
         )
     differences, parts, tokens, documents = Answers(), Answers(), Answers(), Answers()
     for number, (a, b) in enumerate(couples[:_MOST_PAIRS]):
-        ask = partial(asker.ask, COMPARE, a=a, b=b, **dict.fromkeys(_OF_LADDERS))
+        ask = partial(asker.ask, COMPARE, a=a, b=b, **_NO_LADDER)
         differences += ask(k=ks, top=5, only="differences")
         tokens += ask(top=5, only="tokens")
         documents += ask(top=5, only="documents")
@@ -45,9 +48,9 @@ def of_models(asker: Asker, ks: list[int] | None, entries: Answers) -> Iterator[
 def of_families(asker: Asker, ks: list[int] | None) -> Section:
     """Each against the first, wherever they have runs of one size."""
     differences = Answers()
-    first, *others = asker.families() or [""]
-    for other in others[:_MOST_PAIRS]:
-        differences += asker.ask(COMPARE, a=first, b=other, k=ks, only="differences")
+    families = [] if asker.source.is_store else list(dict.fromkeys(asker.table().texts("family")))
+    for other in families[1:][:_MOST_PAIRS]:
+        differences += asker.ask(COMPARE, a=families[0], b=other, k=ks, only="differences")
     figures = suite_figures(answer.rows for answer in differences)
     return Section("recipes", Topic.RECIPES, differences, figures, lead=0)
 

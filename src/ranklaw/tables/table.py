@@ -82,6 +82,10 @@ class Table:
     def has(self, column: str) -> bool:
         return self.column(column) in self.rows
 
+    @property
+    def has_rbp(self) -> bool:
+        return self.has("rbp") or self.has("neg_log_rbp")
+
     def is_numeric(self, column: str) -> bool:
         return column in self.rows and self.rows[column].dtype == float
 

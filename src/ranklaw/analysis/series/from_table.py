@@ -42,6 +42,8 @@ def table_series(source: Source, request: Request) -> Iterator[Series]:
     choices = _measures_by_preference(table, request)
     measures = [measure for choice in choices for measure in choice]
     table.require(*measures)
+    if max(request.ks, default=1) > 1 and not table.has_rbp:
+        raise RanklawError(f"{table.name} has no RBP, and nothing else has a k. Drop -k.")
     for role in filter(table.has, [*SWEPT, "active_params", "compute"]):
         if table.rows[role].nunique() > 1:  # A cell that is no number must not switch the role off.
             table = table.with_rows(table.rows.assign(**{role: table.numbers(role)}))
@@ -156,8 +158,7 @@ def _rows(table: Table, needed: list[str], costing: str | None, request: Request
         numbers |= {name: facts.of_each_corpus(table, name) for name in ("chance", "examples")}
         if request.is_for_a_law:
             facts.note_chances(table, numbers["chance"])
-    has_rbp = table.has("rbp") or table.has("neg_log_rbp")
-    if has_rbp and not table.has("k") and len(request.ks) == 1:
+    if table.has_rbp and not table.has("k") and len(request.ks) == 1:
         numbers["k"] = np.full(len(table.rows), request.ks[0])
     columns: dict[str, list[Any]] = {
         name: np.where(np.isfinite(values), values, None).tolist()  # type: ignore[call-overload]
