@@ -8,7 +8,7 @@ from ranklaw.analysis.measures.answers import answer_ranks
 from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.measures.totals import perplexity_keys
 from ranklaw.analysis.views.source import Source
-from ranklaw.analysis.views.view import View
+from ranklaw.analysis.views.view import OfAModel, View
 from ranklaw.conditions import Where
 from ranklaw.drawing.grid import Figures, Grid
 from ranklaw.drawing.marks import RATE, SIZE_LABEL, arrays, name_points, ramp
@@ -26,13 +26,9 @@ from ranklaw.traits import ALL_LENGTHS
 
 
 @dataclass(frozen=True, kw_only=True)
-class AnswerRate:
+class AnswerRate(OfAModel):
     """At k = 1, `rate` is the share of prompts whose greedy decoding begins with the answer."""
 
-    model: str
-    corpus: str
-    family: str
-    params: int
     k: int
     answer_length: str  # In tokens: a range, or "all".
     examples: int
@@ -42,10 +38,6 @@ class AnswerRate:
     answer_perplexity: float | None = None  # Per answer, as lm-eval gives it, and not per token.
     answer_perplexity_low: float | None = None
     answer_perplexity_high: float | None = None
-    quantization: str | None = None
-    engine: str  # What ran the model.
-    context: int | None  # None where every example was read whole.
-    deployment: str | None
 
 
 def answers(

@@ -25,11 +25,10 @@ from ranklaw.analysis.laws.shaping import shaped
 from ranklaw.analysis.laws.sufficiency import TESTABLE_SIZES, Method, fewest_sizes
 from ranklaw.analysis.series.budgets import Costs
 from ranklaw.analysis.series.loading import load_series, with_leading_metric
-from ranklaw.analysis.series.points import Series
+from ranklaw.analysis.series.points import OfASeries, Series
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.views.source import Source
-from ranklaw.breakdowns import OfAPart
 from ranklaw.conditions import Where
 from ranklaw.drawing.grid import Figures, Grid
 from ranklaw.drawing.marks import arrays, legend_entry, shortened, styles, thinned
@@ -52,7 +51,7 @@ from ranklaw.questions.common.columns import (
 )
 from ranklaw.questions.common.question import Display, Question, Rows
 from ranklaw.results import Results, finite
-from ranklaw.traits import PROGRESS_AXES, Metric
+from ranklaw.traits import PROGRESS_AXES
 
 _MOST_FITS = 25  # Per ladder, so that time grows no faster than the ladder.
 _JOINT_STEP = 4
@@ -60,16 +59,9 @@ _SHARES_OF_A_RUN = (0.2, 0.3, 0.5)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Backtest(OfAPart):
+class Backtest(OfASeries):
     """One prediction of the largest model's loss: −log of a rate, or cross-entropy."""
 
-    corpus: str
-    family: str
-    metric: Metric
-    k: int | None
-    n: int | None
-    answer_length: str | None
-    axis: str
     method: Method
     models: int  # How many of the smallest were fitted.
     size: float
@@ -81,7 +73,6 @@ class Backtest(OfAPart):
     error: float  # predicted / measured − 1. Below zero, the forecast was too optimistic.
     covered: bool
     training_tokens: float | None = None
-    tokens: int | None  # How many each model was scored on.
     success: float | None = None  # For a task: the rate that was predicted.
     success_low: float | None = None
     success_high: float | None = None
@@ -179,7 +170,6 @@ def trials(series: Series, method: Method, known: Calibrations = CALIBRATED) -> 
             if np.isfinite(loss):
                 yield Backtest(
                     **series.names,
-                    **vars(series.quantity),
                     **rates,
                     method=method,
                     models=len(smaller.points),

@@ -7,7 +7,7 @@ from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
-from ranklaw.analysis.views.view import View
+from ranklaw.analysis.views.view import OfAModel, View
 from ranklaw.conditions import Where
 from ranklaw.errors import NotApplicableError
 from ranklaw.models.names import short_name
@@ -24,11 +24,7 @@ from ranklaw.traits import ACCURACIES
 
 
 @dataclass(frozen=True, kw_only=True)
-class ChoiceAccuracy:
-    model: str
-    corpus: str
-    family: str
-    params: int
+class ChoiceAccuracy(OfAModel):
     examples: int
     chance: float | None  # What guessing gets.
     accuracy: float | None  # None for a task that has other metrics only.
@@ -37,11 +33,7 @@ class ChoiceAccuracy:
     accuracy_norm: float | None  # Each log-probability is divided by its choice's characters.
     accuracy_norm_low: float | None
     accuracy_norm_high: float | None
-    quantization: str | None = None
-    engine: str  # What ran the model.
     group: str | None = None
-    context: int | None  # None where every example was read whole.
-    deployment: str | None
 
 
 def choices(

@@ -11,7 +11,7 @@ from ranklaw.analysis.measures.totals import bits_per_byte, perplexity_keys, tot
 from ranklaw.analysis.stats.resampling import FEWEST_DOCUMENTS
 from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
-from ranklaw.analysis.views.view import View
+from ranklaw.analysis.views.view import OfAModel, View
 from ranklaw.breakdowns import BREAKDOWN_NAMES, OfAPart
 from ranklaw.conditions import Where
 from ranklaw.drawing.grid import Figures, Grid
@@ -57,13 +57,9 @@ _KEYS_OF = {
 
 
 @dataclass(frozen=True, kw_only=True)
-class Metrics(OfAPart):
+class Metrics(OfAPart, OfAModel):
     """One model on one corpus at one k. `_low` and `_high` bound 95% intervals."""
 
-    model: str
-    corpus: str
-    family: str
-    params: int
     documents: int | None  # None in a breakdown.
     tokens: int
     k: int | None  # None, with the RBP, where only a loss was asked for.
@@ -80,10 +76,6 @@ class Metrics(OfAPart):
     bits_per_byte_low: float | None
     bits_per_byte_high: float | None
     dtype: str
-    quantization: str | None = None
-    engine: str  # What ran the model.
-    context: int | None  # None where every example was read whole.
-    deployment: str | None
 
 
 def metrics(

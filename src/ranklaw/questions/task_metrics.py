@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from ranklaw.analysis.measures.task_metrics import figures_of
 from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
+from ranklaw.analysis.views.view import OfAModel
 from ranklaw.conditions import Where
 from ranklaw.errors import NotApplicableError, listing
 from ranklaw.grades import OUR_NAMES
@@ -19,16 +20,8 @@ from ranklaw.results import Results
 from ranklaw.traits import ACCURACIES
 
 
-@dataclass(frozen=True)
-class TaskMetric:
-    model: str
-    corpus: str
-    family: str
-    params: int
-    quantization: str | None
-    engine: str
-    context: int | None
-    deployment: str | None
+@dataclass(frozen=True, kw_only=True)
+class TaskMetric(OfAModel):
     group: str | None
     metric: str
     examples: int

@@ -11,7 +11,8 @@ import numpy as np
 from ranklaw.analysis.measures.answers import AnswerRanks
 from ranklaw.analysis.stats.annealing import Schedule
 from ranklaw.analysis.stats.resampling import DRAWS, Z95, Array, Estimate
-from ranklaw.traits import SIZE_AXES, Quantity
+from ranklaw.breakdowns import OfAPart
+from ranklaw.traits import SIZE_AXES, Metric, Quantity
 
 UNSIZED = 1.0  # The size of every run in a table that gives none.
 
@@ -67,6 +68,20 @@ class Point:
         return bool(0 < self.loss < np.inf)
 
 
+@dataclass(frozen=True, kw_only=True)
+class OfASeries(OfAPart):
+    """A row about one series. `Series.names` has these keys."""
+
+    corpus: str
+    family: str
+    metric: Metric
+    k: int | None
+    n: int | None
+    answer_length: str | None
+    axis: str
+    tokens: int | None  # How many each model was scored on.
+
+
 @dataclass(frozen=True, eq=False)
 class Series:
     corpus: str
@@ -112,9 +127,8 @@ class Series:
 
     @property
     def names(self) -> dict[str, Any]:
-        """The keys that each row about it has."""
         names = {"corpus": self.corpus, "family": self.family, "axis": self.axis, **self.part}
-        return names | {"tokens": self.points[-1].tokens}
+        return names | vars(self.quantity) | {"tokens": self.points[-1].tokens}
 
     @cached_property
     def log_size(self) -> Array:

@@ -29,7 +29,23 @@ _REREAD = (
 _OF_A_PAIR = "kl", "acceptance", "base_logprob", "top_token_id", "base_top_token_id", "delta_p"
 
 
+@dataclass(frozen=True, kw_only=True)
+class OfAModel:
+    """A row about one measurement."""
+
+    model: str
+    corpus: str
+    family: str
+    params: int
+    quantization: str | None
+    engine: str  # What ran the model.
+    context: int | None  # None where every example was read whole.
+    deployment: str | None
+
+
 class Names(TypedDict):
+    """The keys of `OfAModel`."""
+
     model: str
     corpus: str
     family: str

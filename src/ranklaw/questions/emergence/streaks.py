@@ -9,7 +9,7 @@ from ranklaw.analysis.measures.streaks import count_streaks
 from ranklaw.analysis.series.points import Point
 from ranklaw.analysis.stats.mixture import FITTED_NS, Mixture
 from ranklaw.analysis.views.source import Source
-from ranklaw.analysis.views.view import View
+from ranklaw.analysis.views.view import OfAModel, View
 from ranklaw.drawing.grid import Figures, Grid
 from ranklaw.drawing.marks import arrays, model_label, styles
 from ranklaw.grouping import grouped_by
@@ -24,13 +24,9 @@ _FEWEST_SUCCESSES = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Emergence:
+class Emergence(OfAModel):
     """The share of all windows of n tokens, inside one document, that lie wholly in the top k."""
 
-    model: str
-    corpus: str
-    family: str
-    params: int
     k: int
     n: int
     windows: int
@@ -40,10 +36,6 @@ class Emergence:
     measured_high: float | None
     independent: float  # The paper's RBP^n.
     correlated: float | None  # From easy and hard stretches, fitted on n ≤ 8.
-    quantization: str | None = None
-    engine: str  # What ran the model.
-    context: int | None  # None where every example was read whole.
-    deployment: str | None
 
 
 @dataclass(frozen=True)

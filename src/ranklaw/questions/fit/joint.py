@@ -8,10 +8,9 @@ import numpy as np
 
 from ranklaw.analysis.laws.fits import joint_law
 from ranklaw.analysis.laws.sufficiency import sufficient
-from ranklaw.analysis.series.points import Series
+from ranklaw.analysis.series.points import OfASeries, Series
 from ranklaw.analysis.stats.joint import PARAMETERS, JointCalibration
 from ranklaw.analysis.stats.resampling import Array, bounded
-from ranklaw.breakdowns import OfAPart
 from ranklaw.drawing.grid import Figures, Grid
 from ranklaw.drawing.laws import loss_label
 from ranklaw.drawing.marks import arrays, ramp, thinned
@@ -23,20 +22,12 @@ from ranklaw.questions.common.phrases import ladder_name, loss_name
 from ranklaw.questions.common.question import Display, Rows
 from ranklaw.questions.fit.over_size import of_all_laws
 from ranklaw.results import Traced, finite
-from ranklaw.traits import Metric
 
 
 @dataclass(frozen=True, kw_only=True)
-class JointLaw(OfAPart):
+class JointLaw(OfASeries):
     """loss = floor + a / size^alpha + b / training_tokens^beta"""
 
-    corpus: str
-    family: str
-    metric: Metric
-    k: int | None
-    n: int | None
-    answer_length: str | None
-    axis: str
     models: int
     floor: float
     floor_low: float | None
@@ -57,7 +48,6 @@ class JointLaw(OfAPart):
     size_exponent_low: float | None
     size_exponent_high: float | None
     r2: float | None
-    tokens: int | None  # How many each model was scored on.
     chance: float | None  # Of an accuracy, whose loss is −log((accuracy − chance) / (1 − chance)).
 
     def loss_at(self, size: float, training_tokens: Array) -> Array:
@@ -97,7 +87,6 @@ def _row(series: Series) -> JointLaw:
         )
     return JointLaw(
         **series.names,
-        **vars(series.quantity),
         models=len(series.points),
         chance=series.chance if series.quantity.traits.has_chance else None,
         **keys,

@@ -6,11 +6,10 @@ from typing import Any
 
 from ranklaw.analysis.laws.fits import power_law
 from ranklaw.analysis.laws.sufficiency import note_untestable, sufficient, too_few_sizes
-from ranklaw.analysis.series.points import Series, by_ladder
+from ranklaw.analysis.series.points import OfASeries, Series, by_ladder
 from ranklaw.analysis.stats.curves import PowerLaw
 from ranklaw.analysis.stats.forms import FORMS
 from ranklaw.analysis.stats.resampling import bounded
-from ranklaw.breakdowns import OfAPart
 from ranklaw.drawing.grid import Figures
 from ranklaw.drawing.laws import law_grid
 from ranklaw.questions.common.columns import (
@@ -36,20 +35,13 @@ from ranklaw.questions.common.phrases import (
 )
 from ranklaw.questions.common.question import Display, Rows
 from ranklaw.results import Traced, finite
-from ranklaw.traits import LARGEST_K, MIN_R2, Metric
+from ranklaw.traits import LARGEST_K, MIN_R2
 
 
 @dataclass(frozen=True, kw_only=True)
-class Law(OfAPart):
+class Law(OfASeries):
     """loss = floor + c · size^−alpha, where the loss is −log of a rate, or cross-entropy."""
 
-    corpus: str
-    family: str
-    metric: Metric
-    k: int | None
-    n: int | None
-    answer_length: str | None
-    axis: str
     models: int
     alpha: float
     alpha_low: float | None
@@ -64,7 +56,6 @@ class Law(OfAPart):
     gap: float | None  # alpha less the cross-entropy exponent of the same models.
     gap_low: float | None
     gap_high: float | None
-    tokens: int | None  # How many each model was scored on.
     chance: float | None  # Of an accuracy, whose loss is −log((accuracy − chance) / (1 − chance)).
 
 
@@ -82,7 +73,6 @@ def _row(series: Series, floor: bool, cross_entropy: Series | None) -> Law:
     law = power_law(series, "floor" if floor else "line")
     return Law(
         **series.names,
-        **vars(series.quantity),
         models=len(series.points),
         chance=series.chance if series.quantity.traits.has_chance else None,
         **bounded("alpha", *law.alpha_with_bounds()),

@@ -74,7 +74,6 @@ class Forecaster:
         misses = [abs(test.miss) for test in tests if test.miss is not None]
         return Forecast(
             **self.series.names,
-            **vars(self.series.quantity),
             verdict=verdict,
             method=self.ladder.method,
             backtests=len(tests),

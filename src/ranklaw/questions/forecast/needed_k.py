@@ -31,7 +31,9 @@ def k_needed(over_ks: list[Series], run: Run, target: float, method: Method) -> 
             f"{first}: no k at which the law holds here is forecast to reach an RBP of {target:g}.",
             about=first,
         )
-        row = Forecast(**first.names, metric="rbp", k_low=low, verdict="unsupported", method=method)
+        row = replace(
+            Forecast(**first.names, verdict="unsupported", method=method), k=None, k_low=low
+        )
     else:
         nearest = list(ladder.series.values())[np.abs(log_ks - math.log(k)).argmin()]
         rbp, *bounds = np.exp([-np.exp(np.interp(math.log(k), log_ks, np.log(c))) for c in losses])

@@ -4,24 +4,19 @@ from dataclasses import dataclass
 
 from ranklaw.analysis.laws.methods import Verdict
 from ranklaw.analysis.laws.sufficiency import Method
-from ranklaw.breakdowns import OfAPart
+from ranklaw.analysis.series.points import OfASeries
 from ranklaw.results import Standing
-from ranklaw.traits import Metric
 
 
 @dataclass(frozen=True, kw_only=True)
-class Forecast(OfAPart):
-    """One answer. `_low` and `_high` bound 95% intervals; a bound out of reach is None."""
+class Forecast(OfASeries):
+    """One answer. `_low` and `_high` bound 95% intervals; a bound out of reach is None.
 
-    corpus: str
-    family: str
-    metric: Metric | None = None  # What the target, the backtests and the difference are of.
-    k: int | None = None
+    `metric` is what the target, the backtests and the difference are of.
+    """
+
     k_low: int | None = None
     k_high: int | None = None
-    n: int | None = None
-    answer_length: str | None = None
-    axis: str
     params: float | None = None  # The non-embedding parameters at that size.
     size: float | None = None
     size_low: float | None = None
@@ -65,7 +60,6 @@ class Forecast(OfAPart):
     batch_size: float | None = None
     schedule: str | None = None  # Of the rest of a run in progress.
     is_schedule_assumed: bool | None = None
-    tokens: int | None = None  # How many each model was scored on.
     tokenizer: str | None = None  # A fingerprint. Figures per token compare only under one.
     lead: float | None = None  # This family's rate less that of `versus`.
     lead_low: float | None = None

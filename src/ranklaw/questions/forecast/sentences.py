@@ -75,7 +75,7 @@ def of_all_forecasts(subjects: Subjects) -> str:
 
 
 def _quantity(row: Forecast) -> Quantity:
-    return Quantity(row.metric or "rbp", row.k, row.n, row.answer_length)
+    return Quantity(row.metric, row.k, row.n, row.answer_length)
 
 
 def _format_of(quantity: Quantity) -> Callable[[float], str]:
@@ -97,7 +97,7 @@ def _worse_families(rows: Rows, but: str) -> str:
 
 
 def _best_first(rows: Rows) -> list[Any]:
-    traits = traits_of(rows[0].metric or "rbp")
+    traits = traits_of(rows[0].metric)
     return sorted(rows, key=lambda row: getattr(row, traits.key) or 0, reverse=traits.is_rate)
 
 

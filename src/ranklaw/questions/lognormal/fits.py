@@ -16,7 +16,7 @@ from ranklaw.analysis.stats.density import (
 )
 from ranklaw.analysis.stats.resampling import Array, Estimate, bounded, ratio
 from ranklaw.analysis.views.source import Source
-from ranklaw.analysis.views.view import Names, View
+from ranklaw.analysis.views.view import Names, OfAModel, View
 from ranklaw.options.defaults import SWEEP_KS, Form
 from ranklaw.results import Traced, finite
 
@@ -28,13 +28,9 @@ _Found = tuple[dict[str, Any], Array]  # A row's parameters, and the log-probabi
 
 
 @dataclass(frozen=True, kw_only=True)
-class RankFit:
+class RankFit(OfAModel):
     """One model's rank distribution. `_predicted` is what the fitted distribution implies."""
 
-    model: str
-    corpus: str
-    family: str
-    params: int
     verdict: Literal["lognormal", "power-law limit", "cannot be fitted"]
     mu: float | None = None
     mu_low: float | None = None
@@ -56,10 +52,6 @@ class RankFit:
     shift_high: float | None = None
     error_up_to_10: float | None = None  # The largest of −log RBP_k, at any k up to 10.
     error_at_100: float | None = None
-    quantization: str | None = None
-    engine: str  # What ran the model.
-    context: int | None  # None where every example was read whole.
-    deployment: str | None
 
 
 @dataclass(frozen=True)

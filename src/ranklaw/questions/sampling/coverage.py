@@ -9,7 +9,7 @@ import numpy as np
 
 from ranklaw.analysis.stats.resampling import Array, bounded, share
 from ranklaw.analysis.views.quantiles import quantiles
-from ranklaw.analysis.views.view import View
+from ranklaw.analysis.views.view import OfAModel, View
 from ranklaw.breakdowns import OfAPart
 from ranklaw.errors import NotApplicableError, RanklawError, listing, note
 from ranklaw.options.defaults import DEFAULT_ENGINE
@@ -28,13 +28,9 @@ _NEUTRAL = {"repetition_penalty": 1, "typical_p": 1}  # Other settings are off a
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coverage(OfAPart):
+class Coverage(OfAPart, OfAModel):
     """The share of true tokens that one sampler on its own, or a chain of them, leaves in play."""
 
-    model: str
-    corpus: str
-    family: str
-    params: int
     sampler: Literal["top_k", "top_p", "min_p", "chain"]
     value: float | None
     temperature: float
@@ -42,14 +38,10 @@ class Coverage(OfAPart):
     coverage: float | None
     coverage_low: float | None
     coverage_high: float | None
-    quantization: str | None
-    engine: str  # What ran the model.
     rule: str | None  # For a chain: whose order it has, and its samplers' values.
     top_k: int | None
     top_p: float | None
     min_p: float | None
-    context: int | None  # None where every example was read whole.
-    deployment: str | None
     undecided: float  # The share of tokens for which the store holds too little to tell.
     tokens: int
 
