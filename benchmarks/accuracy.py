@@ -10,7 +10,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from ranklaw.analysis.laws.methods import CALIBRATED, Run, predictor, prepared
+from ranklaw.analysis.laws.methods import CALIBRATED, Run, predictor, with_runs_below_chance
 from ranklaw.analysis.series.loading import load_series
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.stats.accuracy import AccuracyCalibration
@@ -29,7 +29,7 @@ def cases(tasks, step):
             Request(metric="accuracy", repeats="mean"),
             shaped=lambda series: series,
         ):
-            series = prepared(series, "calibrated")
+            series = with_runs_below_chance(series, "calibrated")
             most = max(point.size * point.training_tokens for point in series.points)
             for target in series.points:
                 smaller = series.up_to(target.size / step)

@@ -23,7 +23,7 @@ from ranklaw.analysis.laws.methods import CALIBRATED
 from ranklaw.analysis.series.loading import load_series
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.views.source import Source
-from ranklaw.questions.backtest import trials
+from ranklaw.questions.backtest import backtests_of
 
 COVERAGE = {"losses": 0.95, "joint": 0.95, "rates": 0.99}  # Rates stand for any rate.
 # Measured with ranklaw. They do not flatten yet, so they widen the interval, and set no bend.
@@ -86,7 +86,7 @@ def backtests(ladders, method="calibrated", known=CALIBRATED):
     rows = [
         (source, np.log1p(test.error), np.log((test.predicted_high or np.inf) / test.predicted))
         for source, series in ladders
-        for test in trials(series, method, known)
+        for test in backtests_of(series, method, known)
     ]
     return pd.DataFrame(rows, columns=["source", "miss", "margin"])
 

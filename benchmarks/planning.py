@@ -14,7 +14,7 @@ from ranklaw.analysis.laws.schedules import PLANNED, scheduled, up_to
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.stats.annealing import AnnealingCalibration
 from ranklaw.analysis.views.source import Source
-from ranklaw.questions.backtest import trials
+from ranklaw.questions.backtest import backtests_of
 
 ALPHAS, GAINS, SPREADS = [0.45, 0.55], [0.04, 0.05, 0.06], [0.2, 0.3, 0.4]
 SHARES = (0.2, 0.3, 0.5)
@@ -46,7 +46,7 @@ def run_ends(runs, calibration, knows):
             last = series.up_to(share * end).points[-1]
             last = replace(last, schedule=up_to(rates, last.size) if knows == "past" else None)
             schedules = scheduled(replace(series, points=[last]), end, None).schedules
-        tests = list(trials(replace(series, schedules=schedules), "calibrated", known))
+        tests = list(backtests_of(replace(series, schedules=schedules), "calibrated", known))
         test = min(tests, key=lambda test: abs(1 / test.extrapolation - share))
         width = np.log(test.predicted_high / test.predicted_low) / 2
         rows.append((source, abs(test.error), test.covered, width))

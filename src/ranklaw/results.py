@@ -47,8 +47,12 @@ class Results(Sequence[Row]):
     def breaking(self, *conditions: str) -> "Results[Row]":
         """The rows that fail any condition such as `"kl_high<0.02"`, or have None there."""
         parsed = conditions_of(conditions)
-        pairs = zip(self._rows, self.to_records(), strict=True)
-        return Results(row for row, record in pairs if False in [c.holds(record) for c in parsed])
+        broken = []
+        for row, record in zip(self._rows, self.to_records(), strict=True):
+            outcomes = [condition.holds(record) for condition in parsed]  # Each checks its key.
+            if not all(outcomes):
+                broken.append(row)
+        return Results(broken)
 
     def to_records(self) -> list[dict[str, Any]]:
         """Flat dictionaries: what `--json` prints."""

@@ -225,10 +225,8 @@ class TrainerCallback:
     def _name_run(self, args: Any, state: Any, scorer: "InMemory") -> str:
         """A resumed run keeps its name, unless it goes on in another folder."""
         folder = Path(args.output_dir).resolve()
-        wanted, names = (
-            self._name or folder.name,
-            state.stateful_callbacks.setdefault(_NAMES_KEY, {}),
-        )
+        wanted = self._name or folder.name
+        names = state.stateful_callbacks.setdefault(_NAMES_KEY, {})
         key = fingerprint(self._name or str(folder))[:12]
 
         def claim() -> str:

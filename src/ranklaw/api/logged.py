@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ranklaw.analysis.measures.task_metrics import figures_of
+from ranklaw.analysis.measures.task_scores import task_scores
 from ranklaw.analysis.views.source import Source
 from ranklaw.api import trainer_parts
 from ranklaw.corpus import Sample
@@ -57,7 +57,7 @@ def figures(sample: Sample, measurement: Measurement, ks: Sequence[int]) -> dict
     rows, (view,) = token_metrics(source, list(ks)), source.views()
     values: dict[str, float | None] = {f"rbp_{row.k}": row.rbp for row in rows}
     values |= {"cross_entropy": rows[0].cross_entropy, "bits_per_byte": rows[0].bits_per_byte}
-    values |= {name: finite(figure.estimate.value) for name, figure in figures_of(view).items()}
+    values |= {name: finite(figure.estimate.value) for name, figure in task_scores(view).items()}
     return {_key(sample, name): value for name, value in values.items() if value is not None}
 
 

@@ -15,7 +15,7 @@ TASK_OPTIONS = ("name", "limit", "shots", "chat")  # lm-eval's definition settle
 
 AnswerAs = Literal["index", "number", "letter", "text", "label"]
 
-Source = str | PathLike[str] | Iterable[str | Mapping[str, Any]]
+CorpusSource = str | PathLike[str] | Iterable[str | Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Corpus:
     array of token ids.
     """
 
-    source: Source = DEFAULT_CORPUS
+    source: CorpusSource = DEFAULT_CORPUS
     _: KW_ONLY
     name: str | None = option(None, "What results call the corpus.", name="--corpus-name")
     fields: Sequence[str] = option(
@@ -133,4 +133,4 @@ def task_sources(tasks: str | Iterable[str]) -> list[str]:
     return [TASK_PREFIX + name.strip() for part in given for name in str(part).split(",")]
 
 
-Corpora = Source | Corpus | Sequence[Corpus]
+Corpora = CorpusSource | Corpus | Sequence[Corpus]

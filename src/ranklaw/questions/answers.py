@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from ranklaw.analysis.measures.answers import answer_ranks
-from ranklaw.analysis.measures.task_metrics import figures_of
+from ranklaw.analysis.measures.task_scores import task_scores
 from ranklaw.analysis.measures.totals import perplexity_keys
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import OfAModel, View
@@ -56,7 +56,7 @@ def answers(
 
 def _rows(view: View, ks: Sequence[int]) -> Iterator[AnswerRate]:
     by_length = answer_ranks(view)
-    own = {} if view.has("choice") else figures_of(view)  # Where lm-eval has a figure, it holds.
+    own = {} if view.has("choice") else task_scores(view)  # Where lm-eval has a figure, it holds.
     for k, (length, part) in product(ks, by_length.items()):
         rate = part.success(k)
         perplexity = perplexity_keys("answer_perplexity", part.nats_per_answer())

@@ -1,5 +1,6 @@
 """Tests forecasts: fit a ladder's smaller models, predict its largest, and compare."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -17,11 +18,11 @@ from ranklaw.analysis.laws.methods import (
     check_method,
     predictable,
     predictor,
-    prepared,
+    with_runs_below_chance,
 )
 from ranklaw.analysis.laws.progress import runs_in_progress
 from ranklaw.analysis.laws.schedules import PLANNED, is_a_run, scheduled
-from ranklaw.analysis.laws.shaping import shaped
+from ranklaw.analysis.laws.shaping import for_its_law
 from ranklaw.analysis.laws.sufficiency import TESTABLE_SIZES, Method, fewest_sizes
 from ranklaw.analysis.series.budgets import Costs
 from ranklaw.analysis.series.loading import load_series, with_leading_metric
@@ -110,10 +111,10 @@ def backtest(
     opened = Source.open(source, where, columns, encoding, axis_table, min_context)
     all_series = _series_to_test(opened, with_leading_metric(opened, request), method)
     check_method(method, any(series.is_joint for series in all_series))
-    all_series = [prepared(series, method) for series in all_series]
+    all_series = [with_runs_below_chance(series, method) for series in all_series]
     rows: list[Backtest] = []
     for series in predictable(all_series, method):
-        if not (own := list(trials(series, method))):
+        if not (own := list(backtests_of(series, method))):
             note(
                 f"{series} has too few usable sizes for a backtest of {series.quantity}.",
                 about=series.quantity,
@@ -136,7 +137,7 @@ def _series_to_test(source: Source, request: Request, method: Method) -> list[Se
         runs = runs_in_progress(source, request)
         if runs := [_as_it_went(series) for series in runs]:
             return runs
-    return load_series(source, request, shaped)
+    return load_series(source, request, for_its_law)
 
 
 def _has_one_size(source: Source, request: Request) -> bool:
@@ -155,7 +156,9 @@ def _as_it_went(series: Series) -> Series:
     return scheduled(series, series.points[-1].size, None)
 
 
-def trials(series: Series, method: Method, known: Calibrations = CALIBRATED) -> Iterator[Backtest]:
+def backtests_of(
+    series: Series, method: Method, known: Calibrations = CALIBRATED
+) -> Iterator[Backtest]:
     for smaller in _smaller_ladders(series, method):
         law = predictor(smaller, method, known)
         for run, measured in _largest_runs(series):
@@ -205,7 +208,7 @@ def _smaller_ladders(series: Series, method: Method) -> list[Series]:
         limits = [sizes[-1] / _JOINT_STEP, *sizes[-2:-1]]
     else:
         limits = sizes[_fewest_sizes(method) - 1 : -1]
-        limits = limits[:: -(-len(limits) // _MOST_FITS) or 1]
+        limits = limits[:: max(math.ceil(len(limits) / _MOST_FITS), 1)]
     ladders = [series.up_to(limit) for limit in limits if limit >= sizes[0]]
     sound = [ladder for ladder in ladders if can_predict(ladder, method)]
     return sound[:1] if series.is_joint else sound

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ranklaw.analysis.measures.task_metrics import figures_of
+from ranklaw.analysis.measures.task_scores import task_scores
 from ranklaw.analysis.stats.resampling import bounded
 from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
@@ -51,15 +51,15 @@ def choices(
 
 
 def _row(view: View) -> ChoiceAccuracy:
-    figures = figures_of(view)
+    scores = task_scores(view)
     keys: dict[str, Any] = {}
     for metric in ACCURACIES:
-        keys |= figures[metric].estimate.keyed(metric) if metric in figures else bounded(metric)
-    chances = (figures[metric].chance for metric in ACCURACIES if metric in figures)
+        keys |= scores[metric].estimate.keyed(metric) if metric in scores else bounded(metric)
+    chances = (scores[metric].chance for metric in ACCURACIES if metric in scores)
     return ChoiceAccuracy(
         **view.names,
         group=view.part.get("group"),
-        examples=max((len(figure.documents) for figure in figures.values()), default=0),
+        examples=max((len(score.documents) for score in scores.values()), default=0),
         chance=next(chances, None),
         **keys,
     )

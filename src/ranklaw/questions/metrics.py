@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.measures.task_metrics import figures_of
+from ranklaw.analysis.measures.task_scores import task_scores
 from ranklaw.analysis.measures.totals import bits_per_byte, perplexity_keys, totals
 from ranklaw.analysis.stats.resampling import FEWEST_DOCUMENTS
 from ranklaw.analysis.views.parts import split
@@ -97,7 +97,7 @@ def metrics(
     opened, ks = Source.open_store(store, where, min_context), whole_numbers(k, "k")
     is_of_tokens = metric in (None, "rbp", "cross_entropy", "bits_per_byte")
     if metric == "bits_per_byte" and by in (None, "group"):
-        is_of_tokens = not all(metric in figures_of(view) for view in opened.views())
+        is_of_tokens = not all(metric in task_scores(view) for view in opened.views())
     if tuple(ks) != DEFAULT_KS:
         check_k(metric, ks)
     if is_of_tokens or metric is None:

@@ -19,7 +19,7 @@ from ranklaw.errors import NotApplicableError, RanklawError
 from ranklaw.grouping import grouped_by
 from ranklaw.options.defaults import DEFAULT_STORE, PYTHIA_VOCABULARY, SWEEP_KS
 from ranklaw.options.reading import Columns, Counts, StoreOrTable
-from ranklaw.questions.backtest import trials
+from ranklaw.questions.backtest import backtests_of
 from ranklaw.questions.common.columns import ALPHA, LADDER, Column, detail, key, yes_or_no
 from ranklaw.questions.common.phrases import Subjects, ladder_name, scope, spread
 from ranklaw.questions.common.question import PER_LADDER, Display, Question, Rows
@@ -92,7 +92,7 @@ def _rows(ladder: list[Series], vocab_size: int) -> Iterator[SurfacePoint]:
             for s in backtests
             if is_tested
         ]
-        theirs = [test.error for test in trials(series, "calibrated")] if is_tested else []
+        theirs = [test.error for test in backtests_of(series, "calibrated")] if is_tested else []
         misses = -np.expm1(-losses[-1]) * (largest.tokens or np.nan)
         yield SurfacePoint(
             series.corpus,

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from ranklaw.analysis.measures.task_metrics import figures_of
+from ranklaw.analysis.measures.task_scores import task_scores
 from ranklaw.analysis.views.parts import split
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import OfAModel
@@ -34,20 +34,20 @@ class TaskMetric(OfAModel):
 
 def task_metrics(store: Source, metric: str, by: str | None) -> Results[TaskMetric]:
     """One of those that lm-eval prints for a task, or "all". `acc` is called `accuracy` here."""
-    if not (views := [view for view in store.views() if figures_of(view)]):
+    if not (views := [view for view in store.views() if task_scores(view)]):
         raise NotApplicableError(f"{store} holds no task with metrics. Score with --task.")
     rows = Results(
         TaskMetric(
             **view.names,
             group=view.part.get("group"),
             metric=name,
-            examples=len(figure.documents),
-            **figure.estimate.keyed("score"),
-            chance=figure.chance,
-            higher_is_better=figure.higher_is_better,
+            examples=len(score.documents),
+            **score.estimate.keyed("score"),
+            chance=score.chance,
+            higher_is_better=score.higher_is_better,
         )
         for view in split(views, by)
-        for name, figure in figures_of(view).items()
+        for name, score in task_scores(view).items()
     )
     if metric == "all":
         order = {key: n for n, key in enumerate(dict.fromkeys((r.corpus, r.metric) for r in rows))}

@@ -15,7 +15,7 @@ from markupsafe import Markup, escape
 from ranklaw import paper
 from ranklaw.drawing.grid import Drawn, Figures
 from ranklaw.errors import listing, merged
-from ranklaw.grouping import grouped_by
+from ranklaw.grouping import grouped, grouped_by
 from ranklaw.models.names import short_name
 from ranklaw.printable import printable
 from ranklaw.quantities import format_size
@@ -165,8 +165,13 @@ def _title(report: Report) -> str:
     models = dict.fromkeys(short_name(found.manifest.model.name) for found in report.measurements)
     families = dict.fromkeys(row.family for row in rows if hasattr(row, "family"))
     subjects = models if 0 < len(models) <= 3 or not families else families
-    names = (listing(list(own) or ["Runs"], most=3) for own in (subjects, corpora))
-    return " on ".join(re.sub(r", (?!.*(, | and \d))", " and ", own) for own in names)
+    return f"{_in_words(list(subjects))} on {_in_words(list(corpora))}"
+
+
+def _in_words(names: list[str]) -> str:
+    if 1 < len(names) <= 4:
+        return f"{', '.join(names[:-1])} and {names[-1]}"
+    return listing(names or ["Runs"], most=3)
 
 
 def _notes_by_topic(report: Report) -> dict[Topic | None, list[str]]:
@@ -175,10 +180,8 @@ def _notes_by_topic(report: Report) -> dict[Topic | None, list[str]]:
     for section in report.sections:
         for message in (message for answer in section.answers for message in answer.notes):
             topics[message].add(section.topic)
-    notes = defaultdict(list)
-    for message in report.notes:
-        notes[topics[message].pop() if len(topics[message]) == 1 else None].append(message)
-    return {topic: merged(own) for topic, own in notes.items()}
+    only_topic = {message: own.pop() for message, own in topics.items() if len(own) == 1}
+    return {topic: merged(own) for topic, own in grouped(report.notes, only_topic.get).items()}
 
 
 def _with_commands(note: str) -> Markup:

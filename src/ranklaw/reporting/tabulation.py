@@ -1,10 +1,10 @@
 """Results as tables for people to read, the same in the terminal, in Markdown and on the page."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from os.path import commonprefix
 from typing import Any
 
+from ranklaw.grouping import grouped
 from ranklaw.models.names import last_part
 from ranklaw.quantities import counted
 from ranklaw.questions import display_of
@@ -17,7 +17,7 @@ _TELLING_APART = ("dtype", "family", "step", "stride", "folder")
 
 
 @dataclass(frozen=True)
-class Table:
+class ShownTable:
     title: str
     labels: list[str]  # What is the same in every row, and is no result.
     columns: list[Column]
@@ -51,7 +51,7 @@ class Table:
             terms.append(f"--full or --json gives {' and '.join(hidden)}.")
         return terms
 
-    def without_column(self, index: int) -> "Table":
+    def without_column(self, index: int) -> "ShownTable":
         def rest(items: list[Any]) -> list[Any]:
             return items[:index] + items[index + 1 :]
 
@@ -68,7 +68,7 @@ class Table:
 
 def tabulate(
     results: Results[Any], extra: dict[Column, list[Any]] | None = None, is_short: bool = False
-) -> Table:
+) -> ShownTable:
     """Values carry their 95% interval in brackets. Columns that say nothing are left out."""
     display, count = display_of(results), len(results)
     if is_short and count > _LONG:
@@ -90,7 +90,7 @@ def tabulate(
         elif set(cells) != {MISSING}:
             shown[column] = _without_owner(cells) if column.key == "model" else cells
     by = getattr(results[0], "by", None)
-    return Table(
+    return ShownTable(
         title=display.title + (f", by {by}" if by else ""),
         labels=labels,
         columns=list(shown),
@@ -113,9 +113,7 @@ def _first_with_both_verdicts(rows: Results[Any]) -> Results[Any]:
 def _told_apart(columns: list[Column], records: list[dict[str, Any]]) -> list[Column]:
     """With one more column, where rows of different things would otherwise read the same."""
     keys = [column for column in columns if column.is_key or column.is_label]
-    alike = defaultdict(list)
-    for record in records:
-        alike[tuple(column.cell(record) for column in keys)].append(record)
+    alike = grouped(records, lambda record: tuple(column.cell(record) for column in keys))
     for name in _TELLING_APART:
         if any(len({record.get(name) for record in own}) > 1 for own in alike.values()):
             is_shown = any(column.key == name for column in columns)

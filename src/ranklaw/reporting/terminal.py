@@ -8,14 +8,14 @@ from typing import Any
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as Grid
+from rich.table import Table
 from rich.text import Text
 
 from ranklaw.printable import printable
 from ranklaw.questions import headline
 from ranklaw.questions.inspect import Token
 from ranklaw.reporting.shades import SHADES, shade_of
-from ranklaw.reporting.tabulation import Table, tabulate
+from ranklaw.reporting.tabulation import ShownTable, tabulate
 from ranklaw.results import Results
 
 _WIDTH = 80  # In a pipe, unless COLUMNS says otherwise.
@@ -31,7 +31,7 @@ def show(results: Results[Any], is_full: bool) -> None:
         _show_table(tabulate(results, is_short=not is_full), headline(results), is_full)
 
 
-def _show_table(table: Table, sentence: str, is_full: bool) -> None:
+def _show_table(table: ShownTable, sentence: str, is_full: bool) -> None:
     console = Console()
     width = console.width if console.is_terminal or "COLUMNS" in os.environ else _WIDTH
 
@@ -52,14 +52,14 @@ def _wrapped(text: str, width: int) -> str:
     return textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False)
 
 
-def _narrowed(table: Table, width: int) -> Table:
+def _narrowed(table: ShownTable, width: int) -> ShownTable:
     """Without its last details, if even intervals below their values leave it too wide."""
     while _span(_cells(table, is_stacked=True)) > width and any(table.is_detail):
         table = table.without_column(max(n for n, is_one in enumerate(table.is_detail) if is_one))
     return table
 
 
-def _cells(table: Table, is_stacked: bool) -> list[list[str]]:
+def _cells(table: ShownTable, is_stacked: bool) -> list[list[str]]:
     """Each column, with its header first."""
     columns = [list(column) for column in zip(table.headers, *table.rows, strict=True)]
     if not is_stacked:
@@ -81,9 +81,9 @@ def _span(columns: list[list[str]]) -> int:
     return sum(_width(column) + _GAP for column in columns) - _GAP
 
 
-def _drawn(table: Table, is_stacked: bool) -> str:
+def _drawn(table: ShownTable, is_stacked: bool) -> str:
     columns = _cells(table, is_stacked)
-    grid = Grid(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
+    grid = Table(box=_RULED, show_edge=False, pad_edge=False, padding=(0, 0, 0, _GAP - 1))
     for column, is_numeric in zip(columns, table.is_numeric, strict=True):
         grid.add_column(Text(column[0]), justify="right" if is_numeric else "left", no_wrap=True)
     for row in list(zip(*columns, strict=True))[1:]:

@@ -97,17 +97,17 @@ class Measurement:
                 yield pa.concat_tables(chunk)
                 chunk, rows = [], 0
 
-    def held(self, columns: Collection[str]) -> "Measurement":
+    def decoded_once(self, columns: Collection[str]) -> "Measurement":
         """The same, except that `columns` are decoded once, into a temporary file."""
         names = [name for name in self.manifest.columns if name in columns]
-        return _Held(self.folder, self.manifest, names)
+        return _DecodedOnce(self.folder, self.manifest, names)
 
 
 @dataclass(frozen=True)
-class _Held(Measurement):
+class _DecodedOnce(Measurement):
     names: list[str]
 
-    def held(self, columns: Collection[str]) -> Measurement:
+    def decoded_once(self, columns: Collection[str]) -> Measurement:
         return self
 
     def read(

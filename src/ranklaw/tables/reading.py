@@ -85,8 +85,9 @@ def _with_roles(table: Table, roles: Roles) -> Table:
             columns[role] = pd.Series(f"{constant:.17e}", rows.index, TEXT)
     if len(rates := roles.headers_of("learning_rate", list(rows.columns))) > 1:
         columns[LOGGED_RATE] = rows[max(rates, key=lambda header: rows[header].nunique())]
-    for header in roles.headers_of(ACCUMULATION, list(rows.columns))[:1]:
-        columns[ACCUMULATION], played = rows[header], played | {header}
+    if accumulations := roles.headers_of(ACCUMULATION, list(rows.columns)):
+        columns[ACCUMULATION] = rows[accumulations[0]]
+        played.add(accumulations[0])
     asked_for = {table.column(key) for key in roles.filtered} - set(roles.known)
     rows = rows.drop(columns=list(played - asked_for), errors="ignore").assign(**columns)
     if (rows[FILE] != "").any():
@@ -113,9 +114,8 @@ def _by_corpus(rows: pd.DataFrame, roles: Roles) -> pd.DataFrame:
     matched: dict[str, dict[str, str]] = {}
     for role, pattern in roles.patterns.items():
         for match in filter(None, map(pattern.fullmatch, rows.columns)):
-            matched.setdefault("/".join(filter(None, match.groups())) or match[0], {})[role] = (
-                match[0]
-            )
+            corpus = "/".join(filter(None, match.groups())) or match[0]
+            matched.setdefault(corpus, {})[role] = match[0]
     if not matched:
         return rows
     rest = rows.drop(

@@ -120,11 +120,8 @@ def _by_ending(role: str, headers: Iterable[str]) -> list[str]:
         re.sub(r"\W+", "_", plain_name(_SECTION.sub("", h))): h
         for h in sorted(headers, key=len, reverse=True)
     }
-    endings = [
-        rf"(^|_)({ending})$"
-        for ending in [f"^{role}" * (role not in SWEPT), *_ENDINGS[role]]
-        if ending
-    ]
+    own_name = [] if role in SWEPT else [f"^{role}"]  # A plain learning_rate may be the last one.
+    endings = [rf"(^|_)({ending})$" for ending in [*own_name, *_ENDINGS[role]]]
     found = (
         h for ending in endings for name, h in reversed(plain.items()) if re.search(ending, name)
     )

@@ -146,7 +146,7 @@ def _along_compute(series: Series, method: Method, known: Calibrations) -> Predi
     return _AlongCompute(predictor(over_size, method, known), ComputePath(series), origin)
 
 
-def prepared(series: Series, method: Method) -> Series:
+def with_runs_below_chance(series: Series, method: Method) -> Series:
     """A calibrated forecast uses runs below chance too, so their loss is −log(accuracy)."""
     if method != "calibrated" or not series.quantity.traits.has_chance:
         return series

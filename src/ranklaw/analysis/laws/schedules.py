@@ -16,13 +16,15 @@ _DECAYING = 0.99  # Below this share of its peak.
 
 
 @dataclass(frozen=True)
-class Shape:
+class Decay:
+    """How the learning rate goes on, as --schedule names it."""
+
     name: str
     last: float = 1.0  # The last rate, as a share of the peak.
     decaying: float = 1.0  # The share of the run in which the rate falls.
 
     @classmethod
-    def parse(cls, text: str) -> "Shape":
+    def parse(cls, text: str) -> "Decay":
         name, *parts = text.strip().lower().split(":")
         try:
             numbers = [float(part) for part in parts]
@@ -35,10 +37,14 @@ class Shape:
                 "wsd:0.2:0. The last number is the last rate as a share of the peak, and wsd has "
                 "first the share of steps that decay."
             )
-        return cls(name, *reversed(numbers))
+        return (
+            cls(name, last=numbers[1], decaying=numbers[0])
+            if name == "wsd"
+            else cls(name, *numbers)
+        )
 
     def __str__(self) -> str:
-        numbers = [self.decaying, self.last][2 - _NUMBERS_OF[self.name] :]
+        numbers = {"constant": [], "wsd": [self.decaying, self.last]}.get(self.name, [self.last])
         return ":".join([self.name, *(f"{number:g}" for number in numbers)])
 
     def after(self, past: Schedule | None, end: float) -> Schedule:
@@ -58,8 +64,8 @@ class Shape:
         return np.sin(left * np.pi / 2) ** 2 if self.name == "cosine" else left
 
 
-_COSINE, _LINEAR = Shape("cosine", 0.1), Shape("linear", 0)
-_CONSTANT, _WSD = Shape("constant"), Shape("wsd", 0, 0.2)
+_COSINE, _LINEAR = Decay("cosine", 0.1), Decay("linear", 0)
+_CONSTANT, _WSD = Decay("constant"), Decay("wsd", 0, 0.2)
 
 
 def is_a_run(series: Series) -> bool:
@@ -74,22 +80,22 @@ def planned_end(series: Series) -> float | None:
     return float(known.places[-1]) if known and known.is_planned else None
 
 
-def scheduled(series: Series, end: float, shape: Shape | None) -> Series:
+def scheduled(series: Series, end: float, decay: Decay | None) -> Series:
     """With its learning rates up to `end`. Where those are unknown, with each usual schedule."""
     known, now = series.points[-1].schedule, series.points[-1].size
-    if known and known.is_planned and shape is None and end <= known.places[-1] * 1.02:
+    if known and known.is_planned and decay is None and end <= known.places[-1] * 1.02:
         return replace(series, schedules={PLANNED: known})
-    if known and shape:
+    if known and decay:
         known = up_to(known, now)
-    if shape:
-        return replace(series, schedules={str(shape): shape.after(known, end)})
+    if decay:
+        return replace(series, schedules={str(decay): decay.after(known, end)})
     if known is None:
-        shapes = [_COSINE, _LINEAR, _CONSTANT, _WSD]
+        decays = [_COSINE, _LINEAR, _CONSTANT, _WSD]
     elif known.rates[-1] < _DECAYING * known.rates.max():
-        shapes = [_COSINE, _LINEAR, _CONSTANT]
+        decays = [_COSINE, _LINEAR, _CONSTANT]
     else:
-        shapes = [_CONSTANT, _WSD, _COSINE]
-    return replace(series, schedules={str(shape): shape.after(known, end) for shape in shapes})
+        decays = [_CONSTANT, _WSD, _COSINE]
+    return replace(series, schedules={str(decay): decay.after(known, end) for decay in decays})
 
 
 def up_to(schedule: Schedule, place: float) -> Schedule:

@@ -13,7 +13,7 @@ from ranklaw.analysis.series.shapes import (
 )
 
 
-def shaped(series: Series, size: float | None = None, tokens: float | None = None) -> Series:
+def for_its_law(series: Series, size: float | None = None, tokens: float | None = None) -> Series:
     """Over size, along compute, or over size and tokens. `size` and `tokens` are as asked."""
     if is_in_step(series):
         path = ComputePath(series)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ranklaw.analysis.measures.task_metrics import example_weights
+from ranklaw.analysis.measures.task_scores import example_weights
 from ranklaw.analysis.stats.resampling import Array, Estimate, Scale, ratio, share
 from ranklaw.analysis.views.view import View
 from ranklaw.breakdowns.position import bin_label, doubling_bins

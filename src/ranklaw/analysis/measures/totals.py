@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.measures.task_metrics import figures_of
+from ranklaw.analysis.measures.task_scores import task_scores
 from ranklaw.analysis.stats.resampling import Array, Estimate, bounded, positive_ratio, share
 from ranklaw.analysis.views.current import views_of
 from ranklaw.analysis.views.view import Chunk, View
@@ -68,15 +68,15 @@ def totals(view: View, ks: Sequence[int]) -> Totals:
 
 def bits_per_byte(view: View, sums: Totals) -> Estimate:
     """An lm-eval task may count other bytes than those scored, and its count holds."""
-    own = figures_of(view).get("bits_per_byte") if view.manifest.corpus.grading else None
+    own = task_scores(view).get("bits_per_byte") if view.manifest.corpus.grading else None
     return own.estimate if own else sums.bits_per_byte()
 
 
 def leading_estimate(measurement: Measurement) -> Estimate:
     """A task's accuracy, or else RBP_1."""
     (view,) = views_of([measurement], min_context=0)
-    figures = figures_of(view)
-    accuracies = [figures[name].estimate for name in ACCURACIES if name in figures]
+    scores = task_scores(view)
+    accuracies = [scores[name].estimate for name in ACCURACIES if name in scores]
     return accuracies[0] if accuracies else totals(view, [1]).rbp(0)
 
 

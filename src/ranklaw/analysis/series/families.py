@@ -12,6 +12,7 @@ from ranklaw.analysis.stats.explaining import Explained, explained
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.errors import LimitError, listing, note
 from ranklaw.files.header import words_of
+from ranklaw.grouping import grouped
 from ranklaw.traits import SWEPT, UNNAMED_FAMILY
 
 _PRECISIONS = {"dtype", "precision", "quantization", "quantisation"}  # Never those of seeds.
@@ -52,10 +53,8 @@ def explaining_column(series: Series) -> str | None:
 def split_by(family: list[Series], column: str) -> list[list[Series]]:
     parts: dict[str | float, list[Series]] = defaultdict(list)
     for series in family:
-        points = defaultdict(list)
-        for point in series.points:
-            points[point.settings.get(column, "none")].append(point)
-        for value, own in points.items():
+        by_value = grouped(series.points, lambda point: point.settings.get(column, "none"))
+        for value, own in by_value.items():
             label = f"{column}={value if isinstance(value, str) else format(value, '.12g')}"
             name = label if series.family == UNNAMED_FAMILY else f"{series.family} ({label})"
             parts[value].append(replace(series, family=name, points=own))

@@ -7,7 +7,7 @@ from itertools import product
 
 from ranklaw.analysis.measures.answers import answer_ranks
 from ranklaw.analysis.measures.streaks import count_streaks
-from ranklaw.analysis.measures.task_metrics import figures_of
+from ranklaw.analysis.measures.task_scores import task_scores
 from ranklaw.analysis.measures.totals import Totals, bits_per_byte, totals
 from ranklaw.analysis.series.points import Point, Series
 from ranklaw.analysis.series.request import Request
@@ -60,14 +60,14 @@ def store_series(store: Source, request: Request) -> Iterator[Series]:
 
 def rates_of(view: View) -> list[str]:
     """The metrics of its task that can be forecast."""
-    return [metric for metric, figure in figures_of(view).items() if figure.is_rate]
+    return [metric for metric, score in task_scores(view).items() if score.is_rate]
 
 
 def _check_task_metric(metric: str, views: list[View]) -> None:
     rates = list(dict.fromkeys(rate for view in views for rate in rates_of(view)))
     if metric in rates:
         return
-    if any(metric in figures_of(view) for view in views):
+    if any(metric in task_scores(view) for view in views):
         cause = f"{metric} does not climb from chance towards 1, so it has no law."
     elif metric in ACCURACIES and not rates:
         cause = "The store holds no multiple choice, which --task and --choices-field give."
@@ -123,10 +123,10 @@ def _points(
     if request.wants("bits_per_byte"):
         yield Quantity("bits_per_byte"), Point.of_loss(model, size, bits_per_byte(view, sums)), 0
     if request.metric and request.metric not in _OF_TOKENS and request.metric in rates_of(view):
-        figure = figures_of(view)[request.metric]
-        rate, chance = figure.estimate, max(figure.chance or 0, 0)
+        score = task_scores(view)[request.metric]
+        rate, chance = score.estimate, max(score.chance or 0, 0)
         rate = replace(rate, value=max(rate.value, 0))  # A correlation can fall below.
-        point = Point.of_accuracy(model, size, rate, chance, len(figure.documents))
+        point = Point.of_accuracy(model, size, rate, chance, len(score.documents))
         yield Quantity(request.metric), point, chance
     if ns:
         streaks = count_streaks(view, ks, ns)

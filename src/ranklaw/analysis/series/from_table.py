@@ -219,10 +219,8 @@ def _schedules(runs: Runs, axis: str) -> dict[Hashable, Schedule]:
     log, schedules = runs.log[np.isfinite(runs.log[[axis, column]]).all(axis=1)], {}
     evaluated = dict(iter(runs.results.rows.groupby(RUN)[axis]))
     for run, own in log.groupby([RUN, axis])[column].last().groupby(RUN):
-        places, measured = (
-            own.index.get_level_values(axis).to_numpy(),
-            np.unique([0, *evaluated[run]]),
-        )
+        places = own.index.get_level_values(axis).to_numpy()
+        measured = np.unique([0, *evaluated[run]])
         # Rates are logged more often than results, so a few beyond the last result are no plan.
         is_planned = places[-1] - measured[-1] > np.diff(measured).max(initial=0)
         if own.max() > 0:

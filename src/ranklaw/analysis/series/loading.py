@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ranklaw.analysis.series.from_store import rates_of, store_series
 from ranklaw.analysis.series.points import Point, Series
-from ranklaw.analysis.series.repeats import settled
+from ranklaw.analysis.series.repeats import with_only_seeds_repeated
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.series.shapes import allows_joint_law, one_ladder
 from ranklaw.analysis.views.source import Source
@@ -15,13 +15,15 @@ from ranklaw.errors import RanklawError, collected_notes, note
 Shaping = Callable[[Series], Series]  # Says which law a series is for, and keeps the runs for it.
 
 
-def load_series(source: Source, request: Request, shaped: Shaping | None = None) -> list[Series]:
+def load_series(
+    source: Source, request: Request, for_its_law: Shaping | None = None
+) -> list[Series]:
     """Each run gives its last checkpoint, or all of them where the joint law needs that."""
     all_series = _read(source, request)
     if not request.is_for_a_law or request.by_run:
         return all_series
-    if shaped:
-        all_series = list(map(shaped, all_series))
+    if for_its_law:
+        all_series = list(map(for_its_law, all_series))
     elif not request.joint:
         all_series = list(map(one_ladder, all_series))
     if any(map(_needs_checkpoints, all_series)):
@@ -74,7 +76,11 @@ def _read(source: Source, request: Request) -> list[Series]:
         from ranklaw.analysis.series.from_table import table_series
 
         all_series = gather(table_series(source, request), request)
-    return _named_by_run(all_series) if request.by_run else settled(all_series, request.repeats)
+    return (
+        _named_by_run(all_series)
+        if request.by_run
+        else with_only_seeds_repeated(all_series, request.repeats)
+    )
 
 
 def _named_by_run(all_series: list[Series]) -> list[Series]:

@@ -12,8 +12,10 @@ from ranklaw.analysis.measures.answers import AnswerRanks
 from ranklaw.analysis.stats.annealing import Schedule
 from ranklaw.analysis.stats.resampling import DRAWS, Z95, Array, Estimate
 from ranklaw.breakdowns import OfAPart
+from ranklaw.grouping import grouped_by
 from ranklaw.traits import SIZE_AXES, Metric, Quantity
 
+HOPELESS_LOSS = 1e300  # Of a rate that is no better than chance. It still has a logarithm.
 UNSIZED = 1.0  # The size of every run in a table that gives none.
 
 
@@ -176,11 +178,8 @@ class Series:
         if not self.quantity.is_rate:
             return value
         least = self.chance if self.loss_from is None else self.loss_from
-        return -math.log((value - least) / (1 - least)) if value > least else 1e300
+        return -math.log((value - least) / (1 - least)) if value > least else HOPELESS_LOSS
 
 
 def by_ladder(all_series: Iterable[Series]) -> list[list[Series]]:
-    ladders: dict[tuple[str, str], list[Series]] = {}
-    for series in all_series:
-        ladders.setdefault((series.text, series.family), []).append(series)
-    return list(ladders.values())
+    return list(grouped_by(all_series, "text", "family").values())

@@ -1,6 +1,5 @@
 """Runs of one size and token count: seeds, a sweep, or families that a column tells apart."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
@@ -12,11 +11,12 @@ from ranklaw.analysis.series.places import ALIKE, place_numbers, setting_numbers
 from ranklaw.analysis.series.points import Point, Series
 from ranklaw.analysis.series.shapes import levels
 from ranklaw.errors import listing, note
+from ranklaw.grouping import grouped_by
 from ranklaw.options.defaults import Repeats
 from ranklaw.traits import DIVERGED
 
 
-def settled(all_series: list[Series], repeats: Repeats | None) -> list[Series]:
+def with_only_seeds_repeated(all_series: list[Series], repeats: Repeats | None) -> list[Series]:
     """Only seeds are left to share a size and a token count."""
     if repeats and not any(map(_has_repeats, all_series)):
         note("No runs share a size and a token count, so --repeats has none to choose from.")
@@ -24,9 +24,7 @@ def settled(all_series: list[Series], repeats: Repeats | None) -> list[Series]:
         return list(map(_without_diverged, all_series))
     if repeats == "best":
         return [_without_diverged(_best_runs(series)) for series in all_series]
-    families = defaultdict(list)
-    for series in all_series:
-        families[series.family].append(series)
+    families = grouped_by(all_series, "family")
     apart = [series for own in families.values() for series in _told_apart(own)]
     corpora = {corpus: n for n, corpus in enumerate(dict.fromkeys(s.corpus for s in all_series))}
     apart.sort(key=lambda series: corpora[series.corpus])

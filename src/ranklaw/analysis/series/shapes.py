@@ -1,6 +1,5 @@
 """How a series' runs lie in size and training tokens, which decides the law that they allow."""
 
-from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +8,11 @@ from ranklaw.analysis.series.points import Point, Series
 from ranklaw.analysis.stats.joint import PARAMETERS
 from ranklaw.analysis.stats.resampling import Array
 from ranklaw.errors import note
+from ranklaw.grouping import grouped
 from ranklaw.quantities import format_size
 
 _NOTICEABLE = np.log(1.2)
+_PER_SIZE = "tokens per parameter"
 _JOINT_LEVELS = 3  # Of sizes, and of token counts. Each term has two parameters, beside the floor.
 _LEAST_GROWTH = 0.3  # Of tokens with size, as an exponent, on a compute-optimal ladder.
 
@@ -107,16 +108,14 @@ def _alike_in_length(series: Series) -> tuple[list[Point], str]:
     """The runs with equal tokens, or equal tokens per parameter, that span the most sizes."""
     counted = np.log([point.active_params or point.size for point in series.points])
     candidates = []
-    for divisor, unit in (0, "tokens"), (series.log_size, "{}"), (counted, "{}"):
-        lengths, groups = series.log_tokens - divisor, defaultdict(list)
-        for row, level in enumerate(levels(lengths, _NOTICEABLE / 2)):
-            groups[level].append(row)
-        for rows in groups.values():
+    for divisor, unit in (0, "tokens"), (series.log_size, _PER_SIZE), (counted, _PER_SIZE):
+        lengths = series.log_tokens - divisor
+        level_of = levels(lengths, _NOTICEABLE / 2)
+        for rows in grouped(range(len(lengths)), level_of.item).values():
             points = [series.points[row] for row in rows]
             merit = len({point.size for point in points}), series.log_tokens[rows].mean()
             length = format_size(np.exp(lengths[rows].mean()))
-            name = f"those on {length} {unit.format('tokens per parameter')}"
-            candidates.append((merit, points, name))
+            candidates.append((merit, points, f"those on {length} {unit}"))
     (sizes, _), points, name = max(candidates, key=lambda candidate: candidate[0])
     if sizes >= min(_JOINT_LEVELS, series.distinct_sizes):
         return points, name

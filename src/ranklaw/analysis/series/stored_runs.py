@@ -1,7 +1,6 @@
 """What a store, and the user's --axis-table, know of how each model was trained."""
 
 import math
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -13,6 +12,7 @@ from ranklaw.analysis.stats.annealing import Schedule
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
 from ranklaw.errors import NotApplicableError, RanklawError, listing, note
+from ranklaw.grouping import grouped
 from ranklaw.models.training import run_and_step
 from ranklaw.store.manifest import ModelInfo
 from ranklaw.traits import PROGRESS_AXES, SIZE_AXES, SWEPT
@@ -86,21 +86,25 @@ class ModelFacts:
 
 def last_checkpoints(views: list[View], wants_finished: bool) -> list[View]:
     """Of each run. With `wants_finished`, runs that are still going give way to finished ones."""
-    runs = defaultdict(list)
-    for view in views:
-        model = view.manifest.model
-        runs[view.names["corpus"], view.family, run_and_step(model.name)[0], model.params].append(
-            view
-        )
-    last = {view for own in runs.values() for view in own if _step(view) == max(map(_step, own))}
+    runs = grouped(views, _run_of).values()
+    last = {view for own in runs for view in own if _step(view) == max(map(_step, own))}
     going = {view for view in last if _is_going(view.manifest.model)}
-    finished = {(view.names["corpus"], view.family) for view in last - going}
-    going = {view for view in going if (view.names["corpus"], view.family) in finished}
+    finished = set(map(_ladder_of, last - going))
+    going = {view for view in going if _ladder_of(view) in finished}
     if going and wants_finished:
         names = sorted({view.manifest.model.name for view in going})
         note(f"Left out runs that did not finish: {listing(names)}.")
         last -= going
     return [view for view in views if view in last]
+
+
+def _ladder_of(view: View) -> tuple[str, str]:
+    return view.names["corpus"], view.family
+
+
+def _run_of(view: View) -> tuple[object, ...]:
+    model = view.manifest.model
+    return _ladder_of(view), run_and_step(model.name)[0], model.params
 
 
 def _step(view: View) -> float:

@@ -44,11 +44,9 @@ class AccuracyLaw:
         calibration: AccuracyCalibration,
     ) -> None:
         """`compute_of` gives the log compute of a run from its log size and log tokens."""
-        self._compute_of, self._doubt, self._largest = (
-            compute_of,
-            calibration.doubt,
-            log_compute.max(),
-        )
+        self._compute_of = compute_of
+        self._doubt = calibration.doubt
+        self._largest = log_compute.max()
         places = (log_compute - self._largest) / np.log(10)
         self._places, which = np.unique(places, return_inverse=True)
         self._measured = np.bincount(which, accuracy) / np.bincount(which)

@@ -53,10 +53,8 @@ class BendingLaw:
         self._slope_draws = -noise @ centred / self._extent
 
         places, heights = log_size - log_size[-1], log_loss - self._levels[-1]
-        steepness, bends = (
-            max(abs(self._slope), _LEAST),
-            calibration.bend + calibration.doubt * _STEPS,
-        )
+        steepness = max(abs(self._slope), _LEAST)
+        bends = calibration.bend + calibration.doubt * _STEPS
         if calibration.curve == "floor":
             residuals, self._falls = _towards_a_floor(places, heights, steepness + bends)
         else:

@@ -4,6 +4,7 @@ Forecasts use a form that can round the corner between the two terms: each is ra
 their sum to γ. The search runs on centred logarithms, so it is the same in any units.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -116,7 +117,7 @@ class JointPowerLaw:
 
     def _search(self) -> Array:
         """The best of several starts, on at most some hundred points."""
-        some = slice(None, None, -(-len(self._log_loss) // _POINTS_TO_SEARCH))
+        some = slice(None, None, math.ceil(len(self._log_loss) / _POINTS_TO_SEARCH))
         middle = float(np.exp(np.median(self._log_loss) - self._level))
         guesses = []
         for share, exponent in (0.1, 0.1), (0.6, 0.3), (0.9, 0.6):

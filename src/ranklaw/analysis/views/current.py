@@ -1,8 +1,9 @@
 """Which of a store's measurements analysis sees, and in which family."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 
 from ranklaw.analysis.views.view import View
+from ranklaw.grouping import grouped_by
 from ranklaw.store import Measurement
 from ranklaw.store.listing import latest
 from ranklaw.store.manifest import Manifest
@@ -24,9 +25,7 @@ def _subject(found: Measurement) -> tuple[object, ...]:
 
 def views_of(measurements: list[Measurement], min_context: int) -> list[View]:
     """Each in full, by corpus, family and size."""
-    ladders = defaultdict(list)
-    for found in measurements:
-        ladders[found.manifest.corpus.name, found.manifest.model.family].append(found.manifest)
+    ladders = grouped_by((found.manifest for found in measurements), "corpus.name", "model.family")
     views = []
     for found in measurements:
         kin = ladders[found.manifest.corpus.name, found.manifest.model.family]

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ranklaw.analysis.views.view import View
 from ranklaw.errors import LimitError, listing, note
+from ranklaw.grouping import grouped, grouped_by
 
 Place = Callable[[View], Hashable]  # Where a model stands on the axes of a law.
 
@@ -22,9 +23,8 @@ def title_of(ladder: list[View]) -> str:
 
 def without_twins(family: list[View]) -> list[View]:
     """One set of weights counts once, at the first step that had it, whatever its names."""
-    twins = defaultdict(list)
-    for view in sorted(family, key=lambda view: view.manifest.model.step or math.inf):
-        twins[view.manifest.model.weights].append(view)
+    by_step = sorted(family, key=lambda view: view.manifest.model.step or math.inf)
+    twins = grouped_by(by_step, "manifest.model.weights")
     for own in twins.values():
         if len(own) == 1:
             continue
@@ -54,9 +54,7 @@ def by_tokenizer(family: list[View]) -> list[list[View]]:
 
 def without_offshoots(family: list[View], place: Place) -> list[list[View]]:
     """Two models in one place are seeds only in a family that someone named."""
-    by_place = defaultdict(list)
-    for view in family:
-        by_place[place(view)].append(view)
+    by_place = grouped(family, place)
     if len(by_place) == 1:  # It has no law in any case.
         return [family]
     title, offshoots = title_of(family), defaultdict(list)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from ranklaw.analysis.views.current import one_per_model, views_of
 from ranklaw.analysis.views.entries import StoreEntry, entry
-from ranklaw.analysis.views.view import View, held
+from ranklaw.analysis.views.view import View, decoded_once
 from ranklaw.cache import Cache
 from ranklaw.conditions import Where, conditions_of
 from ranklaw.errors import NothingSelectedError, RanklawError
@@ -141,7 +141,7 @@ class Source:
         current = current_measurements(Path(self.location))
         if (axes := self.axis_table(["model", *self.reading.columns])) and axes.table.has("family"):
             current = [_in_family(found, axes) for found in current]
-        return list(map(held, current)) if self.is_asked_often else current
+        return list(map(decoded_once, current)) if self.is_asked_often else current
 
     def _keeps(self, record: Mapping[str, Any]) -> bool:
         keys = [key for key in self.filtered_keys if key not in NAMES]

@@ -1,8 +1,9 @@
 """The weight of each corpus in a verdict on all of them."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection
+
+from ranklaw.grouping import grouped
 
 _WITH_SUBJECTS = re.compile(
     r"((leaderboard_)?(mmlu_pro|[ck]?mmlu|hendrycksTest|ceval-valid|agieval|bbh|blimp|gpqa|musr"
@@ -15,9 +16,7 @@ def suite_weights(corpora: Collection[str], are_tasks: bool) -> dict[str, float]
 
     If the task has a result of its own beside its subjects, that one stands for them.
     """
-    members = defaultdict(list)
-    for corpus in corpora:
-        members[_task_of(corpus, corpora if are_tasks else ())].append(corpus)
+    members = grouped(corpora, lambda corpus: _task_of(corpus, corpora if are_tasks else ()))
     counted = [[task] if task in own else own for task, own in members.items()]
     return {corpus: 1 / len(counted) / len(own) for own in counted for corpus in own}
 

@@ -171,9 +171,9 @@ def take(chunk: Chunk, rows: Array) -> Chunk:
     return {name: column[rows] for name, column in chunk.items()}
 
 
-def held(measurement: Measurement) -> Measurement:
+def decoded_once(measurement: Measurement) -> Measurement:
     """For reading many times over."""
-    return measurement.held(_REREAD + _OF_A_PAIR if measurement.manifest.base else _REREAD)
+    return measurement.decoded_once(_REREAD + _OF_A_PAIR if measurement.manifest.base else _REREAD)
 
 
 def document_keys(measurement: Measurement) -> dict[DocumentKey, int]:

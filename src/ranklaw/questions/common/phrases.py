@@ -6,6 +6,7 @@ from typing import Any
 
 from ranklaw.breakdowns import BREAKDOWNS, OfAPart
 from ranklaw.errors import listing
+from ranklaw.grouping import grouped
 from ranklaw.models.names import short_name
 from ranklaw.quantities import format_rate
 from ranklaw.results import Results
@@ -22,13 +23,13 @@ def by_subject(rows: Results[Any], keys: Sequence[str]) -> dict[str, Results[Any
 
     by_family = "family" in keys and tells_apart("family")
     by_corpus, by_part = tells_apart("corpus"), tells_apart("part")
-    groups: dict[str, list[Any]] = {}
-    for row in rows:
+
+    def name_of(row: Any) -> str:
         texts = [_part_name(row)] if by_part else []
         texts += [row.corpus] if by_corpus else []
-        names = [row.family if by_family else "", " in ".join(texts)]
-        groups.setdefault(" on ".join(filter(None, names)), []).append(row)
-    return {name: Results(own) for name, own in groups.items()}
+        return " on ".join(filter(None, [row.family if by_family else "", " in ".join(texts)]))
+
+    return {name: Results(own) for name, own in grouped(rows, name_of).items()}
 
 
 def _part_name(row: OfAPart) -> str:

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from ranklaw.analysis.stats.resampling import bounded
-from ranklaw.analysis.stats.verdicts import Gap, are_clear
+from ranklaw.analysis.stats.verdicts import Gap, fail_among_many
 from ranklaw.breakdowns import OfAPart
 from ranklaw.results import Standing, finite, standing
 from ranklaw.traits import Metric
@@ -64,9 +62,8 @@ def judged_together(rows: Sequence[Difference]) -> list[Difference]:
 
     The rows for all corpora come first, and then each corpus's, from the clearest down.
     """
-    overall, single = (
-        [row for row in rows if bool(row.corpora) == is_all] for is_all in (True, False)
-    )
+    overall = [row for row in rows if row.corpora]
+    single = [row for row in rows if not row.corpora]
     if len({(row.corpus, row.part) for row in single}) < 2:
         return list(rows)
     clearest: dict[str, float] = {}
@@ -78,10 +75,8 @@ def judged_together(rows: Sequence[Difference]) -> list[Difference]:
 
 
 def _allowing_for_their_number(rows: list[Difference]) -> list[Difference]:
-    tested = [n for n, row in enumerate(rows) if row.verdict]
-    is_clear = are_clear([rows[n].p_value or 0 for n in tested])
-    doubtful = set(np.array(tested, int)[~is_clear].tolist())
+    failures = fail_among_many([(row.p_value or 0) if row.verdict else None for row in rows])
     return [
-        replace(row, verdict="too close to tell") if n in doubtful else row
-        for n, row in enumerate(rows)
+        replace(row, verdict="too close to tell") if fails else row
+        for row, fails in zip(rows, failures, strict=True)
     ]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.measures.task_metrics import figures_of
+from ranklaw.analysis.measures.task_scores import task_scores
 from ranklaw.analysis.measures.totals import Totals
 from ranklaw.analysis.stats.resampling import Array, Estimate
 from ranklaw.analysis.stats.verdicts import Flips, Gap, mean_gap
@@ -39,7 +39,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class _Found:
+class _Compared:
     row: Difference
     gap: Gap
     higher_is_better: bool | None
@@ -59,7 +59,7 @@ def compare_models(
         raise RanklawError(f"{a} and {b} share no corpus. Score both on the same one.")
     if any(first.measurement.folder == second.measurement.folder for first, second in pairs):
         raise RanklawError(f"{a} and {b} name the same measurement. Score the other one first.")
-    found, tokens, documents = list[_Found](), list[ChangedToken](), list[ChangedDocument]()
+    found, tokens, documents = list[_Compared](), list[ChangedToken](), list[ChangedDocument]()
     for first, second in pairs:
         compared = partial(_compared, first, second, ks, top, by)
         own, changed_tokens, changed_documents = first.cache.get((second, top, by, *ks), compared)
@@ -88,7 +88,7 @@ def _pairs(ours: dict[str, View], theirs: dict[str, View]) -> list[tuple[View, V
 
 def _compared(
     first: View, second: View, ks: list[int], top: int, by: str | None
-) -> tuple[list[_Found], Results[ChangedToken], Results[ChangedDocument]]:
+) -> tuple[list[_Compared], Results[ChangedToken], Results[ChangedDocument]]:
     corpus, models = first.names["corpus"], _labels(first, second)
     title = f"{models[0]} and {models[1]} on {corpus}"
     if len({view.manifest.corpus.grading or USUAL_GRADING for view in (first, second)}) > 1:
@@ -112,7 +112,7 @@ def _compared(
     return _with_shares(found, tally) if by else found, *tally.changes.rows()
 
 
-def _of_a_part(tally: Tally, number: int, names: dict[str, Any]) -> Iterator[_Found]:
+def _of_a_part(tally: Tally, number: int, names: dict[str, Any]) -> Iterator[_Compared]:
     tokens = int(tally.sums[0][number].tokens.sum())
     names = names | {"tokens": tokens}
     if tally.agreeing:
@@ -130,20 +130,20 @@ def _of_a_part(tally: Tally, number: int, names: dict[str, Any]) -> Iterator[_Fo
             gap, keys = Gap.of(b - a), names | {"metric": metric, "k": k}
             if metric == "cross_entropy" and tally.standouts:
                 keys |= tally.standouts.clearest()
-            yield _Found(
+            yield _Compared(
                 difference(a.value, b.value, gap, traits.is_rate, **keys), gap, traits.is_rate
             )
 
 
 def _in_task_metrics(
     views: list[View], documents: Array, names: dict[str, Any]
-) -> Iterator[_Found]:
+) -> Iterator[_Compared]:
     """On those of the examples that both have."""
-    examples = [[figure.documents for figure in figures_of(view).values()] for view in views]
+    examples = [[score.documents for score in task_scores(view).values()] for view in views]
     if not all(examples):
         return
     shared = np.intersect1d(np.concatenate(examples[0]), np.concatenate(examples[1]))
-    first, second = (figures_of(view, np.intersect1d(shared, documents)) for view in views)
+    first, second = (task_scores(view, np.intersect1d(shared, documents)) for view in views)
     for metric in first:
         if metric not in second:
             continue
@@ -155,15 +155,15 @@ def _in_task_metrics(
             gap, keys = Flips.count(**flips, examples=len(ours)), keys | flips
         if np.isfinite([a.estimate.value, b.estimate.value]).all():
             row = difference(a.estimate.value, b.estimate.value, gap, a.higher_is_better, **keys)
-            yield _Found(row, gap, a.higher_is_better)
+            yield _Compared(row, gap, a.higher_is_better)
 
 
-def _with_shares(found: list[_Found], tally: Tally) -> list[_Found]:
+def _with_shares(found: list[_Compared], tally: Tally) -> list[_Compared]:
     """A part adds its difference times its tokens, or for bits per byte its bytes, to the whole."""
     assert tally.labeller
     by, numbers = tally.labeller.by, tally.labeller.numbers
 
-    def amount(one: _Found) -> float:
+    def amount(one: _Compared) -> float:
         sums = tally.sums[0][numbers[getattr(one.row, by)]]
         if isinstance(one.gap, Flips):
             return one.gap.gained - one.gap.lost
@@ -181,8 +181,8 @@ def _with_shares(found: list[_Found], tally: Tally) -> list[_Found]:
     return [replace(one, row=replace(one.row, share=finite(share))) for one, share in pairs]
 
 
-def _for_all_corpora(found: list[_Found]) -> Iterator[Difference]:
-    by_metric: dict[tuple[Metric, int | None], dict[str, _Found]] = defaultdict(dict)
+def _for_all_corpora(found: list[_Compared]) -> Iterator[Difference]:
+    by_metric: dict[tuple[Metric, int | None], dict[str, _Compared]] = defaultdict(dict)
     for one in found:
         by_metric[one.row.metric, one.row.k][one.row.corpus] = one
     name = name_of_all({one.row.corpus for one in found})

@@ -22,6 +22,7 @@ from ranklaw.analysis.stats.verdicts import Gap
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.suites import suite_weights
 from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, merged, note
+from ranklaw.grouping import grouped, grouped_by
 from ranklaw.questions.compare.difference import Difference, difference
 from ranklaw.results import Results
 from ranklaw.store.listing import holds_measurements
@@ -43,7 +44,7 @@ def are_families(source: Source, a: str, b: str) -> bool:
     return {a, b} <= families and not {a, b} <= models
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Cell:
     """Both recipes' runs of one size and length, on one corpus."""
 
@@ -70,7 +71,7 @@ def compare_recipes(
         )
     names = {"model_a": a, "model_b": b}
     single = [cell for own in cells.values() for alike in own.values() for cell in alike]
-    row_of = {id(cell): _difference(cell, names) for cell in single}
+    row_of = {cell: _difference(cell, names) for cell in single}
     rows = list(row_of.values())
     if request.by is not None:  # Parts are not pooled over corpora.
         return Results(sorted(rows, key=_order))
@@ -82,11 +83,8 @@ def compare_recipes(
         keys = names | {"corpus": name_of_all(corpora)}
         at_places = [_difference(cell, keys | {"corpora": count}) for cell, count in pooled]
         overall += [*_over_places(at_places, [cell for cell, _ in pooled]), *at_places]
-        of_corpora = defaultdict(list)
-        for cell in chain.from_iterable(own.values()):
-            of_corpora[cell.series.corpus].append(cell)
-        for alike in of_corpora.values():
-            rows += _over_places([row_of[id(cell)] for cell in alike], alike)
+        for alike in grouped_by(chain.from_iterable(own.values()), "series.corpus").values():
+            rows += _over_places([row_of[cell] for cell in alike], alike)
     return Results([*sorted(overall, key=_order), *sorted(rows, key=_order)])
 
 
@@ -172,17 +170,12 @@ def _places(points: list[Point]) -> dict[_Spot, int]:
 
 
 def _cells(sides: list[Series], places: dict[_Spot, int]) -> Iterator[tuple[int, _Cell]]:
-    alike: dict[int, list[list[Point]]] = defaultdict(lambda: [[], []])
-    for side, series in enumerate(sides):
-        for point in series.points:
-            alike[places[_spot(point)]][side].append(point)
-    for place, runs in alike.items():
-        if all(runs):
-            (values_a, moves_a), (values_b, moves_b) = map(_values, sides, runs)
-            yield (
-                place,
-                _Cell(sides[0], runs, [values_a, values_b], float(np.std(moves_b - moves_a))),
-            )
+    ours, theirs = (grouped(side.points, lambda point: places[_spot(point)]) for side in sides)
+    for place in (place for place in ours if place in theirs):
+        runs = [ours[place], theirs[place]]
+        (values_a, moves_a), (values_b, moves_b) = map(_values, sides, runs)
+        text_error = float(np.std(moves_b - moves_a))
+        yield place, _Cell(sides[0], runs, [values_a, values_b], text_error)
 
 
 def _values(series: Series, runs: list[Point]) -> tuple[Array, Array]:
@@ -217,7 +210,9 @@ def _by_run(cells: list[_Cell], side: int) -> Array:
     if all(sorted(own) == sorted(set(names[0])) for own in names):
         return np.array([row[np.argsort(own)] for row, own in zip(rows, names, strict=True)])
     shares = np.linspace(0, 1, min(map(len, rows)))
-    return np.array([(q := np.quantile(row, shares)) - q.mean() + row.mean() for row in rows])
+    quantiles = np.array([np.quantile(row, shares) for row in rows])
+    means = np.array([row.mean() for row in rows])
+    return quantiles - quantiles.mean(axis=1, keepdims=True) + means[:, None]
 
 
 def _over_places(rows: list[Difference], cells: list[_Cell]) -> Iterator[Difference]:

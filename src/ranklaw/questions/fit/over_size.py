@@ -96,10 +96,8 @@ def _gap(series: Series, other: Series | None) -> dict[str, Any]:
 
 def _sentence(first: Law, rows: Rows) -> str:
     row = _most_specific(rows)
-    subject, exponent = (
-        f"For {ladder_name(row)}, {loss_name(row)}",
-        with_interval(row, "alpha", "{:.3f}".format),
-    )
+    subject = f"For {ladder_name(row)}, {loss_name(row)}"
+    exponent = with_interval(row, "alpha", "{:.3f}".format)
     if row.alpha <= 0 or (row.r2 is not None and row.r2 < MIN_R2):
         return f"{subject} does not follow a falling power law well: α = {exponent}."
     part = "its part above the floor" if row.floor else "it"

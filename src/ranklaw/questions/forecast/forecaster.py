@@ -27,7 +27,7 @@ from ranklaw.analysis.stats.prediction import Prediction
 from ranklaw.analysis.stats.resampling import Array, bounded
 from ranklaw.errors import NotApplicableError, note
 from ranklaw.quantities import format_size
-from ranklaw.questions.backtest import trials
+from ranklaw.questions.backtest import backtests_of
 from ranklaw.questions.forecast.row import Forecast
 from ranklaw.questions.forecast.settings import BestSetting, best_settings, note_doubts
 from ranklaw.traits import Quantity
@@ -63,14 +63,14 @@ class Forecaster:
         if series.is_along_compute:
             return self._path.tokens_at(log_size)
         if not series.is_joint:
-            return log_size * np.nan
+            return np.full_like(log_size, np.nan)
         longest = {point.size: point.training_tokens for point in series.points}
         if len(set(longest.values())) == 1:
-            return log_size * 0 + series.log_tokens[-1]
+            return np.full_like(log_size, series.log_tokens[-1])
         return log_size + series.log_tokens[-1] - series.log_size[-1]
 
     def blank(self, verdict: Verdict) -> Forecast:
-        tests = list(trials(self.series, self.ladder.method))
+        tests = list(backtests_of(self.series, self.ladder.method))
         misses = [abs(test.miss) for test in tests if test.miss is not None]
         return Forecast(
             **self.series.names,
@@ -196,10 +196,8 @@ class Forecaster:
         reach = math.log(MAX_EXTRAPOLATION) * (2 if key == "compute" else 1)
         coarse, step = np.linspace(measured.min(), measured.max() + reach, _STEPS, retstep=True)
         # The forecast passes through the measured runs, so a first crossing may be at any of them.
-        coarse, loss = (
-            np.union1d(coarse, measured[:: len(measured) // _STEPS + 1]),
-            self.series.loss_of(target),
-        )
+        coarse = np.union1d(coarse, measured[:: len(measured) // _STEPS + 1])
+        loss = self.series.loss_of(target)
         near = np.log(list(filter(None, crossings(coarse, self.losses(*path(coarse)), loss))))
         fine = np.add.outer(near, np.linspace(-step, step, _STEPS)).clip(coarse[0], coarse[-1])
         grid = np.union1d(coarse, fine)
@@ -211,9 +209,13 @@ class Forecaster:
         """The key that is sought, its measured logarithms, and the runs that it stands for."""
         series = self.series
         if size:
-            return "training_tokens", series.log_tokens, lambda x: (x * 0 + math.log(size), x)
+            return (
+                "training_tokens",
+                series.log_tokens,
+                lambda x: (np.full_like(x, math.log(size)), x),
+            )
         if tokens:
-            return "size", series.log_size, lambda x: (x, x * 0 + math.log(tokens))
+            return "size", series.log_size, lambda x: (x, np.full_like(x, math.log(tokens)))
         if is_budget:
             return "compute", log_compute(series), self.frontier
         return "size", series.log_size, lambda x: (x, self.usual_tokens(x))

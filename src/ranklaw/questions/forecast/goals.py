@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from ranklaw.analysis.laws.fits import over_k
 from ranklaw.analysis.laws.ladder_laws import LadderLaws
-from ranklaw.analysis.laws.methods import Run, check_method, predictable, prepared
+from ranklaw.analysis.laws.methods import Run, check_method, predictable, with_runs_below_chance
 from ranklaw.analysis.laws.progress import runs_in_progress
-from ranklaw.analysis.laws.schedules import Shape, planned_end, scheduled
-from ranklaw.analysis.laws.shaping import for_a_split, shaped
+from ranklaw.analysis.laws.schedules import Decay, planned_end, scheduled
+from ranklaw.analysis.laws.shaping import for_a_split, for_its_law
 from ranklaw.analysis.laws.sufficiency import Method, fewest_sizes, note_untestable, too_few_sizes
 from ranklaw.analysis.series.loading import load_series, with_leading_metric
 from ranklaw.analysis.series.points import Series, by_ladder
@@ -40,7 +40,7 @@ class Goal:
     target: float | None = None
     method: Method = "calibrated"
     versus: str | None = None
-    schedule: Shape | None = None
+    schedule: Decay | None = None
 
 
 def forecasts(source: Source, request: Request, goal: Goal) -> Results[Forecast]:
@@ -102,7 +102,7 @@ def _by_each_law(source: Source, request: Request, goal: Goal) -> Results[Foreca
     needs_both = request.joint and goal.target is not None and bool(size or tokens)
 
     def shape(series: Series) -> Series:
-        return series if needs_both else shaped(series, size, tokens)
+        return series if needs_both else for_its_law(series, size, tokens)
 
     all_series = load_series(source, request, shape)
     if goal.versus is not None and len({series.tokenizer for series in all_series}) > 1:
@@ -130,7 +130,7 @@ def _answers(
     source: Source, all_series: list[Series], request: Request, goal: Goal
 ) -> Results[Forecast]:
     check_method(goal.method, any(series.is_joint for series in all_series))
-    all_series = [prepared(series, goal.method) for series in all_series]
+    all_series = [with_runs_below_chance(series, goal.method) for series in all_series]
     ks = request.ks or (DEFAULT_KS if source.is_store else None)
     asked = [series for series in all_series if ks is None or series.quantity.k in (None, *ks)]
     ladders = {str(part[0]): LadderLaws(part, goal.method) for part in by_ladder(all_series)}
@@ -223,7 +223,7 @@ def _ks_needed(
         )
     request = replace(request, store_ks=SWEEP_KS)
     ladders = over_k(
-        load_series(source, request, lambda s: shaped(s, run.size, run.training_tokens))
+        load_series(source, request, lambda s: for_its_law(s, run.size, run.training_tokens))
     )
     if not ladders:
         raise RanklawError(

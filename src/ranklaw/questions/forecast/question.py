@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ranklaw.analysis.laws.methods import METHOD_NAMES
-from ranklaw.analysis.laws.schedules import Shape
+from ranklaw.analysis.laws.schedules import Decay
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
@@ -81,7 +81,7 @@ def forecast(
         target=None if target is None else parse_number(str(target)),
         method=method,
         versus=versus,
-        schedule=None if schedule is None else Shape.parse(schedule),
+        schedule=None if schedule is None else Decay.parse(schedule),
     )
     request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints, by)
     opened = Source.open(source, where, columns, encoding, axis_table, min_context)

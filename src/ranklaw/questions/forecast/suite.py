@@ -1,22 +1,23 @@
 """A family's mean result over several corpora, as one more series to forecast."""
 
 import math
-from collections import defaultdict
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ranklaw.analysis.series.points import Point, Series
+from ranklaw.analysis.series.points import HOPELESS_LOSS, Point, Series
 from ranklaw.analysis.stats.resampling import Array
-
-_Place = tuple[float, float | None]
+from ranklaw.grouping import grouped_by
 
 
 def mean_series(all_series: list[Series], weights: Array, corpus: str) -> Series:
     """Each run is averaged first, so that the law's scatter has the luck that corpora share."""
-    first, by_place = all_series[0], [_by_place(series) for series in all_series]
+    by_place = [grouped_by(series.points, "size", "training_tokens") for series in all_series]
     chance = float(weights @ [series.chance for series in all_series])
-    mean = replace(first, corpus=corpus, chance=chance, points=[], sweep=(), answer_tokens=None)
+    mean = replace(
+        all_series[0], corpus=corpus, chance=chance, points=[], sweep=(), answer_tokens=None
+    )
     for place in by_place[0]:
         if not all(place in other for other in by_place):
             continue
@@ -29,27 +30,18 @@ def mean_series(all_series: list[Series], weights: Array, corpus: str) -> Series
     return mean
 
 
-def _by_place(series: Series) -> dict[_Place, list[Point]]:
-    points = defaultdict(list)
-    for point in series.points:
-        points[point.size, point.training_tokens].append(point)
-    return points
-
-
 def _mean_point(mean: Series, of: list[Series], points: tuple[Point, ...], weights: Array) -> Point:
-    def value(noise: bool) -> Array:
-        moves = [np.exp(p.noise) if noise and p.noise is not None else 1 for p in points]
-        values = (
-            s.value_of(np.array(p.loss * m)) for s, p, m in zip(of, points, moves, strict=True)
-        )
-        return np.asarray(sum(weight * own for weight, own in zip(weights, values, strict=True)))
+    def mean_value(losses: list[Any]) -> Array:
+        parts = zip(weights, of, losses, strict=True)
+        return np.asarray(sum(weight * series.value_of(loss) for weight, series, loss in parts))
 
-    level, noise, examples = float(value(noise=False)), None, None
-    loss = mean.loss_of(level)
-    if any(point.noise is not None for point in points) and 0 < loss < 1e300:
-        noise = np.log([mean.loss_of(moved) / loss for moved in value(noise=True)])
+    level = float(mean_value([point.loss for point in points]))
+    loss, noise, examples = mean.loss_of(level), None, None
+    if any(point.noise is not None for point in points) and 0 < loss < HOPELESS_LOSS:
+        moved = [p.loss if p.noise is None else p.loss * np.exp(p.noise) for p in points]
+        noise = np.log([mean.loss_of(value) / loss for value in mean_value(moved)])
     if counts := [point.examples for point in points if point.examples]:
         examples = 1 / float(weights**2 @ [1 / (point.examples or min(counts)) for point in points])
     rate = None if points[0].rate is None else level
-    loss = loss if loss < 1e300 else math.inf
+    loss = loss if loss < HOPELESS_LOSS else math.inf
     return replace(points[0], loss=loss, noise=noise, rate=rate, examples=examples, tokens=None)

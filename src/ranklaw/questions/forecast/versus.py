@@ -13,11 +13,11 @@ import scipy
 
 from ranklaw.analysis.laws.ladder_laws import LadderLaws, crossings
 from ranklaw.analysis.laws.methods import MAX_EXTRAPOLATION, Run, can_predict, verdict_on
-from ranklaw.analysis.series.points import Series
+from ranklaw.analysis.series.points import HOPELESS_LOSS, Series
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.stats.prediction import Prediction
 from ranklaw.analysis.stats.resampling import Z95, Array, bounded
-from ranklaw.analysis.stats.verdicts import Gap, are_clear
+from ranklaw.analysis.stats.verdicts import Gap, fail_among_many
 from ranklaw.analysis.views.suites import suite_weights
 from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, note
 from ranklaw.quantities import format_size
@@ -116,10 +116,11 @@ def _for_all_corpora(
 
 
 def _allowing_for_their_number(rows: list[Forecast]) -> list[Forecast]:
-    tested = [row for row in rows if row.standing]
-    is_clear = are_clear([row.p_value or 0 for row in tested])
-    doubtful = {id(row) for row, holds in zip(tested, is_clear, strict=True) if not holds}
-    return [replace(r, standing="too close to tell") if id(r) in doubtful else r for r in rows]
+    failures = fail_among_many([(row.p_value or 0) if row.standing else None for row in rows])
+    return [
+        replace(row, standing="too close to tell") if fails else row
+        for row, fails in zip(rows, failures, strict=True)
+    ]
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,8 @@ class Match:
             loss, *bounds = self._our_losses - np.exp(b.log_loss[0])
             keys = bounded("difference", loss, *bounds)
             if self.ours.series.quantity.is_rate:
-                keys |= bounded("lead", self.gaps[0], *self.gaps[:0:-1])
+                lead, at_least_loss, at_most_loss = self.gaps
+                keys |= bounded("lead", lead, at_most_loss, at_least_loss)
             p = Gap.within(
                 float((a.log_loss - b.log_loss)[0]) + self.shift, self.margin, self._freedom
             ).p
@@ -206,7 +208,7 @@ class Match:
 
     def _log_loss_at(self, value: float) -> float:
         loss = self.ours.series.loss_of(value)
-        return math.log(loss) if 0 < loss < 1e300 else math.nan
+        return math.log(loss) if 0 < loss < HOPELESS_LOSS else math.nan
 
     def _runs(self, side: Forecaster, steps: Array) -> tuple[Array, Array]:
         """Those that are so much larger than the row's, with as many tokens per parameter."""
@@ -258,20 +260,18 @@ class Match:
     def note_unequal_tokens(self) -> None:
         if self.spending != "own tokens" or not (self.row.size and self.ours.series.is_over_size):
             return
-        a, b = (
-            np.exp(
-                self._runs(side, np.zeros(1))[1][0]
-                if side.series.needs_tokens
-                else side.series.log_tokens[-1]
-            )
-            for side in (self.ours, self.theirs)
-        )
+        a, b = map(self._tokens_of, (self.ours, self.theirs))
         if abs(np.log(a / b)) > 0.1:
             note(
                 f"{self.ours.series} has {format_size(a)} training tokens and "
                 f"{self.theirs.series.family} {format_size(b)}, so the verdict is of those "
                 "budgets, and not of the recipes alone."
             )
+
+    def _tokens_of(self, side: Forecaster) -> float:
+        if side.series.needs_tokens:
+            return float(np.exp(self._runs(side, np.zeros(1))[1][0]))
+        return float(np.exp(side.series.log_tokens[-1]))
 
     def _is_rival_unsupported(self) -> bool:
         size, tokens = np.exp(self._runs(self.theirs, np.zeros(1)))[:, 0]

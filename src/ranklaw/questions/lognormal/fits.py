@@ -24,7 +24,7 @@ from ranklaw.results import Traced, finite
 _STANDARD_ERRORS = 3
 _HISTOGRAM_BINS = 40
 
-_Found = tuple[dict[str, Any], Array]  # A row's parameters, and the log-probability of each rank.
+_Fitted = tuple[dict[str, Any], Array]  # A row's parameters, and the log-probability of each rank.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,7 +124,7 @@ def fit_ranks(ranks: RankCounts, form: Form) -> tuple[RankFit, Histogram]:
     return row, _bin(frequencies, np.exp(fitted))
 
 
-def _paper_form(ranks: RankCounts, power: Array) -> _Found | None:
+def _paper_form(ranks: RankCounts, power: Array) -> _Fitted | None:
     """By maximum likelihood. None where it is no better than a power law."""
     features, moments = rank_features(len(ranks.counts)), ranks.log_moments
     shape = maximise(features, np.array([m.value for m in moments]), start=np.append(power, 0))
@@ -141,7 +141,7 @@ def _paper_form(ranks: RankCounts, power: Array) -> _Found | None:
     return keys, fitted
 
 
-def _shifted_form(ranks: RankCounts) -> _Found | None:
+def _shifted_form(ranks: RankCounts) -> _Fitted | None:
     rates = {k: ranks.totals.rbp(index) for index, k in enumerate(SWEEP_KS)}
     rates = {k: rate for k, rate in rates.items() if 0 < rate.value < 1}
     if len({rate.value for rate in rates.values()}) < 3:

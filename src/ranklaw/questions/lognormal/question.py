@@ -88,11 +88,9 @@ def lognormal_figures(fits: Results[RankFit], papers_fits: Results[RankFit]) -> 
     papers, shifted = (grouped_by(form, "corpus", "family") for form in (papers_fits, fits))
     ladders = [ladder for ladder in papers if len({row.params for row in papers[ladder]}) > 1]
     for (corpus, family), look in styles(ladders).items():
-        ours, theirs, name = (
-            shifted[corpus, family],
-            papers[corpus, family],
-            f"{family} on {corpus}",
-        )
+        ours = shifted[corpus, family]
+        theirs = papers[corpus, family]
+        name = f"{family} on {corpus}"
         if panel := losses.panel(name, "both losses, from the fitted ranks", SIZE_LABEL, "nats"):
             for loss, own in styles(["cross_entropy", "neg_log_rbp"]).items():
                 title = "cross-entropy" if loss == "cross_entropy" else "−log RBP, k = 1"

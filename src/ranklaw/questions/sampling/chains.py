@@ -66,10 +66,8 @@ class Chain:
         weights = np.exp(-stored.gaps / stored.heat) * ((places <= reach) & (stored.gaps <= widest))
         above = (weights * (places < chunk["rank"][:, None])).sum(1)
         others = weights.sum(1) - above + stored.own_weight_if_unlisted()
-        more_above, below = (
-            stored.unlisted_above(),
-            stored.unlisted_below(vocabulary, reach, widest),
-        )
+        more_above = stored.unlisted_above()
+        below = stored.unlisted_below(vocabulary, reach, widest)
         return (
             (above + more_above[0]) / (above + more_above[0] + others + below[1]),
             (above + more_above[1]) / (above + more_above[1] + others + below[0]),
@@ -135,7 +133,7 @@ class _Stored:
         count = np.maximum(reach - known, 0) * (cap >= math.exp(-widest))
         least, most = (np.maximum(self._unlisted_mass - m, 0) for m in reversed(self._mass_above))
         if reach < vocabulary or widest < math.inf:  # All of them may have been removed.
-            least = 0 * least
+            least = np.zeros_like(least)
         most = np.minimum(most, count * cap)
         return self._weight(least, count, cap)[0], self._weight(most, count, cap)[1]
 

@@ -109,11 +109,9 @@ def _find_transform(model: Any, layer: Any, ids: Tensor) -> tuple[float, float |
         with layer.register_forward_hook(replace):
             return own_logits(model, ids)[0, 0].float().cpu()
 
-    one, huge, ramp = (
-        torch.tensor(1.0),
-        torch.tensor(2.0**14),
-        torch.linspace(-64, 64, len(layer.weight)),
-    )
+    one = torch.tensor(1.0)
+    huge = torch.tensor(2.0**14)
+    ramp = torch.linspace(-64, 64, len(layer.weight))
     at_one, at_huge = float(transformed(one)[0]), float(transformed(huge)[0])
     if not 0 < at_one < at_huge:
         return None

@@ -64,10 +64,8 @@ class Model:
             read(self.handle, index, room, len(room))
             return room.value.decode(errors="replace")
 
-        key, value = (
-            llama_cpp.llama_model_meta_key_by_index,
-            llama_cpp.llama_model_meta_val_str_by_index,
-        )
+        key = llama_cpp.llama_model_meta_key_by_index
+        value = llama_cpp.llama_model_meta_val_str_by_index
         indices = range(llama_cpp.llama_model_meta_count(self.handle))
         return {text(key, index): text(value, index) for index in indices}
 

@@ -14,14 +14,14 @@ from ranklaw.grades import OUR_NAMES, Grade
 
 
 @dataclass(frozen=True)
-class Figure:
+class TaskScore:
     """One metric over all tasks of a view."""
 
     estimate: Estimate
     documents: Array  # The examples that count.
     chance: float | None
     higher_is_better: bool | None
-    is_right: Array | None = None  # For each example, where the figure is their plain share.
+    is_right: Array | None = None  # For each example, where the score is their plain share.
 
     @property
     def is_rate(self) -> bool:
@@ -30,24 +30,24 @@ class Figure:
         return bool(self.higher_is_better) and is_bounded and (self.chance or 0) < 1
 
 
-def figures_of(view: View, documents: Array | None = None) -> dict[str, Figure]:
+def task_scores(view: View, documents: Array | None = None) -> dict[str, TaskScore]:
     """By metric, on the view's documents, or on those of them that are given."""
     if not view.has_whole_documents:
         return {}
     if documents is None:
-        return view.cache.get("figures", lambda: figures_of(view, np.arange(view.documents)))
+        return view.cache.get("scores", lambda: task_scores(view, np.arange(view.documents)))
     by_metric = defaultdict(list)
     for grade in _grades(view):
         places = view.renumbered(np.array(grade.documents))
         if (kept := np.isin(places, documents)).any():
             by_metric[_name_of(grade)].append(_Part(grade, places, kept))
-    figures = {}
+    scores = {}
     for metric, parts in by_metric.items():
         if any(part.grade.aggregation == "own" and not part.kept.all() for part in parts):
             note(f"{view.names['corpus']}: {metric} is left out, as it takes all examples at once.")
         else:
-            figures[metric] = _figure(view, parts)
-    return figures
+            scores[metric] = _score(view, parts)
+    return scores
 
 
 def example_weights(view: View) -> Array:
@@ -74,7 +74,7 @@ def _grades(view: View) -> list[Grade]:
 
 @dataclass(frozen=True)
 class _Part:
-    """One task's share of a figure."""
+    """One task's share of a score."""
 
     grade: Grade
     places: Array  # Of its examples in the view.
@@ -93,8 +93,8 @@ class _Part:
         return 1.0 if self.grade.size is None else self.grade.size * float(self.kept.mean())
 
 
-def _figure(view: View, parts: list[_Part]) -> Figure:
-    """As in lm-eval, a group's figure is a weighted mean of those of its tasks."""
+def _score(view: View, parts: list[_Part]) -> TaskScore:
+    """As in lm-eval, a group's score is a weighted mean of those of its tasks."""
     shares = np.array([part.weight for part in parts]) / sum(part.weight for part in parts)
     documents = np.concatenate([part.documents for part in parts])
     chances = np.array([part.grade.chance for part in parts], float)
@@ -102,14 +102,16 @@ def _figure(view: View, parts: list[_Part]) -> Figure:
     direction = parts[0].grade.higher_is_better
     if any(part.grade.aggregation != "mean" for part in parts):
         estimates = [_estimate(view, part) for part in parts]
-        return Figure(_weighted_mean(estimates, shares), documents, chance, direction)
+        return TaskScore(_weighted_mean(estimates, shares), documents, chance, direction)
     results = np.concatenate([part.results for part in parts])
     weights = np.concatenate([np.full(p.kept.sum(), p.weight / p.kept.sum()) for p in parts])
     units = documents % view.units
     scale: Scale = "log-odds" if ((results >= 0) & (results <= 1)).all() else "linear"
     estimate = ratio(view.total(units, weights * results), view.total(units, weights), scale)
     is_plain_share = np.isin(results, [0, 1]).all() and np.allclose(weights, weights[0])
-    return Figure(estimate, documents, chance, direction, results == 1 if is_plain_share else None)
+    return TaskScore(
+        estimate, documents, chance, direction, results == 1 if is_plain_share else None
+    )
 
 
 def _estimate(view: View, part: _Part) -> Estimate:
