@@ -103,4 +103,6 @@ def standing(harm_low: float | None, harm_high: float | None) -> Standing | None
     """What to conclude from an interval on how much worse one side is than the other."""
     if harm_low is None or harm_high is None:
         return None
-    return "better" if harm_high < 0 else "worse" if harm_low > 0 else "too close to tell"
+    if harm_high < 0:
+        return "better"
+    return "worse" if harm_low > 0 else "too close to tell"

@@ -104,4 +104,6 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items() if item is not None}
     if isinstance(value, list | np.ndarray):
         return [_plain(item) for item in value]
-    return (None if math.isnan(value) else float(value)) if isinstance(value, float) else value
+    if isinstance(value, float):
+        return None if math.isnan(value) else float(value)
+    return value

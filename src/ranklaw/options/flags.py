@@ -46,17 +46,21 @@ class Flag:
 
     def typed(self, value: Any) -> Any:
         """This value of the keyword as it would be typed: a text, several, or a switch."""
+        if self.type is bool:
+            return value
         if isinstance(value, dict):
             value = [f"{key}={item}" for key, item in value.items()]
         items = list(map(str, value if isinstance(value, list | tuple) else [value]))
-        return value if self.type is bool else items if self.is_repeatable else ",".join(items)
+        return items if self.is_repeatable else ",".join(items)
 
     def words(self, value: Any) -> list[str]:
         """What to type for this value of the keyword."""
         if value is None or value is False:
             return []
-        if self.is_argument or value is True:
-            return [str(value) if self.is_argument else self.spelling]
+        if self.is_argument:
+            return [str(value)]
+        if value is True:
+            return [self.spelling]
         texts = self.typed(value) if self.is_repeatable else [self.typed(value)]
         return [
             word for text in texts if text != str(self.default) for word in (self.spelling, text)

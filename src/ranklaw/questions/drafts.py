@@ -77,7 +77,9 @@ def drafts(
 
 def _costs(views: list[View], given: float | Mapping[str, float] | None) -> dict[View, float]:
     costs: dict[View, float] = {}
-    by_name = given if isinstance(given, Mapping) else {} if given is None else {"": given}
+    if given is None:
+        return costs
+    by_name = given if isinstance(given, Mapping) else {"": given}
     for name, cost in sorted(by_name.items()):
         if not 0 <= cost <= _MOST_COST:
             raise RanklawError(

@@ -153,7 +153,8 @@ def _leading_key(row: Metrics) -> str:
 def _best(rows: Rows) -> Any:
     """Figures per token compare only under one tokenizer, and so within a family."""
     alike, key = rows.where(family=rows[0].family, k=rows[0].k), _leading_key(rows[0])
-    return (max if key == "rbp" else min)(alike, key=lambda row: getattr(row, key) or 0)
+    best = max if key == "rbp" else min
+    return best(alike, key=lambda row: getattr(row, key) or 0)
 
 
 def _metrics(first: Metrics, rows: Rows) -> str:

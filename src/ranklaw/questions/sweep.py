@@ -26,13 +26,15 @@ from ranklaw.questions.fit.over_size import Law
 from ranklaw.results import Results, Traced, finite
 from ranklaw.traits import LARGEST_K, MIN_R2
 
+Regime = Literal["greedy", "moderate", "breakdown"]
+
 
 @dataclass(frozen=True)
 class SweepPoint:
     corpus: str
     family: str
     k: int
-    regime: Literal["greedy", "moderate", "breakdown"]
+    regime: Regime
     alpha: float | None
     alpha_low: float | None
     alpha_high: float | None
@@ -76,7 +78,7 @@ def _points(ladder: list[Series]) -> Iterator[tuple[SweepPoint, Series]]:
             corpus=series.corpus,
             family=series.family,
             k=k,
-            regime="breakdown" if index >= len(holding) else "greedy" if k == 1 else "moderate",
+            regime=_regime(k, holds=index < len(holding)),
             **bounded("alpha", *law.alpha_with_bounds()) if law else bounded("alpha"),
             r2=finite(law.r2) if law else None,
             k_limit=holding[-1].quantity.k if holding else None,
@@ -84,6 +86,12 @@ def _points(ladder: list[Series]) -> Iterator[tuple[SweepPoint, Series]]:
         yield point, usable
         if all(point.loss == 0 for point in series.points):
             return
+
+
+def _regime(k: int, holds: bool) -> Regime:
+    if not holds:
+        return "breakdown"
+    return "greedy" if k == 1 else "moderate"
 
 
 def _where_it_stops(rows: Rows) -> Rows:

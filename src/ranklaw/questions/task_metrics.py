@@ -76,11 +76,8 @@ def _task_metric(first: TaskMetric, rows: Rows) -> str:
     alike = rows.where(corpus=first.corpus, group=first.group, metric=first.metric)
     scored = [row for row in alike if row.score is not None]
     is_ranked = len(scored) > 1 and first.higher_is_better is not None
-    best = (
-        (max if first.higher_is_better else min)(scored, key=lambda row: row.score)
-        if is_ranked
-        else first
-    )
+    choose = max if first.higher_is_better else min
+    best = choose(scored, key=lambda row: row.score) if is_ranked else first
     format = format_rate if is_a_share(vars(best)) else "{:.4g}".format
     return (
         f"On {best.corpus}, {short_name(best.model)} {'does best, with' if is_ranked else 'gets'} "

@@ -46,9 +46,14 @@ def _run_names(paths: list[Path], folder: Path) -> list[str]:
     names = [File(p, p.relative_to(folder).as_posix()).bare_name.with_suffix("") for p in paths]
     if len({name.name for name in names}) == 1:
         names = [name.parent for name in names]
-    runs = [name.as_posix() for name in names]
-    own = folder.resolve().name
-    return [own if run == "." else run if run_and_step(run)[0] else f"{own}/{run}" for run in runs]
+    return [_run_name(name.as_posix(), folder.resolve().name) for name in names]
+
+
+def _run_name(path: str, folder: str) -> str:
+    """A path that names no run, as checkpoint-10 does, is of the folder's own."""
+    if path == ".":
+        return folder
+    return path if run_and_step(path)[0] else f"{folder}/{path}"
 
 
 def _is_record(value: Any) -> bool:

@@ -248,10 +248,11 @@ def _losses(row: _Row) -> dict[Quantity, float]:
     if (loss := row.get("neg_log_rbp")) is None and row.get("rbp") is not None:
         loss = _loss_of(row["rbp"], chance=0)
     if loss is not None:
-        if row["k"] is None or row["k"] < 1 or row["k"] != int(row["k"]):
-            raise (NotApplicableError if row["k"] is None else RanklawError)(
-                f"{place} needs a column k with a whole number from 1 up. Add it, or give one -k."
-            )
+        lack = f"{place} needs a column k with a whole number from 1 up. Add it, or give one -k."
+        if row["k"] is None:
+            raise NotApplicableError(lack)
+        if row["k"] < 1 or row["k"] != int(row["k"]):
+            raise RanklawError(lack)
         losses[Quantity("rbp", int(row["k"]))] = loss
     for metric in "cross_entropy", "bits_per_byte", *ACCURACIES:
         if (value := row.get(metric)) is not None:

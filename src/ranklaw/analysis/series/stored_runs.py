@@ -40,12 +40,10 @@ class ModelFacts:
         """Models are seeds only if they agree in size, training tokens and settings."""
         model, axis = view.manifest.model, self._request.axis
         size, tokens = self._value(model, axis), self._value(model, "training_tokens")
-        if size is None or (tokens is None and self._request.joint):
-            name = axis if size is None else "training_tokens"
-            raise (RanklawError if size is None else NotApplicableError)(
-                f"The store does not know the {name} of {model.name}. "
-                f"Add --axis-table with the columns model and {name}."
-            )
+        if size is None:
+            raise RanklawError(_unknown(axis, model))
+        if tokens is None and self._request.joint:
+            raise NotApplicableError(_unknown("training_tokens", model))
         return size, tokens, str(self._settings(model))
 
     def described(self, point: Point, view: View) -> Point:
@@ -82,6 +80,13 @@ class ModelFacts:
             columns = {*SWEPT, "seed", *self._given.table.settings} - {self._request.axis}
             settings |= {k: v for k, v in self._given.facts(model.name).items() if k in columns}
         return {name: value for name, value in settings.items() if value is not None}
+
+
+def _unknown(name: str, model: ModelInfo) -> str:
+    return (
+        f"The store does not know the {name} of {model.name}. "
+        f"Add --axis-table with the columns model and {name}."
+    )
 
 
 def last_checkpoints(views: list[View], wants_finished: bool) -> list[View]:

@@ -78,7 +78,8 @@ class _Sorter:
             places: dict[int, list[int]] = defaultdict(list)
             self._sorted[key] = Spool(self._pieces(columns, places)), places
         pieces, places = self._sorted[key]
-        for chunk in map(pieces.__getitem__, places[number]):
+        for place in places[number]:
+            chunk = pieces[place]
             yield chunk | {"unit": self._view.units_of(chunk["document"])}
 
     def _pieces(self, columns: Sequence[str], places: dict[int, list[int]]) -> Iterator[Chunk]:

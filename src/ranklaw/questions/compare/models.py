@@ -103,12 +103,13 @@ def _compared(
     for side, view in zip("ab", views, strict=True):
         names[f"quantization_{side}"] = view.names["quantization"]
     parts = tally.labeller.in_order() if tally.labeller else [("", 0)]
-    found = [
-        replace(one, text=first.manifest.corpus.text)
-        for label, number in parts
-        if all(number in sums for sums in tally.sums) and parts != [(NO_GROUP, 0)]
-        for one in _of_a_part(tally, number, names | ({by: label} if by else {}))
-    ]
+    if parts == [(NO_GROUP, 0)]:
+        parts = []
+    found = []
+    for label, number in parts:
+        if all(number in sums for sums in tally.sums):
+            own = _of_a_part(tally, number, names | ({by: label} if by else {}))
+            found += [replace(one, text=first.manifest.corpus.text) for one in own]
     return _with_shares(found, tally) if by else found, *tally.changes.rows()
 
 

@@ -66,9 +66,8 @@ def compare(
         k, metric=metric, axis=axis, repeats=repeats, checkpoints=checkpoints, by=by
     )
     if isinstance(store, str | PathLike) and not Path(store).exists():
-        opened = Source.open_store(
-            store, where, min_context
-        )  # `a` and `b` may be folders, and need none.
+        # `a` and `b` may be folders, which need no store.
+        opened = Source.open_store(store, where, min_context)
     else:
         opened = Source.open(store, where, columns, encoding, axis_table, min_context)
     if are_families(opened, str(a), str(b)):
@@ -79,14 +78,8 @@ def compare(
         differences = compare_recipes(opened, str(a), str(b), request, corpora)
         result = Comparison(differences, Results(), Results())
     else:
-        if (
-            axis != "params"
-            or axis_table is not None
-            or repeats
-            or checkpoints
-            or columns
-            or encoding
-        ):
+        has_axis = axis != "params" or axis_table is not None
+        if has_axis or repeats or checkpoints or columns or encoding:
             raise RanklawError(
                 f"{a} and {b} are models, and options for tables need families. Drop them."
             )
@@ -100,14 +93,13 @@ def compare(
         raise RanklawError(WHOLE_EXAMPLES)
     differences = Results(judged_together(_in_metric(differences, request.metric)))
     compared = {row.corpus for row in differences}
+    parts: dict[str, Rows] = {
+        "differences": differences,
+        "tokens": Results(row for row in result.tokens if row.corpus in compared),
+        "documents": Results(row for row in result.documents if row.corpus in compared),
+    }
     return Comparison(
-        differences if only in (None, "differences") else Results(),
-        Results(row for row in result.tokens if row.corpus in compared)
-        if only in (None, "tokens")
-        else Results(),
-        Results(row for row in result.documents if row.corpus in compared)
-        if only in (None, "documents")
-        else Results(),
+        **{name: parts[name] if only in (None, name) else Results() for name in parts}
     )
 
 

@@ -55,9 +55,8 @@ def coverages(
     temperature: float | None,
     engine: str | None,
 ) -> Results[Coverage]:
-    is_off = engine is not None and top_k in (0, [0])
     asked: dict[str, list[float]] = {
-        "top_k": [] if top_k is None else [0] if is_off else list(whole_numbers(top_k, "top_k")),
+        "top_k": _ks(top_k, may_be_off=engine is not None),
         "top_p": _shares(top_p, "--top-p"),
         "min_p": _shares(min_p, "--min-p"),
     }
@@ -188,8 +187,16 @@ def _tightest(view: View, sampler: str, target: float, temperature: float) -> fl
     return float(f"{loosened:.{_DIGITS}g}") if need else 1.0
 
 
+def _ks(values: int | Iterable[int] | None, may_be_off: bool) -> list[float]:
+    if values is None:
+        return []
+    return [0] if may_be_off and values in (0, [0]) else list(whole_numbers(values, "top_k"))
+
+
 def _shares(values: Shares, option: str) -> list[float]:
-    listed = [] if values is None else list(values) if isinstance(values, Iterable) else [values]
+    if values is None:
+        return []
+    listed = list(values) if isinstance(values, Iterable) else [values]
     if any(isinstance(value, str) or not 0 <= value <= 1 for value in listed):
         raise RanklawError(f"{option} cannot be {values!r}. Give shares from 0 to 1.")
     return sorted(set(map(float, listed)))

@@ -104,7 +104,9 @@ def _windows(
     for span in passage.answers[len(fitting) :]:
         # An answer that leaves no room for a prompt goes in parts, each of half a window.
         # The parts of a rolling text fill theirs, as in lm-eval.
-        size = len(span) if len(span) < length else length - 1 if is_rolling else length // 2
+        size = len(span)
+        if size >= length:
+            size = length - 1 if is_rolling else length // 2
         groups += [[span[start : start + size]] for start in range(0, len(span), size)]
     windows, scored_up_to = [], passage.known
     for spans in groups:

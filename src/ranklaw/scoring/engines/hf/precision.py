@@ -83,7 +83,9 @@ class _Float32Products(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        return (_linear_in_float32 if function is linear else function)(*args, **kwargs or {})
+        if function is linear:
+            function = _linear_in_float32
+        return function(*args, **kwargs or {})
 
 
 def _linear_in_float32(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:

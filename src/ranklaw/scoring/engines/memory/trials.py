@@ -1,5 +1,6 @@
 """Experiments on a model of which nothing is known: can its logits be trusted, and in batches?"""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -30,7 +31,7 @@ class Trials:
         usable = max(2, min(vocabulary // 2, _MOST_IDS))
         self._ids = np.random.default_rng(0).integers(usable, size=(1, width))
         self._others = (self._ids + 1) % usable
-        self._columns = slice(None, None, -(-vocabulary // _MOST_COLUMNS))
+        self._columns = slice(None, None, math.ceil(vocabulary / _MOST_COLUMNS))
         logits = logits_of(self._ids)[0]
         self._first_rows = logits[:_ROWS_CHECKED].to("cpu", copy=True)
         self.sample = logits[:, self._columns].to("cpu", copy=True)
