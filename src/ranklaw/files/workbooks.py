@@ -62,7 +62,7 @@ def _sheets(file: File) -> dict[str, _Sheet]:
                         _check_extent(archive.read(member), file.name)
         with CalamineWorkbook.from_path(file.path) as book:
             names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            sheets = {name: _filled_rows(book.get_sheet_by_name(name)) for name in names}
+            sheets = {name: _filled_rows(book, name) for name in names}
     except (CalamineError, zipfile.BadZipFile) as error:
         raise RanklawError(
             f"{file.name} is not a readable spreadsheet ({first_line(error)}). "
@@ -84,7 +84,8 @@ def _check_extent(sheet: bytes, name: str) -> None:
         )
 
 
-def _filled_rows(sheet: Any) -> _Sheet:
+def _filled_rows(book: CalamineWorkbook, name: str) -> _Sheet:
+    sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     rows = enumerate(sheet.to_python(), (sheet.start or [0])[0] + 1)
     return [(number, cells) for number, cells in rows if any(str(cell).strip() for cell in cells)]
 
