@@ -27,7 +27,7 @@ def cases(tasks, step):
         for series in load_series(
             Source.open(rows),
             Request(metric="accuracy", repeats="mean"),
-            shaped=lambda series: series,
+            for_its_law=lambda series: series,
         ):
             series = with_runs_below_chance(series, "calibrated")
             most = max(point.size * point.training_tokens for point in series.points)

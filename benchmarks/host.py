@@ -23,6 +23,7 @@ import ranklaw
 from ranklaw.corpus import draw_samples
 from ranklaw.options.scoring import ScoringOptions
 from ranklaw.process_setup import prepare_process
+from ranklaw.scoring.engines import ENGINES
 from ranklaw.scoring.engines.hf.engine import started
 from ranklaw.scoring.run.batches import Abilities, plan_batches
 from ranklaw.scoring.run.driver import Driver
@@ -54,17 +55,17 @@ def score(shards):
 
 
 def as_on_a_gpu():
-    with started(OPTIONS) as engine:
-        prepared = engine.prepare(MODEL, MODEL, Settings.of(OPTIONS))
+    with started(OPTIONS) as prepare:
+        prepared = prepare(MODEL, MODEL, Settings.of(OPTIONS))
     prepared.on_gpu = True
-    prepared.serving = lambda settings: nullcontext(Served(score, None))
+    prepared.serving = lambda settings: nullcontext(Served(score))
     return prepared
 
 
 def host(prepared, path):
     with tempfile.TemporaryDirectory() as store:
         samples = draw_samples([ranklaw.Corpus(path)])
-        driver = Driver({MODEL: MODEL}, samples, Path(store), OPTIONS, lambda *_: prepared)
+        driver = Driver({MODEL: MODEL}, samples, Path(store), OPTIONS, ENGINES, lambda *_: prepared)
         (measurement,) = driver.score(estimate_of=None)
         return measurement.manifest.tokens
 

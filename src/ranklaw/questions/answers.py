@@ -44,7 +44,6 @@ def answers(
     store: Store = DEFAULT_STORE, k: Counts = DEFAULT_KS, *, where: Where = ()
 ) -> Results[AnswerRate]:
     """The share of a task's answers that lie wholly in the top k, overall and by length."""
-
     source, ks = Source.open_store(store, where), whole_numbers(k, "k")
     if not (rows := Results(row for view in source.views() for row in _rows(view, ks))):
         raise NotApplicableError(

@@ -105,7 +105,6 @@ def backtest(
     from all smaller ones if those are too few. Given checkpoints of one size, predict each run's
     end from its first 20%, 30% and 50%.
     """
-
     check_choice("method", method, METHOD_NAMES)
     request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints, by)
     opened = Source.open(source, where, columns, encoding, axis_table, min_context)

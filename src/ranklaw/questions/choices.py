@@ -40,7 +40,6 @@ def choices(
     store: Store = DEFAULT_STORE, *, by: ByGroup | None = None, where: Where = ()
 ) -> Results[ChoiceAccuracy]:
     """lm-eval's `acc` and `acc_norm`, for each measurement of a task with choices."""
-
     check_choice("by", by, ByGroup)
     source = Source.open_store(store, where)
     if not (views := [view for view in source.views() if view.has("choice")]):

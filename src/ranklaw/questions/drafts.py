@@ -65,7 +65,6 @@ def drafts(
     By default a step costs as much as the weights that it reads. A `cost` that you timed is better:
     one for all drafts, or one for each by name. `engine` says whose rule accepts a draft.
     """
-
     check_choice("--engine", engine, ENGINE_NAMES)
     if temperature not in (0, 1):
         raise RanklawError(f"Acceptance is stored at temperatures 0 and 1, not {temperature:g}.")

@@ -56,7 +56,6 @@ def inspect(
     `target` is a model's name within `store`, or another store. Of a whole store, the largest model
     is shown. With `text`, `target` is a model to run on that text now.
     """
-
     if limit is not None:
         (limit,) = whole_numbers(limit, "--limit")
     if text is None:

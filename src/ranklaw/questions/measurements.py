@@ -13,7 +13,6 @@ from ranklaw.results import Results
 
 def measurements(store: Store = DEFAULT_STORE, *, where: Where = ()) -> Results[StoreEntry]:
     """Every measurement in the store, from the oldest request to the newest."""
-
     return Source.open_store(store, where).entries()
 
 

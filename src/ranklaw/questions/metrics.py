@@ -92,7 +92,6 @@ def metrics(
     `by` breaks them down by group, by position in the context, or by kind of token. `metric` keeps
     one of them. For one that lm-eval prints for a task, or "all", the rows are `TaskMetric`s.
     """
-
     check_choice("by", by, BREAKDOWN_NAMES)
     opened, ks = Source.open_store(store, where, min_context), whole_numbers(k, "k")
     is_of_tokens = metric in (None, "rbp", "cross_entropy", "bits_per_byte")

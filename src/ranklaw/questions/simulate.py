@@ -44,7 +44,6 @@ def simulate(
     encoding: str | None = None,
 ) -> Results[Simulation]:
     """Both laws from the columns `params`, `mu` and `sigma`, by exact sums over the vocabulary."""
-
     if vocab_size < 2:
         raise RanklawError(f"--vocab-size {vocab_size} is too small. Use 2 or more.")
     given = Source.open(table, where, columns, encoding).table(["mu", "sigma"])

@@ -56,7 +56,6 @@ def surface(
     encoding: str | None = None,
 ) -> Results[SurfacePoint]:
     """Fit RBP over size and k at once."""
-
     opened = Source.open(source, where, columns, encoding, min_context=min_context)
     if opened.is_store and vocab_size != PYTHIA_VOCABULARY:
         raise RanklawError("A store knows its vocabulary. Drop --vocab-size.")

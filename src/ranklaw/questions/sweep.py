@@ -56,7 +56,6 @@ def sweep(
     The law counts as holding while α is positive, R² is at least 0.9, and every model still
     misses 20 tokens.
     """
-
     opened = Source.open(source, where, columns, encoding, min_context=min_context)
     all_series = load_series(opened, replace(Request.of(k), store_ks=SWEEP_KS))
     ladders = [

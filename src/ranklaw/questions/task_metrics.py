@@ -62,7 +62,6 @@ def further_metrics(
     store: Store, where: Where = (), by: ByGroup | None = None, beside: Rows | None = None
 ) -> Rows:
     """Those of its tasks that have more than accuracies, without any that `beside` shows."""
-
     try:
         rows = task_metrics(Source.open_store(store, where), "all", by)
     except NotApplicableError:

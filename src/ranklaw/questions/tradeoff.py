@@ -54,7 +54,6 @@ def tradeoff(
     encoding: str | None = None,
 ) -> Results[Tradeoff]:
     """Fit each model's −log RBP_k as a power of k, and set that against the power of size."""
-
     opened = Source.open(source, where, columns, encoding, min_context=min_context)
     request = Request.of(k)
     if max(request.ks, default=0) > LARGEST_K:

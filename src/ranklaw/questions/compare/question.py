@@ -59,7 +59,6 @@ def compare(
     Or both are families in `store`, which may then be a table of results. They are compared at
     each size that both have, and the runs of one size count as seeds.
     """
-
     check_choice("only", only, _Part)
     corpora = list(dict.fromkeys([corpus] if isinstance(corpus, str) else corpus or ()))
     request = Request.of(

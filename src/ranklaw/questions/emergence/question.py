@@ -25,7 +25,6 @@ def emergence(
 
     With `target`, the rows are those of `emergence_laws`.
     """
-
     if target is not None:
         return emergence_laws(store, k, n, target=target, min_context=min_context, where=where)
     opened = Source.open_store(store, where, min_context)
@@ -42,7 +41,6 @@ def emergence_laws(
     where: Where = (),
 ) -> Results[EmergenceLaw]:
     """Fit success over size, and find the size at which each n reaches `target`."""
-
     opened = Source.open_store(store, where, min_context)
     return streak_laws(opened, whole_numbers(k, "k"), whole_numbers(n, "n"), target)
 

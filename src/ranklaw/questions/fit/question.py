@@ -39,7 +39,6 @@ def fit(
     store, and every k of a table. `floor` adds a loss that no size removes, which takes four sizes.
     With `joint`, the rows are `JointLaw`s.
     """
-
     if floor and joint:
         raise RanklawError("The joint law has a floor already. Drop --floor.")
     request = Request.of(k, n, answers, metric, joint, axis, repeats, checkpoints, by)

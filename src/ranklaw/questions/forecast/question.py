@@ -72,7 +72,6 @@ def forecast(
 
     The other arguments are those of `fit`.
     """
-
     check_choice("method", method, METHOD_NAMES)
     goal = Goal(
         size=None if size is None else parse_size(size),

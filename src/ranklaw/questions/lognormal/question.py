@@ -30,7 +30,6 @@ def lognormal(
     store: Store = DEFAULT_STORE, *, form: Form = "paper", min_context: int = 0, where: Where = ()
 ) -> Results[RankFit]:
     """Fit each measurement's ranks, in the paper's form or in the shifted one, which fits."""
-
     check_choice("form", form, Form)
     return rank_fits(Source.open_store(store, where, min_context), form)
 

@@ -47,7 +47,6 @@ def sampling(
     Each sampler is on its own, after the temperature. With `engine`, one value of each applies
     together. Those not given are the model's own, from its files, or else that engine's defaults.
     """
-
     check_choice("--engine", engine, ENGINE_NAMES)
     check_choice("by", by, BREAKDOWN_NAMES)
     views = split(Source.open_store(store, where, min_context).views(), by)
