@@ -127,15 +127,13 @@ def test_a_degenerate_store_gets_only_what_it_supports(tmp_path, ranks, models, 
     assert not re.search(r"\b(nan|None|inf)\b", re.sub(r"base64,[^\"]*", "", page))
 
 
-def test_a_table_gets_a_report_and_no_stale_file_of_ours(tmp_path):
+def test_a_table_gets_a_report_and_no_stale_file_of_ours(lawful_store, tmp_path, unrendered):
     runs = pd.DataFrame(product([1e7, 3e7, 1e8, 1e9], [1e9, 4e9, 2e10]), columns=["N", "D"])[:-1]
     runs.assign(loss=2 + 400 / runs.N**0.3 + 400 / runs.D**0.3, family="模型").to_csv(
         tmp_path / "runs.csv"
     )
-    for name in "figures/emergence_7.png", "tables/sweep.csv", "figures/mine.svg":
-        (tmp_path / "runs-report" / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / "runs-report" / name).touch()
-    (tmp_path / "runs-report" / "report.html").write_text('<figure id="emergence_7">')
+    ranklaw.report(lawful_store, 1, out=tmp_path / "runs-report")
+    (tmp_path / "runs-report" / "figures" / "mine.svg").touch()
     columns = {"params": "N", "training_tokens": "D", "cross_entropy": "loss"}
     page = ranklaw.report(tmp_path / "runs.csv", columns=columns)
     assert "falls towards 2 with α = 0.30 in size and β = 0.30" in page.read_text("utf-8")
@@ -265,3 +263,44 @@ def test_a_suite_gets_a_forest_plot_and_its_parts(tmp_path):
         "prose",
     }
     assert len(figures["parts"].axes) == 4
+
+
+LADDER = "params,cross_entropy\n1e7,4\n1e8,3.3\n1e9,2.9\n"
+
+
+def test_a_report_removes_no_file_that_it_did_not_write(tmp_path, unrendered):
+    (tmp_path / "tables").mkdir()
+    theirs = [tmp_path / "tables" / name for name in ("metrics.csv", "budgets.csv")]
+    for path in theirs:
+        path.write_text(LADDER)
+    for _ in range(2):
+        ranklaw.report(theirs[0], out=tmp_path)
+    assert [path.read_text() for path in theirs] == [LADDER, LADDER]
+
+
+@pytest.mark.parametrize(
+    "name", ["report.html", "report.md", "tables/laws.csv", "figures/forecast.png"]
+)
+def test_a_report_overwrites_no_file_that_it_did_not_write(tmp_path, name, unrendered):
+    (tmp_path / "runs.csv").write_text(LADDER)
+    theirs = tmp_path / "out" / name
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("mine")
+    with pytest.raises(ranklaw.RanklawError, match=f"would overwrite {name}"):
+        ranklaw.report(tmp_path / "runs.csv", out=tmp_path / "out")
+    assert ([*(tmp_path / "out").rglob("*.*")], theirs.read_text()) == ([theirs], "mine")
+
+
+def test_a_report_keeps_the_table_that_it_is_about(lawful_store, tmp_path, unrendered):
+    ranklaw.report(lawful_store, 1, out=tmp_path)
+    before = (tmp_path / "tables/metrics.csv").read_bytes()
+    ranklaw.report(tmp_path / "tables/metrics.csv", out=tmp_path)
+    assert (tmp_path / "tables/metrics.csv").read_bytes() == before
+
+
+def test_a_report_in_a_folder_of_results_is_not_read_as_results(tmp_path, unrendered):
+    (tmp_path / "runs.csv").write_text(LADDER)
+    before = ranklaw.fit(tmp_path)
+    ranklaw.report(tmp_path / "runs.csv")
+    ranklaw.report(tmp_path, out=tmp_path)
+    assert ranklaw.fit(tmp_path) == before

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ranklaw.analysis.views.source import Source
 from ranklaw.conditions import Where
 from ranklaw.errors import NotApplicableError, RanklawError, ScoringError, note
+from ranklaw.files.report_files import FINDINGS, PAGE
 from ranklaw.models.names import Models
 from ranklaw.options.corpus import Corpora
 from ranklaw.options.defaults import (
@@ -106,12 +107,12 @@ def report(
     opened = Source.open(source, where, columns, encoding, axis_table, min_context)
     asker = Asker(opened, axis=axis, repeats=repeats, checkpoints=checkpoints)
     planned = {"size": size, "training_tokens": training_tokens, "compute": compute}
+    path = Path(source) if isinstance(source, str | PathLike) else None
     if out is None:
-        if not isinstance(source, str | PathLike):
+        if path is None:
             raise RanklawError("A table in memory has no folder. Say where to write, with out=.")
-        beside = Path(source).parent / f"{Path(source).absolute().stem}-report"
-        out = source if opened.is_store else beside
-    return write(compile_report(asker, whole_numbers(k, "k"), planned), Path(out))
+        out = path if opened.is_store else path.parent / f"{path.absolute().stem}-report"
+    return write(compile_report(asker, whole_numbers(k, "k"), planned), Path(out), path)
 
 
 def figures(
@@ -141,7 +142,7 @@ def figures(
 def _after_run(laws: Rows, given: Keywords) -> Output:
     """A task's accuracy comes first. The law of multiple choice is for the report to show."""
     store = given["out"]
-    _tell_of(Path(store, "report.html"))
+    _tell_of(Path(store, PAGE))
     accuracies = Results[Any]()
     with suppress(NotApplicableError):
         accuracies = choices(store)
@@ -158,7 +159,7 @@ def _after_run(laws: Rows, given: Keywords) -> Output:
 
 def _after_report(page: Path, given: Keywords) -> Output:
     _tell_of(page)
-    return Output(Results(), [], markdown=page.with_suffix(".md").read_text("utf-8"))
+    return Output(Results(), [], markdown=page.with_name(FINDINGS).read_text("utf-8"))
 
 
 def _tell_of(page: Path) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import io
 import re
 from collections import defaultdict
 from importlib.metadata import version
@@ -15,6 +16,7 @@ from markupsafe import Markup, escape
 from ranklaw import paper
 from ranklaw.drawing.grid import Drawn, Figures
 from ranklaw.errors import listing, merged
+from ranklaw.files.report_files import FINDINGS, PAGE, replace_report
 from ranklaw.grouping import grouped, grouped_by
 from ranklaw.models.names import short_name
 from ranklaw.printable import printable
@@ -50,59 +52,44 @@ def _figures(section: Section) -> Figures:
             yield from section.figures
 
 
-def write(report: Report, folder: Path) -> Path:
-    for part in "figures", "tables":
-        (folder / part).mkdir(parents=True, exist_ok=True)
-    page = folder / "report.html"
-    _remove_figures_of(page)
-    images = {}
-    for section in report.sections:
-        _write_csv(section.answers.rows, folder / "tables" / f"{section.table}.csv")
-        images[section.table] = [_saved(drawn, folder / "figures") for drawn in _figures(section)]
+def write(report: Report, folder: Path, source: Path | None = None) -> Path:
+    contents, images = {}, defaultdict(list)
+    for section in (section for section in report.sections if section.answers):
+        contents[f"tables/{section.table}.csv"] = _as_csv(section.answers.rows).encode()
+        for drawn in _figures(section):
+            svg = contents[f"figures/{drawn.name}.svg"] = drawn.figure.render("svg")
+            contents[f"figures/{drawn.name}.png"] = drawn.figure.render("png")
+            images[section.table].append(_image(drawn, svg))
     findings = (_longest_first(section.answers[0].rows) for section in _leading(report))
-    blocks = "\n".join(markdown(rows, is_full=False) for rows in findings)
-    (folder / "report.md").write_text(blocks, encoding="utf-8")
-    page.write_text(_render(report, images), encoding="utf-8")
-    return page
+    contents[FINDINGS] = "\n".join(markdown(rows, is_full=False) for rows in findings).encode()
+    contents[PAGE] = _render(report, images).encode()
+    replace_report(folder, contents, source)
+    return folder / PAGE
 
 
-def _remove_figures_of(earlier: Path) -> None:
-    """The new page may not have them all. Any other file is the user's."""
-    content = earlier.read_bytes() if earlier.is_file() else b""
-    for name in re.findall(rb'<figure id="(\w+)">', content):
-        for suffix in "svg", "png":
-            (earlier.parent / "figures" / f"{name.decode()}.{suffix}").unlink(missing_ok=True)
-
-
-def _saved(drawn: Drawn, folder: Path) -> dict[str, Any]:
-    """Writes its files, and gives what the page needs of it."""
-    name, caption, figure = drawn
-    svg = figure.render("svg")
-    (folder / f"{name}.svg").write_bytes(svg)
-    (folder / f"{name}.png").write_bytes(figure.render("png"))
+def _image(drawn: Drawn, svg: bytes) -> dict[str, Any]:
+    """What the page needs of a figure."""
     return {
-        "name": name,
-        "caption": caption,
+        "name": drawn.name,
+        "caption": drawn.caption,
         "data": base64.b64encode(svg).decode(),
-        "size": figure.get_size_inches(),
-        "cells": figure.cells,
+        "size": drawn.figure.get_size_inches(),
+        "cells": drawn.figure.cells,
     }
 
 
-def _write_csv(rows: Rows, path: Path) -> None:
+def _as_csv(rows: Rows) -> str:
     def inert(value: object) -> object:
         """A spreadsheet would run a name that begins like a formula."""
         if not isinstance(value, str):
             return value
         return f"'{printable(value)}" if value.startswith(_FORMULA_STARTS) else printable(value)
 
-    if not (records := rows.to_records()):
-        path.unlink(missing_ok=True)
-        return
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(records[0])
-        writer.writerows(map(inert, record.values()) for record in records)
+    records, text = rows.to_records(), io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(records[0])
+    writer.writerows(map(inert, record.values()) for record in records)
+    return text.getvalue()
 
 
 def _render(report: Report, images: dict[str, list[dict[str, Any]]]) -> str:

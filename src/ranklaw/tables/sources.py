@@ -10,18 +10,21 @@ from ranklaw.files import json_values
 from ranklaw.files.decoding import File
 from ranklaw.files.header import Expected
 from ranklaw.files.records import SUFFIXES, Record, detect_format, frame_rows, read_records
+from ranklaw.files.report_files import PAGE, files_of_report
 from ranklaw.models.training import run_and_step
 from ranklaw.tables.layouts import LAYOUTS
 
 
 def result_files(folder: Path) -> list[Path]:
-    """Without hidden files and spreadsheets' locks."""
+    """Without hidden files, spreadsheets' locks, and the tables of ranklaw's own reports."""
+    ours = {path for page in folder.rglob(PAGE) for path in files_of_report(page.parent)}
     files = sorted(
         path
         for path in folder.rglob("*")
         if File(path, path.name).bare_name.suffix.lower() in SUFFIXES
         and not any(part.startswith((".", "~$")) for part in path.relative_to(folder).parts)
         and path.is_file()
+        and path not in ours
     )
     return next(filter(None, (layout.results_among(files) for layout in LAYOUTS)), files)
 

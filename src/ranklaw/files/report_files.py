@@ -1,0 +1,44 @@
+"""Tells a report's own files from the user's. Its page names every one of them."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from ranklaw.errors import RanklawError, listing
+
+PAGE, FINDINGS = "report.html", "report.md"
+
+
+def files_of_report(folder: Path) -> set[Path]:
+    """Empty if ranklaw wrote no page there."""
+    page = folder / PAGE
+    text = page.read_text("utf-8", "replace") if page.is_file() else ""
+    if '<p class="aside">Written by ranklaw' not in text:
+        return set()
+    names = [PAGE, *re.findall(rf"<code>({FINDINGS})</code>", text)]
+    names += [f"tables/{name}.csv" for name in re.findall(r'data-table="(\w+)"', text)]
+    for name in re.findall(r'<figure id="(\w+)">', text):
+        names += [f"figures/{name}.svg", f"figures/{name}.png"]
+    return {folder / name for name in names}
+
+
+def replace_report(folder: Path, contents: Mapping[str, bytes], source: Path | None) -> None:
+    """`contents` are by their path within `folder`. `source` is what the report is about."""
+    earlier = {path for path in files_of_report(folder) if path.exists()}
+    earlier = {path for path in earlier if not (source and path.samefile(source))}
+    taken = [name for name in contents if (folder / name).exists() and folder / name not in earlier]
+    if taken:
+        raise RanklawError(
+            f"The report would overwrite {listing(taken, most=4)} in {folder}, which may be yours. "
+            "Move or delete what is there, or give `ranklaw report` another --out."
+        )
+    for part in "figures", "tables":
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    # In this order, the page names all of our files wherever the writing is cut off.
+    for path in earlier - {folder / PAGE}:
+        path.unlink()
+    draft = folder / f".{PAGE}.tmp"
+    draft.write_bytes(contents[PAGE])
+    draft.replace(folder / PAGE)
+    for name in contents.keys() - {PAGE}:
+        (folder / name).write_bytes(contents[name])
