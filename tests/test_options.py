@@ -385,3 +385,23 @@ def test_a_report_ends_a_run_where_forecast_does(tmp_path, unrendered):
 def test_a_report_refuses_what_it_cannot_heed(files, source, options, message):
     with pytest.raises(RanklawError, match=message):
         ranklaw.figures(files[source], **options)
+
+
+def test_a_report_sets_no_size_against_a_budget_of_its_own(files, tmp_path, unrendered):
+    ranklaw.report(files["runs"], size="7B", out=tmp_path)
+    budgets = pd.read_csv(tmp_path / "tables/budgets.csv")
+    best = ranklaw.forecast(files["runs"], compute=budgets.compute[0])
+    assert list(budgets["size"]) == pytest.approx([row.size for row in best])
+
+
+def test_a_run_as_long_as_its_ladders_is_forecast_by_size(tmp_path, unrendered):
+    sizes = np.geomspace(1e7, 1e9, 4)
+    runs = pd.DataFrame(
+        {"params": sizes, "training_tokens": 3e11, "cross_entropy": 20 * sizes**-0.1}
+    )
+    (expected,) = ranklaw.forecast(runs, size="7B")
+    ranklaw.report(runs, size="7B", training_tokens="300B", out=tmp_path)
+    found = pd.read_csv(tmp_path / "tables/forecasts.csv").cross_entropy
+    assert list(found) == pytest.approx([expected.cross_entropy])
+    with pytest.raises(RanklawError, match="cannot separate size from training tokens"):
+        ranklaw.forecast(runs, size="7B", training_tokens="1T")

@@ -82,16 +82,20 @@ def compile_report(asker: Asker, wanted_ks: list[int], planned: Keywords) -> Rep
         joint_laws = asker.ask(FIT, k=ks, joint=True)
         laws = asker.ask(FIT, k=ks or _ANY_K, notes="with rows" if has_one_size else "always")
         size = planned.get("size") or _beyond(series for _, series in laws.pairs)
-        is_a_budget = bool(joint_laws) and len(planned) > 1  # Its size alone is another run.
+        with_budgets = [series for _, series in joint_laws.pairs]
+        with_budgets += [series for _, series in laws.pairs if is_in_step(series)]
+        run = {"size": size}
+        if len(planned) > 1:  # Any two of size, tokens and compute say which run it is.
+            run = {} if with_budgets else planned
         sections = [
             Section("entries", Topic.PROVENANCE, entries),
             *_of_tokens(asker, ks),
             Section("choices", Topic.TASKS, choices, lead=3),
             Section("answers", Topic.TASKS, answers, answer_figures(answers.rows), lead=3),
             Section("laws", Topic.LAW, laws, law_figures(laws.pairs), lead=7),
-            *_of_sizes(asker, ks, size if laws and not is_a_budget else None, not joint_laws),
+            *_of_sizes(asker, ks, run if laws else {}, not joint_laws),
             _of_runs(asker, ks, end),
-            *_of_budgets(asker, ks, planned, joint_laws, laws),
+            *_of_budgets(asker, ks, planned, joint_laws, with_budgets),
             _of_accuracy(asker, ks, planned),
             # With choices, accuracy says more than whole answers do.
             *_of_answers(asker, ks, size, is_wanted=bool(answers and not choices)),
@@ -160,16 +164,14 @@ def _of_tokens(asker: Asker, ks: _Ks) -> Iterator[Section]:
     yield Section("tokens", Topic.TOKENS, documents)
 
 
-def _of_sizes(
-    asker: Asker, ks: _Ks, size: str | float | None, has_no_budget: bool
-) -> Iterator[Section]:
-    ahead = asker.ask(FORECAST, k=ks, size=size) if size else Answers()
+def _of_sizes(asker: Asker, ks: _Ks, run: Keywords, has_no_budget: bool) -> Iterator[Section]:
+    ahead = asker.ask(FORECAST, k=ks, **run) if run else Answers()
     figures: Figures = chain(
         setting_figures(ahead.pairs if has_no_budget else [], _first(ks)),
         loss_figures(ahead.pairs, _first(ks)),
     )
     yield Section("forecasts", Topic.OUTLOOK, ahead, figures, lead=-1, is_a_guess=True)
-    yield Section("backtests", Topic.OUTLOOK, asker.ask(BACKTEST, k=ks) if size else Answers())
+    yield Section("backtests", Topic.OUTLOOK, asker.ask(BACKTEST, k=ks) if run else Answers())
 
 
 def _of_runs(asker: Asker, ks: _Ks, end: str | float | None) -> Section:
@@ -179,20 +181,19 @@ def _of_runs(asker: Asker, ks: _Ks, end: str | float | None) -> Section:
 
 
 def _of_budgets(
-    asker: Asker, ks: _Ks, planned: Keywords, joint_laws: Answers, laws: Answers
+    asker: Asker, ks: _Ks, planned: Keywords, joint_laws: Answers, with_budgets: list[Series]
 ) -> Iterator[Section]:
-    budgets, backtests = Answers(), Answers()
+    budgets = Answers()
     lead = None if planned.keys() == {"size"} else -2  # Nobody asked for the budget then.
-    grids = [series for _, series in joint_laws.pairs]
-    if with_budgets := grids + [series for _, series in laws.pairs if is_in_step(series)]:
-        if "compute" not in planned and len(planned) < 2:
+    if with_budgets:
+        if planned.keys() <= {"size"}:
             most = math.exp(max(log_compute(series).max() for series in with_budgets))
-            planned = planned | {"compute": f"{_USUAL_REACH * most:.3g}"}
+            planned = {"compute": f"{_USUAL_REACH * most:.3g}"}
         budgets = asker.ask(FORECAST, k=ks, **planned)
-        backtests = asker.ask(BACKTEST, k=ks, joint=True) if grids else backtests
+    backtests = asker.ask(BACKTEST, k=ks, joint=True) if joint_laws else Answers()
     figures: Figures = chain(
         frontier_figures(budgets.pairs, _first(ks)),
-        setting_figures(budgets.pairs if grids else [], _first(ks)),
+        setting_figures(budgets.pairs if joint_laws else [], _first(ks)),
     )
     yield Section("budgets", Topic.PLAN, budgets, figures, lead=lead, is_a_guess=True)
     figures = joint_figures(joint_laws.pairs, _first(ks))
@@ -205,7 +206,7 @@ def _of_accuracy(asker: Asker, ks: _Ks, planned: Keywords) -> Section:
     ahead = Answers()
     has_only_norms = {row.metric for row in asker.ask(FIT, notes="never").rows} >= {"accuracy_norm"}
     metric = None if has_only_norms else "accuracy"
-    if len(planned) > 1:  # Any two of size, tokens and compute say which run it is.
+    if len(planned) > 1:
         ahead = asker.ask(FORECAST, metric=metric, **planned)
     elif trial := asker.ask(FORECAST, metric=metric, size=1, notes="never").pairs:
         size = planned.get("size") or _beyond(forecaster.series for _, forecaster in trial)

@@ -9,6 +9,7 @@ from ranklaw.analysis.series.shapes import (
     allows_joint_law,
     differs_in_tokens,
     is_in_step,
+    is_trained_on,
     one_ladder,
 )
 
@@ -19,6 +20,8 @@ def for_its_law(series: Series, size: float | None = None, tokens: float | None 
         path = ComputePath(series)
         if not tokens or not size or path.leads_to(math.log(size), math.log(tokens)):
             return replace(series, is_joint=False, is_along_compute=True)
+    if size and tokens and is_trained_on(series, tokens):
+        return replace(series, is_joint=False)
     if series.is_joint:
         return series
     if differs_in_tokens(series) and allows_joint_law(series):

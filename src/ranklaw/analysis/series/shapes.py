@@ -33,6 +33,12 @@ def differs_in_tokens(series: Series) -> bool:
     return series.is_over_size and len(known) > 1 and np.ptp(known) > _NOTICEABLE / 2
 
 
+def is_trained_on(series: Series, tokens: float) -> bool:
+    """Whether all its runs had about so many tokens."""
+    is_near = np.abs(series.log_tokens - np.log(tokens)) < _NOTICEABLE / 2
+    return series.is_over_size and bool(is_near.all())
+
+
 def is_in_step(series: Series) -> bool:
     """Whether tokens grow with size, as where each budget was spent on its best run."""
     sizes, tokens = series.log_size, series.log_tokens
