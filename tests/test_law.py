@@ -238,3 +238,10 @@ def test_a_ladder_that_steepens_has_no_floor():
         {"params": np.geomspace(1e7, 1e9, 5), "cross_entropy": [5, 4.8, 4.4, 3.8, 3]}
     )
     assert ranklaw.fit(runs, floor=True)[0].floor == 0
+
+
+def test_the_sentence_is_about_the_k_that_was_asked_for():
+    sizes = np.repeat([1e7, 1e8, 1e9], 2)
+    runs = pd.DataFrame({"params": sizes, "k": [1, 5] * 3, "cross_entropy": 20 * sizes**-0.1})
+    runs["rbp"] = np.exp(-5 * sizes**-0.1 / runs.k)
+    assert "RBP at k = 5" in ranklaw.markdown(ranklaw.fit(runs, 5)).splitlines()[0]

@@ -304,3 +304,9 @@ def test_a_report_in_a_folder_of_results_is_not_read_as_results(tmp_path, unrend
     ranklaw.report(tmp_path / "runs.csv")
     ranklaw.report(tmp_path, out=tmp_path)
     assert ranklaw.fit(tmp_path) == before
+
+
+def test_a_report_on_accuracies_has_a_finding(tmp_path, unrendered):
+    runs = pd.DataFrame({"params": [1e7, 1e8, 1e9], "accuracy": [0.3, 0.4, 0.55], "chance": 0.25})
+    ranklaw.report(runs, out=tmp_path)
+    assert (tmp_path / "report.md").read_text("utf-8").startswith("**At 10B ")

@@ -134,15 +134,14 @@ def _render(report: Report, images: dict[str, list[dict[str, Any]]]) -> str:
 
 
 def _leading(report: Report) -> list[Section]:
-    """Of sections with the same place, only the first leads."""
-    places = {
-        section.lead: section
-        for section in reversed(report.sections)
-        if section.answers
-        and section.lead is not None
-        and (report.is_planned or not section.is_a_guess)
-    }
-    return [places[lead] for lead in sorted(places)][:_MOST_FINDINGS]
+    """A forecast that nobody asked for leads only if nothing else does."""
+    leading = [
+        section for section in report.sections if section.answers and section.lead is not None
+    ]
+    if not report.is_planned:
+        leading = [section for section in leading if not section.is_a_guess] or leading
+    places = grouped_by(leading, "lead")  # Of sections with the same place, only the first leads.
+    return [places[lead][0] for lead in sorted(places)][:_MOST_FINDINGS]
 
 
 def _title(report: Report) -> str:

@@ -51,4 +51,4 @@ class Section:
     answers: Answers
     figures: Iterable[Drawn] = ()  # They are drawn as they are read. The first may lead.
     lead: int | None = None  # Its place among the findings, with its first figure.
-    is_a_guess: bool = False  # A forecast, which is a finding only if the user asked for one.
+    is_a_guess: bool = False  # A forecast of a run that the report may have picked itself.

@@ -116,11 +116,16 @@ def of_all_laws(subjects: Subjects) -> str:
     over = scope({name: subjects[name] for name in laws})
     rest = f" The law fits poorly on {poor}." if poor else ""
     law = f"{loss_name(lead)} falls as a power of {axis_name(lead)}"
+    if not isinstance(lead, Law):
+        law = f"by the joint law over size and training tokens, {law}"
     return f"Over {over}, {law}, with α {alphas}.{rest}"
 
 
 def _most_specific(rows: Rows) -> Any:
-    return next((row for row in rows if row.metric in ("streak", "answer")), rows[0])
+    for metric in "streak", "answer", "rbp":
+        if own := rows.where(metric=metric):
+            return own[0]
+    return rows[0]
 
 
 def law_figures(laws: Sequence[tuple[Law, Series]]) -> Figures:
