@@ -31,7 +31,11 @@ ASKED = {
     ],
     "backtest": ["{lawful}", "{runs}", "{runs} --joint"],
     "fit": ["{lawful}", "{runs}", "{runs} --joint"],
-    "compare": ["small large --store {store}", "old new --store {runs}"],
+    "compare": [
+        "small large --store {store}",
+        "small large --store {store} --only differences",
+        "old new --store {runs}",
+    ],
     "divergence": ["{store}"],
     "drafts": ["{store}"],
     "sampling": ["{lawful} --top-k 3", "{store}", "{store} --engine vllm"],
@@ -373,6 +377,8 @@ def test_a_report_ends_a_run_where_forecast_does(tmp_path, unrendered):
     [
         ("rates", {"k": 7}, "no rows for k = 7"),
         ("runs", {"k": 7}, "has no RBP"),
+        ("shapes", {"k": 7}, "has no RBP"),
+        ("runs", {"training_tokens": "1T", "axis": "twice"}, "Drop --axis"),
         ("lawful", {"training_tokens": "1T"}, "does not know the training_tokens"),
         ("rates", {"compute": 1e22}, "no forecast for --compute.* no column training_tokens"),
         (

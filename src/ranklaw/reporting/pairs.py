@@ -31,7 +31,7 @@ def of_models(asker: Asker, ks: list[int] | None, entries: Answers) -> Iterator[
     differences, parts, tokens, documents = Answers(), Answers(), Answers(), Answers()
     for number, (a, b) in enumerate(couples[:_MOST_PAIRS]):
         ask = partial(asker.ask, COMPARE, a=a, b=b, **_NO_LADDER)
-        differences += ask(k=ks, top=5, only="differences")
+        differences += ask(k=ks, only="differences")
         tokens += ask(top=5, only="tokens")
         documents += ask(top=5, only="documents")
         if number < _MOST_BREAKDOWNS:

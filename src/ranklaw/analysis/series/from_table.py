@@ -41,9 +41,12 @@ def table_series(source: Source, request: Request) -> Iterator[Series]:
     table = source.table([request.axis, *RESULTS])
     choices = _measures_by_preference(table, request)
     measures = [measure for choice in choices for measure in choice]
+    if max(request.ks, default=1) > 1 and table.all_headers and not table.has_rbp:
+        raise RanklawError(
+            f"{table.name} has no RBP, and nothing else has a k. Drop -k, or name its column with "
+            "--column rbp=HEADER."
+        )
     table.require(*measures)
-    if max(request.ks, default=1) > 1 and not table.has_rbp:
-        raise RanklawError(f"{table.name} has no RBP, and nothing else has a k. Drop -k.")
     for role in filter(table.has, [*SWEPT, "active_params", "compute"]):
         if table.rows[role].nunique() > 1:  # A cell that is no number must not switch the role off.
             table = table.with_rows(table.rows.assign(**{role: table.numbers(role)}))

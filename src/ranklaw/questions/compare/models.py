@@ -28,6 +28,7 @@ from ranklaw.questions.compare.tally import Tally, tally_of
 from ranklaw.results import Results, finite
 from ranklaw.traits import Metric, name_of_all, traits_of
 
+USUAL_TOP = 10
 _ANY = (None,)
 
 
@@ -61,13 +62,14 @@ def compare_models(
         raise RanklawError(f"{a} and {b} name the same measurement. Score the other one first.")
     found, tokens, documents = list[_Compared](), list[ChangedToken](), list[ChangedDocument]()
     for first, second in pairs:
-        compared = partial(_compared, first, second, ks, top, by)
-        own, changed_tokens, changed_documents = first.cache.get((second, top, by, *ks), compared)
+        kept = max(top, USUAL_TOP)  # So that one pass serves all of a report's questions.
+        compared = partial(_compared, first, second, ks, kept, by)
+        own, changed_tokens, changed_documents = first.cache.get((second, kept, by, *ks), compared)
         if not own:
             note(f"{first.names['corpus']} has no groups, and is left out.", first.names["corpus"])
         found += own
-        tokens += changed_tokens
-        documents += changed_documents
+        tokens += changed_tokens[:top]
+        documents += changed_documents[:top]
     if not found:
         raise NotApplicableError(NO_GROUPS)
     rows = [*([] if by else _for_all_corpora(found)), *(one.row for one in found)]

@@ -21,13 +21,12 @@ from ranklaw.questions.common.question import Display, Keywords, Output, Questio
 from ranklaw.questions.compare import sentences
 from ranklaw.questions.compare.changes import ChangedDocument, ChangedToken
 from ranklaw.questions.compare.difference import Difference, judged_together
-from ranklaw.questions.compare.models import Comparison, compare_models
+from ranklaw.questions.compare.models import USUAL_TOP, Comparison, compare_models
 from ranklaw.questions.compare.recipes import are_families, compare_recipes
 from ranklaw.results import Results, whole_numbers
 from ranklaw.traits import WHOLE_EXAMPLES, traits_of
 
 _Part = Literal["differences", "tokens", "documents"]
-_USUAL_TOP = 10
 
 
 def compare(
@@ -38,7 +37,7 @@ def compare(
     store: StoreOrTable = DEFAULT_STORE,
     corpus: str | Sequence[str] = (),
     metric: str | None = None,
-    top: int = _USUAL_TOP,
+    top: int = USUAL_TOP,
     only: _Part | None = None,
     axis: str = "params",
     axis_table: StoreOrTable | None = None,
@@ -70,7 +69,7 @@ def compare(
     else:
         opened = Source.open(store, where, columns, encoding, axis_table, min_context)
     if are_families(opened, str(a), str(b)):
-        if top != _USUAL_TOP or only not in (None, "differences"):
+        if top != USUAL_TOP or only not in (None, "differences"):
             raise RanklawError(
                 "Families have no changed tokens or documents. Drop --top and --only."
             )
@@ -87,6 +86,8 @@ def compare(
         differences = result.differences
     if only in ("tokens", "documents") and (k is not None or metric or by):
         raise RanklawError(f"The changed {only} depend on no -k, --metric or --by. Drop those.")
+    if only == "differences" and top != USUAL_TOP:
+        raise RanklawError("--top is for the changed tokens and documents. Drop it or --only.")
     is_of_examples = request.metric and traits_of(request.metric).is_task
     if is_of_examples and (min_context or by not in (None, "group")):
         raise RanklawError(WHOLE_EXAMPLES)
@@ -115,7 +116,7 @@ def _output(result: Comparison, given: Keywords) -> Output:
         return Output(parts[only], [parts[only]], partial(_gated, parts[only], given["metric"]))
     tables: list[Rows] = [result.differences]
     is_one_whole = len({(row.corpus, row.part) for row in result.differences}) == 1
-    if is_one_whole or given["top"] != _USUAL_TOP:
+    if is_one_whole or given["top"] != USUAL_TOP:
         tables += [result.tokens, result.documents]
     return Output(result.differences, tables, partial(_gated, result.differences, given["metric"]))
 

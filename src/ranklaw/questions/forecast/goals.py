@@ -55,6 +55,12 @@ def forecasts(source: Source, request: Request, goal: Goal) -> Results[Forecast]
             raise RanklawError("--compute goes alone, or with one of --size and --training-tokens.")
         case (None, _, None, None) | (_, None, None, None) if request.joint:
             raise RanklawError(_NO_RUN)
+        case None, float(), None, None if request.axis not in ("params", "training_tokens"):
+            raise RanklawError("--training-tokens alone is the end of a run. Drop --axis.")
+        case None, None, None, None if request.axis not in ("params", *PROGRESS_AXES):
+            raise NotApplicableError(
+                f"Nothing to forecast over {request.axis}. Give --size or --target."
+            )
         case None, None, None, None:
             return _along_runs(source, request, goal)
         case None, float(tokens), None, None:
