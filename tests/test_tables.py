@@ -1,5 +1,7 @@
 """Numbers and result tables as people write them."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -141,3 +143,11 @@ def test_crashed_runs_are_named(tmp_path, suffix):
     (runs.to_csv if suffix == "csv" else runs.to_excel)(path)
     with pytest.warns(ranklaw.RanklawWarning, match=r"skipped \w+ 3, \w+ 5"):
         assert ranklaw.fit(path)[0].alpha == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("orient", ["index", "columns", "records", "split", "table"])
+def test_json_from_pandas_with_named_rows(tmp_path, orient):
+    runs = pd.DataFrame({"params": [1e7, 1e8, 1e9], "cross_entropy": [4, 2, 1]}, list("abc"))
+    runs.to_json(tmp_path / "runs.json", orient=orient)
+    (law,) = ranklaw.fit(tmp_path / "runs.json")
+    assert law.alpha == pytest.approx(math.log10(2))

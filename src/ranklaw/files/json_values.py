@@ -7,6 +7,9 @@ from typing import Any
 from ranklaw.errors import RanklawError
 from ranklaw.files import limits
 from ranklaw.files.decoding import File
+from ranklaw.files.header import Expected
+
+_TEXT = Expected(["text"])
 
 
 class _WrittenNumber(float):
@@ -24,7 +27,10 @@ def spelling(value: str | int | float) -> str:
 
 
 def read_values(
-    file: File, has_lines: bool, is_record: Callable[[Any], bool] = lambda _: False
+    file: File,
+    has_lines: bool,
+    expected: Expected,
+    is_record: Callable[[Any], bool] = lambda _: False,
 ) -> Iterator[tuple[str, Any]]:
     """Each record with its place. People mix the two suffixes up, so `has_lines` is only a hint.
 
@@ -36,7 +42,9 @@ def read_values(
                 yield f"{file.name}, line {number}", _parse(text, file, number)
     else:
         whole = _parse(file.text(), file, 1)
-        for number, value in enumerate([whole] if is_record(whole) else rows_of(whole), 1):
+        for number, value in enumerate(
+            [whole] if is_record(whole) else rows_of(whole, expected), 1
+        ):
             yield f"{file.name}, record {number}", value
 
 
@@ -45,7 +53,7 @@ def begins_like_json(file: File) -> bool:
     return "".join(first[:80].split()).startswith(('{"', "[{"))
 
 
-def rows_of(document: Any) -> list[Any]:
+def rows_of(document: Any, expected: Expected = _TEXT) -> list[Any]:
     """The rows of an array, of an object around one, or of a table in any of pandas' forms."""
     if isinstance(document, list):
         is_one_chat = is_messages(document) and len({_role(turn) for turn in document}) > 1
@@ -63,7 +71,9 @@ def rows_of(document: Any) -> list[Any]:
     if len(arrays) == len(parts) and len({len(array) for array in arrays}) == 1:
         return [dict(zip(document, row, strict=True)) for row in zip(*arrays, strict=True)]
     if parts and all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
-        if all(str(key).isdigit() for key in document) or "text" in parts[0]:
+        # By rows or by columns, it has the same shape, so the names of the columns tell.
+        has_names = expected.occur_in(list(parts[0])) and not expected.occur_in(list(document))
+        if all(str(key).isdigit() for key in document) or "text" in parts[0] or has_names:
             return parts
         return [{name: document[name][row] for name in document} for row in parts[0]]
     return [document]

@@ -134,7 +134,7 @@ def read_records(file: File, format: Format, expected: Expected) -> Iterator[Rec
     elif format == "parquet":
         yield from _parquet_records(file)
     else:
-        for place, value in json_values.read_values(file, has_lines=format == "jsonl"):
+        for place, value in json_values.read_values(file, format == "jsonl", expected):
             yield replace(Record.of(place, value), is_json=True)
 
 

@@ -69,7 +69,7 @@ def _records(file: File, marks: Expected, run: str) -> Iterator[Record]:
         records = read_records(file, "csv" if format == "text" else format, marks)
         yield from (replace(record, file=run) for record in records) if run else records
         return
-    for place, value in json_values.read_values(file, format == "jsonl", _is_record):
+    for place, value in json_values.read_values(file, format == "jsonl", marks, _is_record):
         if not isinstance(value, dict):
             cells = value if isinstance(value, list) else [value]
             value = {str(index): cell for index, cell in enumerate(cells)}

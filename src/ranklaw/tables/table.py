@@ -103,6 +103,12 @@ class Table:
             return
         wanted = " or ".join(self.headers.get(column, column) for column in columns)
         headers = list(self.all_headers)
+        names = {plain_name(self.headers.get(column, column)) for column in columns}
+        if found := [header for header in headers if plain_name(header) in names]:
+            raise NothingSelectedError(
+                f"{self.name} has {found[0]} only in rows or files that are left out, or beside "
+                "lm-eval's results. Put the rows that have it in a table of their own."
+            )
         role = max(columns, key=lambda column: bool(likeliest(column, headers)))
         likely = likeliest(role, headers)
         if len(headers) > _MOST_LISTED and likely:
