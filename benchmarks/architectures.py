@@ -111,7 +111,7 @@ def own_logprobs(model, window):
 def errors_of(folder, expected, dtype, plain=False):
     """The error of each log-probability, and the ways in which text was shared."""
     loader = Loader("it", Checkpoint.locate(folder), Settings(128, 128, False, dtype, plain), False)
-    loader.preview(None)
+    loader.preview()
     scorer = loader.scorer("cpu")
     found = np.concatenate([scores["logprob"] for scores in scorer.score(sample_shards(), 1)])
     return abs(found - expected), scorer.abilities

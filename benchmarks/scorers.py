@@ -23,7 +23,7 @@ class Ranklaw:
         prepare_process()
         self._settings = Settings(context, context, truncate=False, dtype="float32")
         loader = Loader(model, Checkpoint.locate(model), self._settings, trust_remote_code=False)
-        self._model, self._tokenizer = loader.preview(None)
+        self._model, self._tokenizer = loader.preview()
         self._scorer = loader.scorer("cpu")
 
     def store(self, corpus, folder):

@@ -102,12 +102,12 @@ def extended(tmp_path):
         listing.write_text(f"{docstring}\nfrom . import added\n{named}", "utf-8")
         return run
 
-    def run(*words):
+    def run(*words, status=0):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "source")}
         line = [*COMMAND, *map(str, words), "--json"]
         done = subprocess.run(line, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        assert done.returncode == status, done.stderr
+        return done.stderr if status else json.loads(done.stdout)
 
     return extend
 
@@ -148,10 +148,19 @@ def test_an_engine(extended, tmp_path):
     run = extended("scoring/engines", ENGINE, "for engine in [", "added.ENGINE, ")
     ids, store = np.random.default_rng(0).integers(0, 9, (8, 20)), tmp_path / "store"
     np.save(tmp_path / "ids.npy", ids)
-    run("score", "toy:halving", "--corpus", tmp_path / "ids.npy", "--out", store)
+    scoring = "score", "toy:halving", "--corpus", tmp_path / "ids.npy", "--out", store
+    assert "Drop --keep-top" in run(*scoring, "--keep-top", 2, status=1)
+    assert run(*scoring, "--family", "mine")[0]["family"] == "mine"
     (row,) = run("metrics", store, "-k", 3)
     assert (row["engine"], row["rbp"]) == ("halving", (ids[:, 1:] < 3).mean())
     assert row["cross_entropy"] == pytest.approx(math.log(2) * (ids[:, 1:] + 1).mean())
     # A release without that engine still reads the store.
     (entry,) = ranklaw.measurements(store)
     assert len(stored_tokens(entry)) == ids[:, 1:].size
+
+
+def test_a_breakdown_by_a_column_that_a_store_lacks_spoils_no_comparison(extended, lawful_store):
+    code = BREAKDOWN.replace('"position"', '"entropy"')
+    key = "\n    doubt: str | None = key_of(added.BREAKDOWN)"
+    run = extended("breakdowns", code, "key_of(kind.BREAKDOWN)", key)
+    assert run("compare", "m0", "m4", "--store", lawful_store)[0]["verdict"] == "better"

@@ -67,8 +67,8 @@ class Measurement:
         if lacking := [name for name in columns if name not in self.manifest.columns]:
             if "top_token_id" not in self.manifest.columns:
                 raise NotApplicableError(
-                    f"{self} has only ranks, since its server listed no top tokens. Score it "
-                    "again, from a server whose --max-logprobs is above 0."
+                    f"{self} has only ranks, since its engine listed no top tokens. Score it "
+                    f"with {DEFAULT_ENGINE}, or from a server whose --max-logprobs is above 0."
                 )
             raise NotApplicableError(
                 f"{self} lacks the column {lacking[0]}. Score it with the engine "

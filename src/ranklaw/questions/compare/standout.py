@@ -25,7 +25,7 @@ class _Part(NamedTuple):
 class Standouts:
     def __init__(self, view: View) -> None:
         self._units = view.units
-        self.labellers = [Labeller(by) for by in BREAKDOWNS]
+        self.labellers = [Labeller(by) for by, way in BREAKDOWNS.items() if view.has(way.column)]
         # [tokens or nats, part and unit]
         self._sums = {one: np.zeros((2, _MOST_PARTS * view.units)) for one in self.labellers}
 

@@ -48,6 +48,8 @@ class StartedEngines:
                 f"{engine.title} gives no whole distributions, so KL needs the engine "
                 f"{engines_with('kl')}. Score both models, and use `ranklaw compare`."
             )
+        if settings.keep_top and "top_logprobs" not in engine.columns:
+            raise RanklawError(f"{engine.title} lists no top log-probabilities. Drop --keep-top.")
         return self._prepare[engine.name](split_variant(name)[0], source, settings)
 
     def _settings_of(self, name: str, source: str, is_base: bool) -> Settings:

@@ -217,7 +217,8 @@ class Driver:
             check_same_tokens(tokenizer, prepared.tokenizer)
         if prepared not in self._identified:
             self._identified[prepared] = prepared.identified()
-        model = replace(self._identified[prepared], tokenizer=tokenizer.fingerprint)
+        family = self._options.family or prepared.model.family
+        model = replace(self._identified[prepared], tokenizer=tokenizer.fingerprint, family=family)
         stored, jobs = [found.manifest for found in readable_measurements(self._store)], []
         for number, sample in enumerate(self._samples):
             windows = self._cut(reader, number, may_overlap)

@@ -41,7 +41,7 @@ class _Model(Prepared):
     ) -> None:
         loader = Loader.locate(name, source, settings, options.trust_remote_code)
         self._loader, self._runner = loader, runner
-        self.model, self.tokenizer = loader.preview(options.family or loader.checkpoint.family)
+        self.model, self.tokenizer = loader.preview()
         self.settings, self.is_altered = loader.settings, loader.is_altered
         self.on_gpu, self.context_limit = runner.on_gpu, loader.context_limit(self.tokenizer)
 

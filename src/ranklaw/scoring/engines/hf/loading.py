@@ -66,7 +66,7 @@ class Loader:
             checkpoint = Checkpoint.locate(source, needs_weights=needs_weights)
         return cls(name, checkpoint, settings, trust_remote_code)
 
-    def preview(self, family: str | None) -> tuple[ModelInfo, Tokenizer]:
+    def preview(self) -> tuple[ModelInfo, Tokenizer]:
         """All but the weights' fingerprint. Most faults show here, before any weights are read."""
         checkpoint = self.checkpoint
         if checkpoint.base and not importlib.util.find_spec("peft"):
@@ -78,7 +78,7 @@ class Loader:
                 tensor_checks.check_quantiser(config, self.name)
             tokenizer = self._tokenizer()
             skeleton = configuration.text_skeleton(config, self.trust_remote_code)
-            source = checkpoint.pinned_source
+            family, source = checkpoint.family, checkpoint.pinned_source
             model = configuration.describe(skeleton, config, tokenizer, self.name, family, source)
             step, tokens = progress_of(checkpoint.folder)
             if checkpoint.on_hub:

@@ -40,7 +40,7 @@ class Description:
         share = (self.count("attention.head_count_kv") or heads) / heads if heads else 1
         return int(4 * context * self.count("block_count") * self.count("embedding_length") * share)
 
-    def model_info(self, tokenizer: str, family: str | None) -> ModelInfo:
+    def model_info(self, tokenizer: str) -> ModelInfo:
         """Without the weights' fingerprint."""
         vocabulary, width = self._outline.vocab_size, self.count("embedding_length")
         total, head = llama_cpp.llama_model_n_params(self._outline.handle), vocabulary * width
@@ -52,7 +52,7 @@ class Description:
         per_layer = self.count("embedding_length_per_layer_input") * self.count("block_count")
         return ModelInfo(
             name=self._outline.name,
-            family=family or self._files.family or f"{self._architecture}-{tokenizer[:6]}",
+            family=self._files.family or f"{self._architecture}-{tokenizer[:6]}",
             source=self._files.pinned_source,
             architecture=self._architecture,
             weights="",

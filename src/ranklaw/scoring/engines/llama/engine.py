@@ -46,7 +46,7 @@ class _File(Prepared):
         outline = Model(files.parts[0], name, vocabulary_only=True)
         self._description = Description(files, outline)
         self.tokenizer = LlamaTokenizer(outline, self._description.metadata)
-        self.model = self._description.model_info(self.tokenizer.fingerprint, options.family)
+        self.model = self._description.model_info(self.tokenizer.fingerprint)
         self.context_limit = ContextLimit(self._description.count("context_length"))
         self.on_gpu = bool(self._gpus)
         device = " + ".join(gpu.description for gpu in self._gpus) or "cpu"

@@ -36,7 +36,7 @@ class _Model(Prepared):
         loader = Loader.locate(
             name, source, settings, options.trust_remote_code, needs_weights=False
         )
-        model, self.tokenizer = loader.preview(options.family or loader.checkpoint.family)
+        model, self.tokenizer = loader.preview()
         card = find_card(client, loader.checkpoint, options.served_name)
         self._server = Server(client, card, self.tokenizer, model.vocab_size, options.keep_top)
         self._requests = options.workers or _REQUESTS_AT_ONCE
