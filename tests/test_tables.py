@@ -151,3 +151,10 @@ def test_json_from_pandas_with_named_rows(tmp_path, orient):
     runs.to_json(tmp_path / "runs.json", orient=orient)
     (law,) = ranklaw.fit(tmp_path / "runs.json")
     assert law.alpha == pytest.approx(math.log10(2))
+
+
+def test_one_column_may_give_both_a_runs_name_and_its_id():
+    runs = pd.DataFrame(
+        {"name": list("abc"), "params": [1e7, 1e8, 1e9], "cross_entropy": [4, 2, 1]}
+    )
+    assert ranklaw.fit(runs, columns={"id": "name"}) == ranklaw.fit(runs)

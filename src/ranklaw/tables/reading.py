@@ -28,7 +28,8 @@ def read_table(source: StoreOrTable, expected: Collection[str], reading: Reading
     name = str(source) if isinstance(source, str | PathLike) else "the table"
     table = _without_strays(_read(source, name, expected, reading)).typed()
     table = _with_whole_batches(table)
-    table = as_ladders(table, [table.column(condition.key) for condition in reading.conditions])
+    asked_for = [*expected, *(condition.key for condition in reading.conditions)]
+    table = as_ladders(table, list(map(table.column, asked_for)))
     if reading.axis_table is not None:
         table.require("model")
         axes = _read(reading.axis_table, "--axis-table", ["model", *expected], _of_axes(reading))
@@ -74,7 +75,7 @@ def _with_roles(table: Table, roles: Roles) -> Table:
     columns, played = {}, set(roles.known)
     for role in roles.known:
         candidates = roles.headers_of(role, list(rows.columns))
-        if role == "id":
+        if role == "id" and role not in roles.chosen:
             candidates = [header for header in candidates if header != headers.get("model")]
         if candidates:
             columns[role], headers[role] = _first_filled(rows, candidates), candidates[0]

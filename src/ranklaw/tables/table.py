@@ -106,8 +106,8 @@ class Table:
         names = {plain_name(self.headers.get(column, column)) for column in columns}
         if found := [header for header in headers if plain_name(header) in names]:
             raise NothingSelectedError(
-                f"{self.name} has {found[0]} only in rows or files that are left out, or beside "
-                "lm-eval's results. Put the rows that have it in a table of their own."
+                f"{self.name} has no value for {found[0]} in the rows that count. Fill it in, or "
+                "name another column."
             )
         role = max(columns, key=lambda column: bool(likeliest(column, headers)))
         likely = likeliest(role, headers)
