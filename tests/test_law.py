@@ -245,3 +245,9 @@ def test_the_sentence_is_about_the_k_that_was_asked_for():
     runs = pd.DataFrame({"params": sizes, "k": [1, 5] * 3, "cross_entropy": 20 * sizes**-0.1})
     runs["rbp"] = np.exp(-5 * sizes**-0.1 / runs.k)
     assert "RBP at k = 5" in ranklaw.markdown(ranklaw.fit(runs, 5)).splitlines()[0]
+
+
+def test_the_floor_of_a_flat_ladder_has_no_interval():
+    runs = pd.DataFrame({"params": np.geomspace(1e7, 1e9, 5), "cross_entropy": 3})
+    (law,) = ranklaw.fit(runs, floor=True)
+    assert (law.floor_low, law.floor_high) == (None, None)

@@ -69,9 +69,11 @@ class Curve:
         The documents explain some of the scatter, and that part is not counted twice.
         """
         gradients = gradient(values_of, self._parameters)
-        if not self.is_testable:
-            return np.full(len(gradients), np.nan), np.zeros((1, len(gradients)))
         jacobian = gradient(partial(self._log_loss_at, self._log_size), self._parameters)
+        # A flat loss, say, can be split between a floor and the rest in any way.
+        is_determined = np.linalg.matrix_rank(jacobian, rtol=1e-8) == len(self._parameters)
+        if not (self.is_testable and is_determined):
+            return np.full(len(gradients), np.nan), np.zeros((1, len(gradients)))
         inverse = np.linalg.pinv(jacobian)
         moved = self._noise @ inverse.T  # [draws, parameters]
         explained = np.mean(np.sum((self._noise - moved @ jacobian.T) ** 2, axis=1))
