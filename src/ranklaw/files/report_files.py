@@ -1,7 +1,7 @@
 """Tells a report's own files from the user's. Its page names every one of them."""
 
 import re
-from collections.abc import Mapping
+import shutil
 from pathlib import Path
 
 from ranklaw.errors import RanklawError, listing
@@ -22,11 +22,12 @@ def files_of_report(folder: Path) -> set[Path]:
     return {folder / name for name in names}
 
 
-def replace_report(folder: Path, contents: Mapping[str, bytes], source: Path | None) -> None:
-    """`contents` are by their path within `folder`. `source` is what the report is about."""
+def replace_report(folder: Path, draft: Path, source: Path | None) -> None:
+    """With the files in the folder `draft`. `source` is what the report is about."""
+    names = sorted(path.relative_to(draft).as_posix() for path in draft.rglob("*.*"))
     earlier = {path for path in files_of_report(folder) if path.exists()}
     earlier = {path for path in earlier if not (source and path.samefile(source))}
-    taken = [name for name in contents if (folder / name).exists() and folder / name not in earlier]
+    taken = [name for name in names if (folder / name).exists() and folder / name not in earlier]
     if taken:
         raise RanklawError(
             f"The report would overwrite {listing(taken, most=4)} in {folder}, which may be yours. "
@@ -37,8 +38,7 @@ def replace_report(folder: Path, contents: Mapping[str, bytes], source: Path | N
     # In this order, the page names all of our files wherever the writing is cut off.
     for path in earlier - {folder / PAGE}:
         path.unlink()
-    draft = folder / f".{PAGE}.tmp"
-    draft.write_bytes(contents[PAGE])
-    draft.replace(folder / PAGE)
-    for name in contents.keys() - {PAGE}:
-        (folder / name).write_bytes(contents[name])
+    shutil.copyfile(draft / PAGE, folder / f".{PAGE}.tmp")
+    (folder / f".{PAGE}.tmp").replace(folder / PAGE)
+    for name in set(names) - {PAGE}:
+        shutil.copyfile(draft / name, folder / name)

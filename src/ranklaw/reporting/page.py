@@ -2,8 +2,8 @@
 
 import base64
 import csv
-import io
 import re
+import tempfile
 from collections import defaultdict
 from importlib.metadata import version
 from itertools import chain
@@ -53,43 +53,54 @@ def _figures(section: Section) -> Figures:
 
 
 def write(report: Report, folder: Path, source: Path | None = None) -> Path:
-    contents, images = {}, defaultdict(list)
-    for section in (section for section in report.sections if section.answers):
-        contents[f"tables/{section.table}.csv"] = _as_csv(section.answers.rows).encode()
-        for drawn in _figures(section):
-            svg = contents[f"figures/{drawn.name}.svg"] = drawn.figure.render("svg")
-            contents[f"figures/{drawn.name}.png"] = drawn.figure.render("png")
-            images[section.table].append(_image(drawn, svg))
-    findings = (_longest_first(section.answers[0].rows) for section in _leading(report))
-    contents[FINDINGS] = "\n".join(markdown(rows, is_full=False) for rows in findings).encode()
-    contents[PAGE] = _render(report, images).encode()
-    replace_report(folder, contents, source)
+    """It is drafted first, since only then are the names of all its files known."""
+    with tempfile.TemporaryDirectory() as draft:
+        _write_draft(report, Path(draft))
+        replace_report(folder, Path(draft), source)
     return folder / PAGE
 
 
-def _image(drawn: Drawn, svg: bytes) -> dict[str, Any]:
-    """What the page needs of a figure."""
+def _write_draft(report: Report, folder: Path) -> None:
+    for part in "figures", "tables":
+        (folder / part).mkdir()
+    images = {}
+    for section in report.sections:
+        if section.answers:
+            _write_csv(section.answers.rows, folder / "tables" / f"{section.table}.csv")
+        images[section.table] = [_saved(drawn, folder / "figures") for drawn in _figures(section)]
+    findings = (_longest_first(section.answers[0].rows) for section in _leading(report))
+    blocks = "\n".join(markdown(rows, is_full=False) for rows in findings)
+    (folder / FINDINGS).write_text(blocks, encoding="utf-8")
+    (folder / PAGE).write_text(_render(report, images), encoding="utf-8")
+
+
+def _saved(drawn: Drawn, folder: Path) -> dict[str, Any]:
+    """Writes its files, and gives what the page needs of it."""
+    name, caption, figure = drawn
+    svg = figure.render("svg")
+    (folder / f"{name}.svg").write_bytes(svg)
+    (folder / f"{name}.png").write_bytes(figure.render("png"))
     return {
-        "name": drawn.name,
-        "caption": drawn.caption,
+        "name": name,
+        "caption": caption,
         "data": base64.b64encode(svg).decode(),
-        "size": drawn.figure.get_size_inches(),
-        "cells": drawn.figure.cells,
+        "size": figure.get_size_inches(),
+        "cells": figure.cells,
     }
 
 
-def _as_csv(rows: Rows) -> str:
+def _write_csv(rows: Rows, path: Path) -> None:
     def inert(value: object) -> object:
         """A spreadsheet would run a name that begins like a formula."""
         if not isinstance(value, str):
             return value
         return f"'{printable(value)}" if value.startswith(_FORMULA_STARTS) else printable(value)
 
-    records, text = rows.to_records(), io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(records[0])
-    writer.writerows(map(inert, record.values()) for record in records)
-    return text.getvalue()
+    records = rows.to_records()
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(records[0])
+        writer.writerows(map(inert, record.values()) for record in records)
 
 
 def _render(report: Report, images: dict[str, list[dict[str, Any]]]) -> str:
