@@ -100,6 +100,7 @@ class Figure(matplotlib.figure.Figure):
                     _PANEL_HEIGHT / height,
                 )
             )
+            panel.title.set_x((_PANEL_WIDTH / 2 - indent) / (_PANEL_WIDTH - indent))
             _format_axes(panel)
             _drop_colliding_names(panel)
 
