@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 from ranklaw.errors import RanklawError, listing
+from ranklaw.files.atomic import write_atomically
 
 PAGE, FINDINGS = "report.html", "report.md"
 
@@ -38,7 +39,6 @@ def replace_report(folder: Path, draft: Path, source: Path | None) -> None:
     # In this order, the page names all of our files wherever the writing is cut off.
     for path in earlier - {folder / PAGE}:
         path.unlink()
-    shutil.copyfile(draft / PAGE, folder / f".{PAGE}.tmp")
-    (folder / f".{PAGE}.tmp").replace(folder / PAGE)
+    write_atomically(folder / PAGE, (draft / PAGE).read_bytes())
     for name in set(names) - {PAGE}:
         shutil.copyfile(draft / name, folder / name)

@@ -10,12 +10,11 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ranklaw.errors import RanklawError, note
+from ranklaw.files.atomic import UNFINISHED, write_atomically
 from ranklaw.grades import Grade
 from ranklaw.store import grade_file, shards
 from ranklaw.store.manifest import MANIFEST_NAME, DamagedError, Manifest
 from ranklaw.store.measurement import Measurement
-
-_UNFINISHED = ".unfinished"  # Parquet readers ignore names that begin with a dot.
 
 
 @contextmanager
@@ -40,7 +39,7 @@ def begin(folder: Path, manifest: Manifest, donors: list[Measurement]) -> Measur
     measurement = Measurement(folder, manifest)
     with _explained(folder):
         measurement.shard_folder.mkdir(parents=True, exist_ok=True)
-        _write_atomically(folder / MANIFEST_NAME, manifest.to_json().encode())
+        write_atomically(folder / MANIFEST_NAME, manifest.to_json().encode())
         for index, path in measurement.shard_paths().items():
             if not _is_sound(path, manifest, index):
                 note(f"The shard {path} is damaged and will be redone.")
@@ -55,7 +54,7 @@ def begin(folder: Path, manifest: Manifest, donors: list[Measurement]) -> Measur
 
 def write_shard(measurement: Measurement, index: int, content: bytes) -> None:
     with _explained(measurement.folder):
-        _write_atomically(measurement.shard_folder / shards.file_name(index, content), content)
+        write_atomically(measurement.shard_folder / shards.file_name(index, content), content)
 
 
 def remove(folder: Path) -> None:
@@ -66,7 +65,7 @@ def remove(folder: Path) -> None:
 
 def write_grades(measurement: Measurement, grades: list[Grade]) -> None:
     with _explained(measurement.folder):
-        _write_atomically(measurement.folder / grade_file.NAME, grade_file.encode(grades))
+        write_atomically(measurement.folder / grade_file.NAME, grade_file.encode(grades))
 
 
 def _is_sound(path: Path, manifest: Manifest, index: int) -> bool:
@@ -81,19 +80,7 @@ def _share(path: Path, folder: Path) -> None:
     try:
         os.link(path, folder / path.name)
     except OSError:  # Not every file system has hard links.
-        shutil.copyfile(path, folder / _UNFINISHED).replace(folder / path.name)
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    unfinished = path.with_name(_UNFINISHED)
-    try:
-        with unfinished.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    finally:
-        unfinished.unlink(missing_ok=True)
+        shutil.copyfile(path, folder / UNFINISHED).replace(folder / path.name)
 
 
 class WriteError(RanklawError):
