@@ -93,11 +93,3 @@ def are_clear(p_values: Sequence[float]) -> Array:
     order = np.argsort(p_values, kind="stable")
     passes = np.array(p_values)[order] < _LEVEL / np.arange(len(order), 0, -1)
     return np.logical_and.accumulate(passes)[order.argsort()]
-
-
-def fail_among_many(p_values: Sequence[float | None]) -> list[bool]:
-    """Which verdicts no longer stand, given how many were tested. None stands for no test."""
-    tested = [place for place, p in enumerate(p_values) if p is not None]
-    is_clear = are_clear([p for p in p_values if p is not None])
-    failing = {place for place, holds in zip(tested, is_clear, strict=True) if not holds}
-    return [place in failing for place in range(len(p_values))]

@@ -1,12 +1,13 @@
 """The row of a comparison, and the verdicts on many such rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from ranklaw.analysis.stats.resampling import bounded
-from ranklaw.analysis.stats.verdicts import Gap, fail_among_many
+from ranklaw.analysis.stats.verdicts import Gap
 from ranklaw.breakdowns import OfAPart
+from ranklaw.questions.common.holm import allowing_for_their_number
 from ranklaw.results import Standing, finite, standing
 from ranklaw.traits import Metric
 
@@ -71,12 +72,6 @@ def judged_together(rows: Sequence[Difference]) -> list[Difference]:
         p = 1 if row.p_value is None else row.p_value
         clearest[row.corpus] = min(clearest.get(row.corpus, 1), p)
     single.sort(key=lambda row: clearest[row.corpus])
-    return _allowing_for_their_number(overall) + _allowing_for_their_number(single)
-
-
-def _allowing_for_their_number(rows: list[Difference]) -> list[Difference]:
-    failures = fail_among_many([(row.p_value or 0) if row.verdict else None for row in rows])
-    return [
-        replace(row, verdict="too close to tell") if fails else row
-        for row, fails in zip(rows, failures, strict=True)
-    ]
+    return allowing_for_their_number(overall, "verdict") + allowing_for_their_number(
+        single, "verdict"
+    )

@@ -17,10 +17,11 @@ from ranklaw.analysis.series.points import HOPELESS_LOSS, Series
 from ranklaw.analysis.series.request import Request
 from ranklaw.analysis.stats.prediction import Prediction
 from ranklaw.analysis.stats.resampling import Z95, Array, bounded
-from ranklaw.analysis.stats.verdicts import Gap, fail_among_many
+from ranklaw.analysis.stats.verdicts import Gap
 from ranklaw.analysis.views.suites import suite_weights
 from ranklaw.errors import NotApplicableError, RanklawError, collected_notes, listing, note
 from ranklaw.quantities import format_size
+from ranklaw.questions.common.holm import allowing_for_their_number
 from ranklaw.questions.forecast.forecaster import Forecaster
 from ranklaw.questions.forecast.row import Forecast
 from ranklaw.questions.forecast.suite import mean_series
@@ -85,7 +86,12 @@ def versus_rows(
         return Results(rows)
     rows.sort(key=lambda row: 1 if row.p_value is None else row.p_value)
     overall = [] if rows[0].part else list(_for_all_corpora(matches, answer))
-    return Results([*_allowing_for_their_number(overall), *_allowing_for_their_number(rows)])
+    return Results(
+        [
+            *allowing_for_their_number(overall, "standing"),
+            *allowing_for_their_number(rows, "standing"),
+        ]
+    )
 
 
 def _for_all_corpora(
@@ -113,14 +119,6 @@ def _for_all_corpora(
             match = Match(answer(ours), ours, theirs, first.spending)
             row = match.centred_on(weights @ [one.gaps[0] for one in own]).result
         yield replace(row, corpora=len(of_corpora))
-
-
-def _allowing_for_their_number(rows: list[Forecast]) -> list[Forecast]:
-    failures = fail_among_many([(row.p_value or 0) if row.standing else None for row in rows])
-    return [
-        replace(row, standing="too close to tell") if fails else row
-        for row, fails in zip(rows, failures, strict=True)
-    ]
 
 
 @dataclass(frozen=True)
