@@ -87,7 +87,7 @@ def _rows(ladder: list[Series]) -> Iterator[tuple[Tradeoff, Series]]:
             family=curve.family,
             params=size,
             **bounded("alpha_k", *law.alpha_with_bounds()),
-            c=float(law.c_with_bounds()[0]),
+            c=law.c,
             r2=finite(law.r2),
             exchange_rate=finite(law.alpha / alpha),
             size_per_doubling=finite(per_doubling),

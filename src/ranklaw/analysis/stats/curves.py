@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,13 @@ class LawForm:
     fewest_sizes: int
     bounds: Any = UNBOUNDED  # The lowest parameters, and the highest.
     is_solved: bool = False  # Whether its one guess is the best fit already.
+
+
+@dataclass(frozen=True)
+class _Doubt:
+    margin: float  # The half-width of one model's scatter about the curve.
+    covariance: Array  # Of the parameters, for a scatter of 1.
+    draws: Array  # [draws, parameters]: how resampling documents moves them.
 
 
 class Curve:
@@ -64,26 +71,28 @@ class Curve:
         return self._level + self._form.formula(parameters, log_size - self._centre)
 
     def _errors(self, values_of: Formula, new_models: int) -> tuple[Array, Array]:
-        """The half-width from models' scatter about the curve, and draws from the documents.
-
-        The documents explain some of the scatter, and that part is not counted twice.
-        """
+        """The half-width from models' scatter about the curve, and draws from the documents."""
         gradients = gradient(values_of, self._parameters)
+        if (doubt := self._doubt) is None:
+            return np.full(len(gradients), np.nan), np.zeros((1, len(gradients)))
+        leverage = np.sum(gradients @ doubt.covariance * gradients, axis=1)
+        return doubt.margin * np.sqrt(leverage + new_models), doubt.draws @ gradients.T
+
+    @cached_property
+    def _doubt(self) -> _Doubt | None:
+        """The documents explain some of the scatter, and that part is not counted twice."""
         jacobian = gradient(partial(self._log_loss_at, self._log_size), self._parameters)
         # A flat loss, say, can be split between a floor and the rest in any way.
         is_determined = np.linalg.matrix_rank(jacobian, rtol=1e-8) == len(self._parameters)
         if not (self.is_testable and is_determined):
-            return np.full(len(gradients), np.nan), np.zeros((1, len(gradients)))
+            return None
         inverse = np.linalg.pinv(jacobian)
-        moved = self._noise @ inverse.T  # [draws, parameters]
-        explained = np.mean(np.sum((self._noise - moved @ jacobian.T) ** 2, axis=1))
+        draws = self._noise @ inverse.T
+        explained = np.mean(np.sum((self._noise - draws @ jacobian.T) ** 2, axis=1))
         freedom = len(self._log_size) - len(self._parameters)
         variance = max(0, np.sum(self.residuals**2) - explained) / freedom
-        leverage = np.sum(gradients @ (inverse @ inverse.T) * gradients, axis=1)
-        scatter = scipy.special.stdtrit(freedom, 0.975) * np.sqrt(
-            variance * (leverage + new_models)
-        )
-        return scatter, moved @ gradients.T
+        margin = scipy.special.stdtrit(freedom, 0.975) * np.sqrt(variance)
+        return _Doubt(margin, inverse @ inverse.T, draws)
 
 
 class PowerLaw(Curve):
@@ -93,14 +102,22 @@ class PowerLaw(Curve):
     def alpha(self) -> float:
         return float(self._parameters[1])
 
+    @property
+    def c(self) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.exp(self._log_c(self._parameters)))
+
     def alpha_with_bounds(self) -> Array:
         return self._interval(lambda parameters: parameters[1])
 
     def c_with_bounds(self) -> Array:
-        log_c = self._interval(lambda guess: guess[0] + self._level + guess[1] * self._centre)
         with np.errstate(over="ignore"):
-            return np.exp(log_c)
+            return np.exp(self._interval(self._log_c))
 
     def floor_with_bounds(self) -> Array:
         shares = self._interval(lambda parameters: parameters[2])
         return shares.clip(0).round(12) * np.exp(self._level)  # The search stops just short of 0.
+
+    def _log_c(self, parameters: Array) -> float:
+        """In the units given."""
+        return parameters[0] + self._level + parameters[1] * self._centre

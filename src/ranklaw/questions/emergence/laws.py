@@ -143,7 +143,7 @@ def _series(at_n: list[Observation], points: list[Point]) -> Series:
 def _law(series: Series, at_n: list[Observation], hits: Hits, target: float) -> EmergenceLaw:
     k, n = at_n[0].row.k, at_n[0].row.n
     law = power_law(series)
-    c = float(law.c_with_bounds()[0]) * (n if hits == "independent" else 1)
+    c = law.c * (n if hits == "independent" else 1)
     return EmergenceLaw(
         corpus=series.corpus,
         family=series.family,
