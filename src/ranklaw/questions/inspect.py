@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
 
-import pyarrow.compute as pc
-
 from ranklaw.analysis.views.source import Source
 from ranklaw.analysis.views.view import View
 from ranklaw.conditions import Where
@@ -83,17 +81,17 @@ def _tokens(view: View, document_id: str | None) -> Iterator[Token]:
         example = example or table["document_id"][0].as_py()
         if number is None:
             document_id = example if document_id is None else document_id
-            if (row := pc.index(table["document_id"], document_id).as_py()) < 0:
+            if (row := table["document_id"].index(document_id).as_py()) < 0:
                 continue
-            number = table["document"][row]
-        for values in table.filter(pc.equal(table["document"], number)).to_pylist():
+            number = table["document"][row].as_py()
+        for values in table.filter(table["document"].to_numpy() == number).to_pylist():
             if view.has("choice") and not values["is_answer"]:
                 continue
             if values["position"] > last_position + 1:
                 yield Token(model, corpus, str(document_id), last_position + 1, values["lead_text"])
             yield Token(model, corpus, str(document_id), **{name: values[name] for name in _SHOWN})
             last_position = values["position"]
-        if table["document"][-1] != number:
+        if table["document"][-1].as_py() != number:
             return
     if number is None:
         raise RanklawError(
