@@ -57,7 +57,7 @@ def figures(sample: Sample, measurement: Measurement, ks: Sequence[int]) -> dict
     rows, (view,) = token_metrics(source, list(ks)), source.views()
     values: dict[str, float | None] = {f"rbp_{row.k}": row.rbp for row in rows}
     values |= {"cross_entropy": rows[0].cross_entropy, "bits_per_byte": rows[0].bits_per_byte}
-    values |= {name: finite(figure.estimate.value) for name, figure in task_scores(view).items()}
+    values |= {name: finite(score.estimate.value) for name, score in task_scores(view).items()}
     return {_key(sample, name): value for name, value in values.items() if value is not None}
 
 

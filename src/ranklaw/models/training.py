@@ -11,6 +11,7 @@ import msgspec
 from ranklaw.errors import note
 from ranklaw.quantities import parse_number
 
+TRAINER_STATE = "trainer_state.json"
 STEP_IN_NAME = re.compile(r"(?:checkpoint|ckpt|step)[-_]?(\d+)$")
 # As in run/checkpoint-500, model@step500 and model@stage1-step500-tokens2B.
 _CHECKPOINT = re.compile(
@@ -64,7 +65,7 @@ def checkpoints_in(folder: Path) -> list[Path]:
 
 def progress_of(folder: Path) -> tuple[int | None, int | None]:
     """The step, and the training tokens."""
-    state, path = _State(), folder / "trainer_state.json"
+    state, path = _State(), folder / TRAINER_STATE
     if path.is_file():
         try:
             state = msgspec.convert(json.loads(path.read_bytes()), _State)  # It may hold NaN.

@@ -60,9 +60,9 @@ class Estimate:
             unseen = 1 - 0.025 ** (1 / self.documents)
             return (0.0, unseen) if self.value == 0 else (1 - unseen, 1.0)
         margin = self.margin / (self.value * (1 - self.value))
-        return float(scipy.special.expit(scipy.special.logit(self.value) - margin)), float(
-            scipy.special.expit(scipy.special.logit(self.value) + margin)
-        )
+        log_odds = scipy.special.logit(self.value)
+        low, high = scipy.special.expit([log_odds - margin, log_odds + margin])
+        return float(low), float(high)
 
     def deviations(self) -> Array:
         """[DRAWS]: errors that another sample could give, of which 1.96 deviations make 95%.

@@ -71,11 +71,8 @@ class Flips(Gap):
     @property
     def p(self) -> float:
         """McNemar's exact test."""
-        return min(
-            1.0,
-            2
-            * float(scipy.special.bdtr(min(self.gained, self.lost), self.gained + self.lost, 0.5)),
-        )
+        tail = scipy.special.bdtr(min(self.gained, self.lost), self.gained + self.lost, 0.5)
+        return min(1.0, 2 * float(tail))
 
 
 def mean_gap(gaps: Sequence[Gap], weights: Array, clusters: Array) -> Gap:

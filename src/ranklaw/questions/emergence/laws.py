@@ -31,7 +31,7 @@ from ranklaw.questions.common.columns import (
     unless_plain,
 )
 from ranklaw.questions.common.phrases import Subjects, ladder_name, scope, spread
-from ranklaw.questions.common.question import Display, Rows
+from ranklaw.questions.common.question import PER_LADDER, Display, Rows
 from ranklaw.questions.emergence.streaks import Emergence, Observation, observe
 from ranklaw.questions.forecast.forecaster import Forecaster
 from ranklaw.results import Results, check_rate, finite
@@ -244,5 +244,5 @@ STREAK_LAWS = Display(
     ],
     _emergence_law,
     _all_emergence_laws,
-    per=("corpus", "family"),
+    per=PER_LADDER,
 )

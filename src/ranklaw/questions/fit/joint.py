@@ -19,7 +19,7 @@ from ranklaw.grouping import grouped_by
 from ranklaw.quantities import format_size
 from ranklaw.questions.common.columns import AXIS, LADDER, PART, QUANTITY, R2, Column, detail, label
 from ranklaw.questions.common.phrases import ladder_name, loss_name
-from ranklaw.questions.common.question import Display, Rows
+from ranklaw.questions.common.question import PER_LADDER, Display, Rows
 from ranklaw.questions.fit.over_size import of_all_laws
 from ranklaw.results import Traced, finite
 
@@ -141,5 +141,5 @@ JOINT_LAWS = Display(
     ],
     _sentence,
     of_all_laws,
-    per=("corpus", "family"),
+    per=PER_LADDER,
 )

@@ -33,7 +33,7 @@ from ranklaw.questions.common.phrases import (
     spread,
     with_interval,
 )
-from ranklaw.questions.common.question import Display, Rows
+from ranklaw.questions.common.question import PER_LADDER, Display, Rows
 from ranklaw.results import Traced, finite
 from ranklaw.traits import LARGEST_K, MIN_R2
 
@@ -158,5 +158,5 @@ LAWS = Display(
     ],
     _sentence,
     of_all_laws,
-    per=("corpus", "family"),
+    per=PER_LADDER,
 )

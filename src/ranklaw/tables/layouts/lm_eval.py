@@ -7,8 +7,7 @@ from typing import Any
 
 from ranklaw.files.records import Record
 from ranklaw.models.catalog import listed_params, training_tokens_of
-from ranklaw.models.training import tokens_in_name
-from ranklaw.tables.layouts import trainer
+from ranklaw.models.training import TRAINER_STATE, tokens_in_name
 from ranklaw.tables.layouts.layout import Layout
 from ranklaw.tables.roles import EVALUATED, PROTOCOL
 
@@ -155,7 +154,7 @@ def _results_among(files: list[Path]) -> list[Path]:
     """Its samples are JSON Lines, and a result may have been renamed."""
     if not any(_FILE_NAME.fullmatch(path.name) for path in files):
         return []
-    return [path for path in files if path.suffix == ".json" and path.name != trainer.FILE_NAME]
+    return [path for path in files if path.suffix == ".json" and path.name != TRAINER_STATE]
 
 
 LAYOUT = Layout(_recognises, _rows, _is_evaluation, _results_among)

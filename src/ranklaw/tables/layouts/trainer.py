@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ranklaw.files.records import Record
+from ranklaw.models.training import TRAINER_STATE
 from ranklaw.tables.layouts.layout import Layout
-
-FILE_NAME = "trainer_state.json"
 
 
 def _is_a_state(value: Any) -> bool:
@@ -26,7 +25,7 @@ def _rows(files: Iterator[Record]) -> Iterator[Record]:
 
 
 def _states_among(files: list[Path]) -> list[Path]:
-    return [path for path in files if path.name == FILE_NAME]
+    return [path for path in files if path.name == TRAINER_STATE]
 
 
 LAYOUT = Layout(lambda first: _is_a_state(first.values), _rows, _is_a_state, _states_among)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ranklaw.errors import RanklawError, note
 from ranklaw.models.catalog import family_of
+from ranklaw.models.training import TRAINER_STATE
 from ranklaw.scoring.engines.hf import hub
 from ranklaw.store.manifest import ModelInfo, fingerprint
 
@@ -57,7 +58,7 @@ class Checkpoint:
     def tokenizer_folder(self) -> Path | None:
         """Trainers often save the tokenizer only once, beside their checkpoints."""
         folders = [self.folder, self.model_folder]
-        if (self.folder / "trainer_state.json").is_file():
+        if (self.folder / TRAINER_STATE).is_file():
             folders.append(self.folder.parent)
         has_tokenizer = (f for f in folders for name in _TOKENIZER_FILES if any(f.glob(name)))
         return next(has_tokenizer, None)
